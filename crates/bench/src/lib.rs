@@ -1,0 +1,1 @@
+//! Times larder beside Redis and Valkey.

@@ -1,0 +1,1 @@
+//! The data structures, and the heap that they live in.

@@ -1,0 +1,1 @@
+//! The files that larder shares with Redis.

@@ -1,0 +1,1 @@
+//! Shards, locks, expiry, eviction and the door for change.

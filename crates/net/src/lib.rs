@@ -1,0 +1,1 @@
+//! Event loops on io_uring and mio.

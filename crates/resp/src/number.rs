@@ -1,0 +1,94 @@
+//! Numbers as Redis reads and prints them.
+
+use std::io::Write;
+
+/// Reads an integer in its one canonical spelling: no `+`, spaces or leading zeros.
+#[inline]
+pub fn parse_i64(text: &[u8]) -> Option<i64> {
+    match text {
+        [b'-', b'0', ..] => None,
+        [b'-', digits @ ..] => 0i64.checked_sub_unsigned(parse_u64(digits)?),
+        digits => i64::try_from(parse_u64(digits)?).ok(),
+    }
+}
+
+/// Reads an unsigned integer in its one canonical spelling.
+#[inline]
+pub fn parse_u64(text: &[u8]) -> Option<u64> {
+    match text {
+        [b'0'] => Some(0),
+        [b'1'..=b'9', ..] => text.iter().try_fold(0u64, |sum, byte| {
+            let digit = byte.wrapping_sub(b'0');
+            if digit > 9 { None } else { sum.checked_mul(10)?.checked_add(digit.into()) }
+        }),
+        _ => None,
+    }
+}
+
+/// Reads a double. Infinities may be spelled out, but NaN and text that over- or underflows are
+/// refused.
+pub fn parse_f64(text: &[u8]) -> Option<f64> {
+    let number: f64 = str::from_utf8(text).ok()?.parse().ok()?;
+    let mantissa = text.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
+    let out_of_range = (number == 0.0 || number.is_infinite())
+        && mantissa.into_iter().any(|byte| matches!(byte, b'1'..=b'9'));
+    (!number.is_nan() && !out_of_range).then_some(number)
+}
+
+/// The shortest text that reads back as the same double, laid out as Redis lays it out.
+pub struct DoubleText {
+    bytes: [u8; 40],
+    len: usize,
+}
+
+impl DoubleText {
+    pub fn new(number: f64) -> Self {
+        let mut text = Self { bytes: [0; 40], len: 0 };
+        if number.is_nan() {
+            text.push(b"nan");
+            return text;
+        }
+        if number.is_sign_negative() {
+            text.push(b"-");
+        }
+        let size = number.abs();
+        if size.is_infinite() {
+            text.push(b"inf");
+        } else if size <= (i64::MAX / 2) as f64 && size == size as u64 as f64 {
+            text.push(itoa::Buffer::new().format(size as u64).as_bytes());
+        } else if (1e-3..1e15).contains(&size) {
+            text.push(ryu::Buffer::new().format_finite(size).as_bytes());
+        } else {
+            text.push_far_from_one(size);
+        }
+        text
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    /// Whether such a number gets an exponent depends on how many digits it has.
+    fn push_far_from_one(&mut self, size: f64) {
+        let scientific = format!("{size:e}");
+        let (mantissa, exponent) = scientific.split_once('e').expect("`e` writes an exponent");
+        let exponent: i32 = exponent.parse().expect("an exponent is an integer");
+        let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
+        let trailing_zeros = exponent + 1 - digits;
+        let plain = match trailing_zeros {
+            0.. => trailing_zeros < 8,
+            _ => trailing_zeros > -7 || exponent.abs() < 4,
+        };
+        let mut rest = &mut self.bytes[self.len..];
+        let room = rest.len();
+        let written =
+            if plain { write!(rest, "{size}") } else { write!(rest, "{mantissa}e{exponent:+}") };
+        written.expect("40 bytes hold any of these forms");
+        self.len += room - rest.len();
+    }
+}

@@ -1,0 +1,190 @@
+//! Reads requests as slices of the bytes that arrived.
+
+use memchr::memchr;
+
+use crate::{parse_i64, split_words};
+
+/// The longest inline request, and the longest line that may hold a length.
+const MAX_LINE: usize = 64 * 1024;
+
+/// A fault after which the stream cannot be trusted, so the connection closes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("too big inline request")]
+    InlineTooBig,
+    #[error("unbalanced quotes in request")]
+    UnbalancedQuotes,
+    #[error("too big mbulk count string")]
+    CountTooBig,
+    #[error("too big bulk count string")]
+    LengthTooBig,
+    #[error("invalid multibulk length")]
+    InvalidCount,
+    #[error("invalid bulk length")]
+    InvalidLength,
+    #[error("unauthenticated multibulk length")]
+    UnauthenticatedCount,
+    #[error("unauthenticated bulk length")]
+    UnauthenticatedLength,
+    #[error("expected '$', got '{}'", char::from(*.0))]
+    ExpectedBulk(u8),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// `proto-max-bulk-len`.
+    pub max_bulk_len: usize,
+    /// Strangers may send only what a login needs.
+    pub authenticated: bool,
+}
+
+impl Limits {
+    const STRANGER_ARGS: usize = 10;
+    const STRANGER_BULK_LEN: usize = 16 * 1024;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Parsed {
+    /// A request of `len` bytes, whose arguments were appended. An empty request has none.
+    Array { len: usize },
+    /// A typed line of `len` bytes. Its words are owned, because quoting changes them.
+    Inline { len: usize, words: Vec<Vec<u8>> },
+    /// The request has not all arrived.
+    Incomplete,
+}
+
+/// Remembers how much of an unfinished request it has checked, so that a request that arrives in
+/// many reads is still parsed in linear time.
+#[derive(Debug, Default)]
+pub struct RequestParser {
+    checked: usize,
+    args_left: usize,
+}
+
+impl RequestParser {
+    /// Reads the request at the start of `input`. After [`Parsed::Incomplete`], the next call must
+    /// start at that same request. `args` is left as it was unless the result is an array.
+    #[inline]
+    pub fn parse<'a>(
+        &mut self,
+        input: &'a [u8],
+        limits: Limits,
+        args: &mut Vec<&'a [u8]>,
+    ) -> Result<Parsed, ProtocolError> {
+        match input.first() {
+            None => return Ok(Parsed::Incomplete),
+            Some(b'*') => {}
+            Some(_) => return parse_inline(input),
+        }
+        if self.args_left > 0 && !self.read_bulks(input, limits, |_| {})? {
+            return Ok(Parsed::Incomplete);
+        }
+        let Some((count, next)) = read_count(input, limits)? else { return Ok(Parsed::Incomplete) };
+        *self = Self { checked: next, args_left: count };
+        let before = args.len();
+        match self.read_bulks(input, limits, |arg| args.push(arg)) {
+            Ok(true) => Ok(Parsed::Array { len: self.checked }),
+            other => {
+                args.truncate(before);
+                other.map(|_| Parsed::Incomplete)
+            }
+        }
+    }
+
+    /// Reads on from where it stopped, and says whether the request is whole.
+    #[inline(always)]
+    fn read_bulks<'a>(
+        &mut self,
+        input: &'a [u8],
+        limits: Limits,
+        mut each: impl FnMut(&'a [u8]),
+    ) -> Result<bool, ProtocolError> {
+        let (mut at, mut left) = (self.checked, self.args_left);
+        while left > 0 {
+            let rest = &input[at..];
+            let Some((len, start)) = read_length(rest, limits)? else { break };
+            let Some(with_ending) = rest.get(start..start + len + 2) else { break };
+            each(&with_ending[..len]);
+            at += start + len + 2;
+            left -= 1;
+        }
+        *self = Self { checked: at, args_left: left };
+        Ok(left == 0)
+    }
+}
+
+/// A number and the length of its line, or nothing if the line is unfinished.
+type Header = Result<Option<(usize, usize)>, ProtocolError>;
+
+#[inline(always)]
+fn read_count(input: &[u8], limits: Limits) -> Header {
+    if let [_, count @ b'0'..=b'9', b'\r', _, ..] = input {
+        return Ok(Some((usize::from(count - b'0'), 4)));
+    }
+    let Some(line) = read_line(input, ProtocolError::CountTooBig)? else { return Ok(None) };
+    let count = parse_i64(&line[1..]).filter(|count| *count <= i32::MAX.into());
+    let count = count.ok_or(ProtocolError::InvalidCount)?.max(0) as usize;
+    if !limits.authenticated && count > Limits::STRANGER_ARGS {
+        return Err(ProtocolError::UnauthenticatedCount);
+    }
+    Ok(Some((count, line.len() + 2)))
+}
+
+#[inline(always)]
+fn read_length(input: &[u8], limits: Limits) -> Header {
+    match *input {
+        [b'$', ones @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((usize::from(ones - b'0'), 4))),
+        [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
+            Ok(Some((usize::from((tens - b'0') * 10 + (ones - b'0')), 5)))
+        }
+        _ => read_long_length(input, limits),
+    }
+}
+
+fn read_long_length(input: &[u8], limits: Limits) -> Header {
+    let Some(line) = read_line(input, ProtocolError::LengthTooBig)? else { return Ok(None) };
+    if input[0] != b'$' {
+        return Err(ProtocolError::ExpectedBulk(input[0]));
+    }
+    let len = parse_i64(&line[1..]).and_then(|len| usize::try_from(len).ok());
+    let len = len.filter(|len| *len <= limits.max_bulk_len).ok_or(ProtocolError::InvalidLength)?;
+    if !limits.authenticated && len > Limits::STRANGER_BULK_LEN {
+        return Err(ProtocolError::UnauthenticatedLength);
+    }
+    Ok(Some((len, line.len() + 2)))
+}
+
+fn read_line(input: &[u8], too_big: ProtocolError) -> Result<Option<&[u8]>, ProtocolError> {
+    match memchr(b'\r', &input[..input.len().min(MAX_LINE)]) {
+        Some(end) => Ok((end + 1 < input.len()).then(|| &input[..end])),
+        None if input.len() > MAX_LINE => Err(too_big),
+        None => Ok(None),
+    }
+}
+
+#[cold]
+fn parse_inline(input: &[u8]) -> Result<Parsed, ProtocolError> {
+    match memchr(b'\n', &input[..input.len().min(MAX_LINE + 2)]) {
+        Some(end) => {
+            let words = split_words(&input[..end]).map_err(|_| ProtocolError::UnbalancedQuotes)?;
+            Ok(Parsed::Inline { len: end + 1, words })
+        }
+        None if input.len() > MAX_LINE => Err(ProtocolError::InlineTooBig),
+        None => Ok(Parsed::Incomplete),
+    }
+}
+
+/// Appends a request, as a client would send it.
+pub fn write_request(out: &mut Vec<u8>, args: &[impl AsRef<[u8]>]) {
+    fn header(out: &mut Vec<u8>, kind: u8, len: usize) {
+        out.push(kind);
+        out.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
+        out.extend_from_slice(b"\r\n");
+    }
+    header(out, b'*', args.len());
+    for arg in args {
+        header(out, b'$', arg.as_ref().len());
+        out.extend_from_slice(arg.as_ref());
+        out.extend_from_slice(b"\r\n");
+    }
+}

@@ -1,0 +1,1 @@
+//! Workers, connections and the commands that concern them.

@@ -1,0 +1,1 @@
+//! Clients, transcripts and servers for tests.
