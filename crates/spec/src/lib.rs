@@ -1,1 +1,20 @@
-//! One description for each command.
+//! One description for each command: its arity, flags, keys, ACL categories and arguments.
+//! Routing, access checks, COMMAND and HELP all derive from it. Knows nothing of handlers.
+
+mod command;
+pub mod describe;
+mod flags;
+pub mod glob;
+mod help;
+mod keys;
+mod lookup;
+mod slot;
+mod table;
+mod usage;
+
+pub use command::Command;
+pub use flags::{Categories, Flags, KeyFlags};
+pub use help::{help, help_among};
+pub use lookup::{ResolveError, find, resolve};
+pub use slot::{SLOT_COUNT, hash_tag, slot};
+pub use table::{CommandId, all, count};
