@@ -1,0 +1,170 @@
+//! String values: inline when short, and otherwise shared with the replies that send them.
+
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use super::{Entry, Kind, SharedPointer};
+
+/// With a common key, an inline value of this size still fits the heap's largest class.
+const MAX_INLINE: usize = 8000;
+
+#[derive(Clone, Copy)]
+pub enum Str<'a> {
+    Inline(&'a [u8]),
+    Shared(Shared<'a>),
+}
+
+/// Invariant: points into an `Arc` that an entry owns for the lifetime.
+#[derive(Clone, Copy)]
+pub struct Shared<'a>(SharedPointer, PhantomData<&'a Vec<u8>>);
+
+impl<'a> Shared<'a> {
+    pub fn to_arc(self) -> Arc<Vec<u8>> {
+        // SAFETY: the invariant; the entry's own count is left alone.
+        Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(self.0) }))
+    }
+
+    pub(super) fn capacity(self) -> usize {
+        self.vec().capacity()
+    }
+
+    fn vec(self) -> &'a Vec<u8> {
+        // SAFETY: the invariant.
+        unsafe { &*self.0 }
+    }
+}
+
+impl<'a> Str<'a> {
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Inline(bytes) => bytes,
+            Self::Shared(shared) => shared.vec(),
+        }
+    }
+}
+
+impl Deref for Str<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
+impl Entry {
+    #[inline]
+    pub fn string(key: &[u8], value: &[u8], deadline: Option<i64>) -> Self {
+        if value.len() <= MAX_INLINE {
+            return Self::inline(key, Kind::String, value, deadline);
+        }
+        let mut entry = Self::inline(key, Kind::String, &[], deadline);
+        entry.set_string(value);
+        entry
+    }
+
+    /// Replaces a value of any kind.
+    #[inline]
+    pub fn set_string(&mut self, value: &[u8]) {
+        if value.len() <= MAX_INLINE {
+            self.set_inline(Kind::String, value);
+        } else {
+            self.set_shared(Kind::String, Arc::new(value.to_vec()));
+        }
+    }
+
+    #[inline]
+    pub fn as_str(&self) -> Option<Str<'_>> {
+        let shape = self.layout().shape;
+        shape.kind.is_string().then(|| match shape.apart {
+            false => Str::Inline(self.inline_value()),
+            // SAFETY: a string that is apart is such a pointer.
+            true => Str::Shared(Shared(
+                unsafe { self.value_place::<SharedPointer>().read_unaligned() },
+                PhantomData,
+            )),
+        })
+    }
+
+    #[inline]
+    pub fn as_str_mut(&mut self) -> Option<StrMut<'_>> {
+        self.kind().is_string().then_some(StrMut(self))
+    }
+}
+
+/// An entry that is known to hold a string. Changing single bytes goes through `DerefMut`.
+pub struct StrMut<'a>(&'a mut Entry);
+
+impl StrMut<'_> {
+    /// Replaces the whole string.
+    #[inline]
+    pub fn set(&mut self, value: &[u8]) {
+        self.0.set_string(value);
+    }
+
+    /// Cuts the string, or pads it with zeros. Growing by small steps takes linear time.
+    pub fn resize(&mut self, len: usize) {
+        let old_len = self.len();
+        if !self.0.is_apart() && len <= MAX_INLINE {
+            self.0.splice_inline(old_len.min(len)..old_len, len.saturating_sub(old_len));
+        } else if self.0.is_apart() && len <= 2 * old_len {
+            let bytes = self.unshared();
+            if len > bytes.capacity() {
+                bytes.reserve_exact(crate::heap::rounded(len) - old_len);
+            }
+            bytes.resize(len, 0);
+        } else {
+            // Zeroed pages from the allocator take no memory until they are written.
+            let mut bytes = vec![0; len];
+            bytes[..old_len.min(len)].copy_from_slice(&self[..old_len.min(len)]);
+            self.0.set_shared(Kind::EditedString, Arc::new(bytes));
+        }
+    }
+
+    /// The bytes of a string that is apart, copied first if a reply still holds them.
+    fn unshared(&mut self) -> &mut Vec<u8> {
+        assert!(self.0.is_apart());
+        let place = self.0.value_place::<SharedPointer>();
+        // SAFETY: the entry's count moves into `bytes` and back, and then it is the only one.
+        unsafe {
+            let mut bytes = Arc::from_raw(place.read_unaligned());
+            Arc::make_mut(&mut bytes);
+            let pointer = Arc::into_raw(bytes);
+            place.write_unaligned(pointer);
+            &mut *pointer.cast_mut()
+        }
+    }
+
+    /// Makes OBJECT ENCODING answer `raw`, as it does in Redis after an edit in place.
+    pub fn mark_edited(&mut self) {
+        if self.0.kind() == Kind::String && !self.0.is_apart() {
+            let before = self.0.take_allocation();
+            let value = before.inline_value();
+            // SAFETY: the value is filled at once, and is not apart.
+            unsafe {
+                let (key, deadline) = (before.key(), before.deadline());
+                let to = self.0.allocate(key, deadline, Kind::EditedString, false, value.len());
+                to.copy_from_nonoverlapping(value.as_ptr(), value.len());
+            }
+        }
+    }
+}
+
+impl Deref for StrMut<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.0.as_str().map_or(&[], Str::bytes)
+    }
+}
+
+impl DerefMut for StrMut<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        if self.0.is_apart() { self.unshared() } else { self.0.inline_value_mut() }
+    }
+}

@@ -1,0 +1,187 @@
+//! The two forms of a collection: packed into its key's entry, or large and apart.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
+
+use crate::{Entry, Kind, Splice};
+
+/// The large form of a collection. The type also stands for the collection as a whole.
+pub trait Large: Clone + Send + 'static {
+    const KIND: Kind;
+
+    fn len(&self) -> usize;
+
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The memory that it owns. Must be quick, so it may be an estimate.
+    fn heap_bytes(&self) -> usize;
+
+    /// Compacts a bounded slice of its allocations from `cursor`, which starts at zero, and says
+    /// where to go on. The collection may have changed between calls.
+    fn compact(&mut self, cursor: usize) -> Option<usize>;
+
+    /// Loads the next step on the way to `member`. Called with stages 0, 1 and 2, some time apart.
+    fn prefetch(&self, _member: &[u8], _stage: u8) {}
+}
+
+/// The views through which commands read and change a collection in either form.
+pub trait Collection: Large {
+    type Ref<'a>;
+    type Mut<'a>;
+
+    fn view(stored: Stored<'_, Self>) -> Self::Ref<'_>;
+
+    fn view_mut(stored: StoredMut<'_, Self>) -> Self::Mut<'_>;
+
+    /// What OBJECT ENCODING calls this form.
+    fn encoding(stored: Stored<'_, Self>) -> &'static str;
+
+    /// Whether its key should cease to exist.
+    fn is_void(stored: Stored<'_, Self>) -> bool {
+        match stored {
+            Stored::Packed(bytes) => bytes.is_empty(),
+            Stored::Large(large) => large.is_empty(),
+        }
+    }
+
+    /// No member expires before this Unix time in milliseconds.
+    fn next_deadline(_stored: Stored<'_, Self>) -> Option<i64> {
+        None
+    }
+}
+
+pub enum Stored<'a, L> {
+    Packed(&'a [u8]),
+    Large(&'a L),
+}
+
+impl<L> Clone for Stored<'_, L> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<L> Copy for Stored<'_, L> {}
+
+/// An entry that is known to hold an `L`, in either form.
+pub struct StoredMut<'a, L> {
+    entry: &'a mut Entry,
+    large: PhantomData<L>,
+}
+
+pub enum Form<'a, L> {
+    Packed(Packed<'a>),
+    Large(&'a mut L),
+}
+
+/// An entry's inline value.
+pub struct Packed<'a>(pub(crate) &'a mut Entry);
+
+impl<'a, L: Large> StoredMut<'a, L> {
+    #[inline]
+    pub fn new(entry: &'a mut Entry) -> Option<Self> {
+        (entry.kind() == L::KIND).then_some(Self { entry, large: PhantomData })
+    }
+
+    #[inline]
+    pub fn get(&self) -> Stored<'_, L> {
+        self.entry.stored_as_known()
+    }
+
+    #[inline]
+    pub fn form(&mut self) -> Form<'_, L> {
+        if !self.entry.is_apart() {
+            return Form::Packed(Packed(self.entry));
+        }
+        let large = self.entry.large_mut().and_then(|large| (large as &mut dyn Any).downcast_mut());
+        Form::Large(large.expect("each kind has one large form"))
+    }
+
+    pub fn set_large(&mut self, large: L) {
+        self.entry.set_large(L::KIND, Box::new(large));
+    }
+
+    pub fn set_packed(&mut self, bytes: &[u8]) {
+        self.entry.set_inline(L::KIND, bytes);
+    }
+}
+
+impl Entry {
+    /// An empty collection, in its packed form.
+    pub fn empty<L: Large>(key: &[u8]) -> Self {
+        Self::inline(key, L::KIND, &[], None)
+    }
+
+    /// The value, if it is an `L`.
+    #[inline]
+    pub fn stored<L: Large>(&self) -> Option<Stored<'_, L>> {
+        (self.kind() == L::KIND).then(|| self.stored_as_known())
+    }
+
+    #[inline]
+    fn stored_as_known<L: Large>(&self) -> Stored<'_, L> {
+        match self.large() {
+            None => Stored::Packed(self.inline_value()),
+            Some(large) => Stored::Large(
+                (large as &dyn Any).downcast_ref().expect("each kind has one large form"),
+            ),
+        }
+    }
+}
+
+impl Deref for Packed<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.0.inline_value()
+    }
+}
+
+impl DerefMut for Packed<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.0.inline_value_mut()
+    }
+}
+
+impl Splice for Packed<'_> {
+    #[inline]
+    fn splice(&mut self, range: Range<usize>, len: usize) -> &mut [u8] {
+        self.0.splice_inline(range, len)
+    }
+}
+
+/// [`Large`], for an entry that does not know which.
+pub(crate) trait AnyLarge: Any + Send {
+    fn len(&self) -> usize;
+    fn heap_bytes(&self) -> usize;
+    fn compact(&mut self, cursor: usize) -> Option<usize>;
+    fn prefetch(&self, member: &[u8], stage: u8);
+    fn duplicate(&self) -> Box<dyn AnyLarge>;
+}
+
+impl<L: Large> AnyLarge for L {
+    fn len(&self) -> usize {
+        Large::len(self)
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of::<L>() + Large::heap_bytes(self)
+    }
+
+    fn compact(&mut self, cursor: usize) -> Option<usize> {
+        Large::compact(self, cursor)
+    }
+
+    fn prefetch(&self, member: &[u8], stage: u8) {
+        Large::prefetch(self, member, stage);
+    }
+
+    fn duplicate(&self) -> Box<dyn AnyLarge> {
+        Box::new(self.clone())
+    }
+}
