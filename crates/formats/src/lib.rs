@@ -1,1 +1,3 @@
 //! The files that larder shares with Redis.
+
+pub mod conf;
