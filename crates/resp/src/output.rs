@@ -63,15 +63,19 @@ impl Output {
 
     /// The output in order, in pieces that are never empty.
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        let tail = self.shared.last().map_or(0, |(at, _)| *at);
-        let mut start = 0;
-        self.shared
-            .iter()
-            .flat_map(move |(at, value)| {
-                [&self.bytes[std::mem::replace(&mut start, *at)..*at], value.as_slice()]
-            })
-            .chain([&self.bytes[tail..]])
-            .filter(|piece| !piece.is_empty())
+        (0..).map_while(|index| self.piece(index)).filter(|piece| !piece.is_empty())
+    }
+
+    /// Copied bytes, perhaps none, at an even `index`; a shared value at an odd one.
+    #[inline]
+    pub fn piece(&self, index: usize) -> Option<&[u8]> {
+        let (before, after) = self.shared.split_at_checked(index / 2)?;
+        if index % 2 == 1 {
+            return after.first().map(|(_, value)| value.as_slice());
+        }
+        let start = before.last().map_or(0, |(at, _)| *at);
+        let end = after.first().map_or(self.bytes.len(), |(at, _)| *at);
+        Some(&self.bytes[start..end])
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
