@@ -1,1 +1,9 @@
-//! Clients, transcripts and servers for tests.
+//! Clients, transcripts and servers for tests. Knows a server only by its socket, so the same test
+//! can run on larder, Redis and Valkey.
+
+mod client;
+mod process;
+pub mod transcript;
+
+pub use client::{Client, PATIENCE, eventually};
+pub use process::{Peer, ServerProcess, free_port};

@@ -1,0 +1,120 @@
+//! Servers that run as child processes, on loopback.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use crate::{Client, eventually};
+
+/// A loopback port that nothing listens on.
+///
+/// It is left in TIME_WAIT, so for a minute the kernel offers it to nobody else, while a server
+/// that asks for it by number can still bind it.
+pub fn free_port() -> io::Result<u16> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let address = listener.local_addr()?;
+    let _client = TcpStream::connect(address)?;
+    drop(listener.accept()?);
+    Ok(address.port())
+}
+
+/// A server that larder is compared with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Peer {
+    Redis,
+    Valkey,
+}
+
+impl Peer {
+    /// Starts the peer without snapshots. `options` are words such as `["--maxmemory", "1mb"]`.
+    pub fn start(self, options: &[impl AsRef<OsStr>]) -> Result<ServerProcess> {
+        let mut command = Command::new(self.program()?);
+        command.args(["--save", ""]);
+        ServerProcess::start(command, options)
+    }
+
+    pub fn program(self) -> Result<PathBuf> {
+        let variable = match self {
+            Peer::Redis => "LARDER_REDIS_SERVER",
+            Peer::Valkey => "LARDER_VALKEY_SERVER",
+        };
+        let path = std::env::var_os(variable);
+        Ok(path.with_context(|| format!("set {variable} to the path of {self:?}'s server"))?.into())
+    }
+}
+
+/// A running server with a port and a directory of its own. Dropping it kills the server.
+pub struct ServerProcess {
+    child: Child,
+    port: u16,
+    dir: TempDir,
+}
+
+impl ServerProcess {
+    const LOG: &str = "server.log";
+
+    /// Starts `larder server`, given the path of the binary.
+    pub fn larder(program: impl AsRef<OsStr>, options: &[impl AsRef<OsStr>]) -> Result<Self> {
+        let mut command = Command::new(program);
+        command.arg("server");
+        Self::start(command, options)
+    }
+
+    /// Runs `command` with an address, a directory and `options`, and waits until it listens.
+    pub fn start(mut command: Command, options: &[impl AsRef<OsStr>]) -> Result<Self> {
+        let (port, dir) = (free_port()?, TempDir::new()?);
+        let log = File::create(dir.path().join(Self::LOG))?;
+        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--dir"]).arg(dir.path());
+        command.args(options).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+        let mut server = Self { child, port, dir };
+        let settled =
+            eventually(|| server.exit_status().is_some() || Client::connect(port).is_ok());
+        if !settled || server.exit_status().is_some() {
+            bail!("{command:?} did not start:\n{}", server.log());
+        }
+        Ok(server)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        Client::connect(self.port).expect("the server listens")
+    }
+
+    /// What the server has printed so far.
+    pub fn log(&self) -> String {
+        let bytes = fs::read(self.dir().join(Self::LOG)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// How the server ended, if it has.
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().expect("a child can be asked for its status")
+    }
+}
+
+impl Drop for ServerProcess {
+    fn drop(&mut self) {
+        // Both fail only if the process is already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
