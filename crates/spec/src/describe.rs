@@ -197,6 +197,7 @@ impl KeyRange {
         for spec in command.key_specs {
             let (first, last) = match (spec.begin, spec.extent) {
                 (Begin::Index(index), Extent::One) => (index.into(), index.into()),
+                (Begin::Index(index), Extent::Two) => (index.into(), i64::from(index) + 1),
                 (Begin::Index(index), Extent::Until(last)) => (index.into(), last.into()),
                 _ => {
                     range.misses_keys = true;
@@ -235,6 +236,7 @@ fn write_key_spec(spec: &KeySpec, reply: &mut Reply) {
     let (kind, numbers): (_, &[_]) = match spec.extent {
         _ if matches!(spec.begin, Begin::Unknown) => ("unknown", &[]),
         Extent::One => ("range", &range(0, 0)),
+        Extent::Two => ("range", &range(1, 0)),
         Extent::Until(last) => ("range", &range(last.into(), 0)),
         Extent::FirstHalf => ("range", &range(-1, 2)),
         Extent::Counted => ("keynum", &[("keynumidx", 0), ("firstkey", 1), step]),

@@ -70,6 +70,7 @@ pub(crate) enum Begin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Extent {
     One,
+    Two,
     /// Up to an argument counted from the end, -1 being the last.
     Until(i8),
     /// The first half of the remaining arguments.
@@ -92,6 +93,10 @@ pub(crate) const fn unknown(flags: &str) -> KeySpec {
 }
 
 impl KeySpec {
+    pub const fn two(self) -> Self {
+        Self { extent: Extent::Two, ..self }
+    }
+
     pub const fn until(self, last: i8) -> Self {
         Self { extent: Extent::Until(last), ..self }
     }
@@ -127,6 +132,7 @@ impl KeySpec {
         let step = usize::from(self.step);
         let end = match self.extent {
             Extent::One => index + 1,
+            Extent::Two => index + 2,
             Extent::Until(last) => (args.len() + 1).checked_add_signed(last.into())?,
             Extent::FirstHalf => index + args.len().checked_sub(index)? / 2,
             Extent::Counted => {

@@ -76,7 +76,7 @@ pub(super) const COMMANDS: &[Command] = &[
         )
         .summary("Adds to a number within bounds, and changes when it expires."),
     command("lcs", -3, "7.0.0", "readonly @string")
-        .keys(&[at(1, "RO access").until(1)])
+        .keys(&[at(1, "RO access").two()])
         .usage("key1:key key2:key [LEN] [IDX] [MINMATCHLEN min-match-len:int] [WITHMATCHLEN]")
         .summary("Finds the longest subsequence that two strings share."),
     command("mget", -2, "1.0.0", "readonly fast @string")

@@ -19,6 +19,7 @@ fn keys_are_found_wherever_they_move() {
         ("object encoding k", &[2]),
         ("mset a 1 b 2", &[1, 3]),
         ("msetex 2 a 1 b 2 ex 5", &[2, 4]),
+        ("lcs a b len", &[1, 2]),
         ("blpop a b 0", &[1, 2]),
         ("pfmerge d", &[1]),
         ("zunionstore d 2 a b weights 1 2", &[1, 3, 4]),
