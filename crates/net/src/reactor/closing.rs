@@ -9,12 +9,11 @@ use crate::driver::Notice;
 use crate::id::{ConnId, Source};
 use crate::socket::SEND_FLAGS;
 
-/// A closed connection is dropped once its peer has read nothing for this long.
-const LINGER: Duration = Duration::from_secs(30);
+pub(super) const DEFAULT_LINGER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Close {
-    /// Once what is queued has gone, or the peer has taken none of it for 30 seconds.
+    /// Once what is queued has gone, or the peer has taken none of it for the linger time.
     AfterSending,
     /// Discards what is queued.
     Now,
@@ -27,6 +26,11 @@ pub(super) struct Lingering {
 }
 
 impl Reactor {
+    /// Sets how long `Close::AfterSending` waits for a peer that reads nothing: 30 s at first.
+    pub fn set_linger(&mut self, linger: Duration) {
+        self.linger = linger;
+    }
+
     /// Closes a connection. No event names it afterwards.
     pub fn close(&mut self, id: ConnId, how: Close) {
         let Some(conn) = self.conns.get_mut(id) else { return };
@@ -37,7 +41,7 @@ impl Reactor {
             conn.closing = true;
             self.lingering.push_back(Lingering {
                 conn: id,
-                deadline: Instant::now() + LINGER,
+                deadline: Instant::now() + self.linger,
                 unsent,
             });
             // Input is read and dropped from here on: the peer may not read until it has written.
@@ -77,7 +81,7 @@ impl Reactor {
                 return Some(first.deadline);
             }
             if (1..first.unsent).contains(&unsent) {
-                self.lingering.push_back(Lingering { conn, deadline: now + LINGER, unsent });
+                self.lingering.push_back(Lingering { conn, deadline: now + self.linger, unsent });
             } else {
                 self.release(conn);
             }

@@ -46,6 +46,7 @@ pub struct Reactor {
     transfers: Vec<Transfer>,
     /// Ordered by deadline.
     lingering: VecDeque<Lingering>,
+    linger: Duration,
     /// When listeners that ran out of descriptors try again.
     accept_retry: Option<Instant>,
     read_buffers: BufferPool,
@@ -95,6 +96,7 @@ impl Reactor {
             due: Vec::new(),
             transfers: Vec::new(),
             lingering: VecDeque::new(),
+            linger: closing::DEFAULT_LINGER,
             accept_retry: None,
             read_buffers: BufferPool::new(reading::READ_BYTES, 2),
             plaintext_buffers: BufferPool::new(0, 2),

@@ -86,6 +86,7 @@ impl TlsAcceptor {
     pub fn new(settings: &TlsSettings) -> Result<Self, TlsError> {
         let mut cipher_suites = suites::ciphersuites(settings.ciphersuites.as_deref())?;
         cipher_suites.extend(suites::ciphers(settings.ciphers.as_deref())?);
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
         let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
         let identity = files::identity(settings, &provider)?;
 
