@@ -1,16 +1,25 @@
 //! The data structures, and the heap that they live in.
 
+pub mod bitmap;
 mod blob;
 mod entry;
+pub mod geo;
+pub mod hash;
 pub mod heap;
+pub mod hyperloglog;
 mod key_table;
 mod lookup;
+mod members;
+mod sample;
+pub mod set;
 mod stored;
 pub mod varint;
+pub mod zset;
 
 pub use blob::{Blob, Splice};
 pub use entry::{Entry, Kind, Str, StrMut};
 pub use heap::{Boxed, BoxedSlice};
 pub use key_table::{KeyTable, Verdict};
 pub use lookup::{hash_bytes, prefetch};
+pub use sample::Population;
 pub use stored::{Collection, Form, Large, Packed, Stored, StoredMut};

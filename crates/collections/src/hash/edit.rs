@@ -1,0 +1,155 @@
+//! Changes to a hash, and its growth from the packed form into the large one.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::field::{Field, Fields};
+use super::{FieldList, Hash, LargeHash};
+use crate::members::{Change, list};
+use crate::{Blob, Collection, Form, Splice, Stored, StoredMut};
+
+/// A hash in either form. It does not know the time, so expired fields count like any other.
+pub struct HashMut<'a>(pub(super) StoredMut<'a, LargeHash>);
+
+/// How far a hash stays packed.
+#[derive(Clone, Copy, Debug)]
+pub struct HashLimits {
+    /// `hash-max-listpack-entries`
+    pub entries: usize,
+    /// `hash-max-listpack-value`, which holds for names too.
+    pub value_len: usize,
+}
+
+impl Default for HashLimits {
+    fn default() -> Self {
+        Self { entries: 512, value_len: 64 }
+    }
+}
+
+impl HashLimits {
+    const NONE: Self = Self { entries: usize::MAX, value_len: usize::MAX };
+
+    #[inline]
+    fn allow(self, entries: usize, field: Field<'_>) -> bool {
+        entries <= self.entries && field.name.len().max(field.value.len()) <= self.value_len
+    }
+}
+
+impl HashMut<'_> {
+    #[inline]
+    pub fn view(&self) -> Hash<'_> {
+        LargeHash::view(self.0.get())
+    }
+
+    /// Takes the large form at once if this many fields alone would need it.
+    #[inline]
+    pub fn reserve(&mut self, fields: usize, limits: HashLimits) {
+        if fields > limits.entries {
+            self.make_large();
+        }
+    }
+
+    /// Sets a field's value and deadline, and says whether the field is new.
+    #[inline]
+    pub fn insert(&mut self, field: Field<'_>, limits: HashLimits) -> bool {
+        if let Form::Packed(mut bytes) = self.0.form() {
+            let fields = FieldList::new(&bytes);
+            let (len, old) = (fields.len(), fields.locate(field.name));
+            let is_new = old.is_none();
+            if limits.allow(len + usize::from(is_new), field) {
+                match old.map(|(old, place)| (old.deadline.or(field.deadline), place)) {
+                    Some((None, place)) => list::replace::<Fields>(&mut bytes, place, field),
+                    Some((Some(_), place)) => move_into_order(&mut bytes, place, field),
+                    None => insert_in_order(&mut bytes, field),
+                }
+                return is_new;
+            }
+        }
+        !self.make_large().update(field.name, |_| Change::Put(field))
+    }
+
+    /// Gives a field the value that `decide` makes of its present one, if it makes any. The field
+    /// keeps its deadline.
+    #[inline]
+    pub fn update_value<'new>(
+        &mut self,
+        name: &'new [u8],
+        limits: HashLimits,
+        decide: impl FnOnce(Option<&[u8]>) -> Option<&'new [u8]>,
+    ) {
+        let renew = |old: Option<Field<'_>>| {
+            let value = decide(old.map(|old| old.value))?;
+            Some(Field { name, value, deadline: old.and_then(|old| old.deadline) })
+        };
+        match self.0.form() {
+            Form::Large(large) => {
+                large.update(name, |old| renew(old).map_or(Change::Keep, Change::Put));
+            }
+            Form::Packed(mut bytes) => {
+                let (old, place) = FieldList::new(&bytes).locate(name).unzip();
+                let Some(field) = renew(old) else { return };
+                match place.filter(|_| limits.allow(0, field)) {
+                    Some(place) => list::replace::<Fields>(&mut bytes, place, field),
+                    None => _ = self.insert(field, limits),
+                }
+            }
+        }
+    }
+
+    /// Says whether there is such a field.
+    pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) -> bool {
+        let Some(value) = self.view().value(name) else { return false };
+        let value = SmallVec::<[u8; 128]>::from_slice(value);
+        !self.insert(Field { name, value: &value, deadline }, HashLimits::NONE)
+    }
+
+    /// Says whether there was such a field.
+    pub fn remove(&mut self, name: &[u8]) -> bool {
+        match self.0.form() {
+            Form::Large(large) => large.update(name, |_| Change::Remove),
+            Form::Packed(mut bytes) => {
+                let Some((_, place)) = FieldList::new(&bytes).locate(name) else { return false };
+                list::remove(&mut bytes, place);
+                true
+            }
+        }
+    }
+
+    /// Removes up to `limit` of the fields that have expired by `now`, and returns their names.
+    pub fn remove_expired(&mut self, now: i64, limit: usize) -> Vec<Blob> {
+        let expired = self.view().at(now).expired().take(limit);
+        let names: Vec<Blob> = expired.map(|field| field.name.into()).collect();
+        for name in &names {
+            self.remove(name);
+        }
+        names
+    }
+
+    #[inline]
+    fn make_large(&mut self) -> &mut LargeHash {
+        if let Stored::Packed(bytes) = self.0.get() {
+            self.0.set_large(FieldList::new(bytes).collect());
+        }
+        match self.0.form() {
+            Form::Large(large) => large,
+            Form::Packed(_) => unreachable!("the hash was just made large"),
+        }
+    }
+}
+
+/// Among equal deadlines the newest goes first, as in Redis. The mark records that the hash has
+/// had a deadline, for OBJECT ENCODING.
+fn insert_in_order(bytes: &mut impl Splice, field: Field<'_>) {
+    let Some(deadline) = field.deadline else { return list::insert::<Fields>(bytes, None, field) };
+    let next = FieldList::new(bytes).locate_by(|other| !other.is_expired(deadline));
+    let at = next.map(|(_, place)| place.start);
+    list::insert::<Fields>(bytes, at, field);
+    list::mark(bytes);
+}
+
+fn move_into_order(bytes: &mut impl Splice, place: Range<usize>, field: Field<'_>) {
+    list::remove(bytes, place);
+    insert_in_order(bytes, field);
+    list::mark(bytes);
+}

@@ -1,0 +1,79 @@
+//! A field of a hash, and its record.
+
+use crate::members::Layout;
+use crate::varint;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field<'a> {
+    pub name: &'a [u8],
+    pub value: &'a [u8],
+    /// The last Unix millisecond at which it exists. Storing clamps it to `0..=MAX_DEADLINE`.
+    pub deadline: Option<i64>,
+}
+
+impl<'a> Field<'a> {
+    /// The latest deadline that Redis accepts.
+    pub const MAX_DEADLINE: i64 = (1 << 46) - 1;
+
+    #[inline]
+    pub fn new(name: &'a [u8], value: &'a [u8]) -> Self {
+        Self { name, value, deadline: None }
+    }
+
+    #[inline]
+    pub fn is_expired(&self, now: i64) -> bool {
+        self.deadline.is_some_and(|deadline| deadline < now)
+    }
+}
+
+/// The name's length and whether there is a deadline, as one varint; then the name, the deadline
+/// if any, and the value.
+#[derive(Clone)]
+pub(super) struct Fields;
+
+const DEADLINE_BYTES: usize = 6;
+
+#[inline]
+fn header(field: Field<'_>) -> u64 {
+    (field.name.len() as u64) << 1 | u64::from(field.deadline.is_some())
+}
+
+impl Layout for Fields {
+    type Item<'a> = Field<'a>;
+
+    #[inline]
+    fn member<'a>(field: Self::Item<'a>) -> &'a [u8] {
+        field.name
+    }
+
+    #[inline]
+    fn record_len(field: Field<'_>) -> usize {
+        let deadline_len = field.deadline.map_or(0, |_| DEADLINE_BYTES);
+        varint::len(header(field)) + field.name.len() + deadline_len + field.value.len()
+    }
+
+    #[inline]
+    fn write(field: Field<'_>, record: &mut [u8]) {
+        let width = varint::write(record, header(field));
+        let (name, mut rest) = record[width..].split_at_mut(field.name.len());
+        name.copy_from_slice(field.name);
+        if let Some(deadline) = field.deadline {
+            let bytes = deadline.clamp(0, Field::MAX_DEADLINE).to_le_bytes();
+            rest[..DEADLINE_BYTES].copy_from_slice(&bytes[..DEADLINE_BYTES]);
+            rest = &mut rest[DEADLINE_BYTES..];
+        }
+        rest.copy_from_slice(field.value);
+    }
+
+    #[inline]
+    fn read(record: &[u8]) -> Field<'_> {
+        let (header, width) = varint::read(record);
+        let (name, rest) = record[width..].split_at((header >> 1) as usize);
+        if header & 1 == 0 {
+            return Field::new(name, rest);
+        }
+        let mut deadline = [0; 8];
+        deadline[..DEADLINE_BYTES].copy_from_slice(&rest[..DEADLINE_BYTES]);
+        Field { name, value: &rest[DEADLINE_BYTES..], deadline: Some(i64::from_le_bytes(deadline)) }
+    }
+}

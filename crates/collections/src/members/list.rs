@@ -1,0 +1,132 @@
+//! The packed form of hashes and sets: records in a row, searched from the front.
+//!
+//! ```text
+//! count and mark | length | record | length | record | …
+//! ```
+//!
+//! The numbers are varints, and an empty list has no bytes at all. The mark is a bit for the owner.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::Layout;
+use crate::{Splice, varint};
+
+/// An iterator over the items, which also finds them and their places.
+#[derive(Clone)]
+pub(crate) struct MemberList<'a, L> {
+    bytes: &'a [u8],
+    at: usize,
+    remaining: usize,
+    layout: PhantomData<L>,
+}
+
+impl<'a, L: Layout> MemberList<'a, L> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let header = Header::read(bytes);
+        Self { bytes, at: header.width, remaining: header.count, layout: PhantomData }
+    }
+
+    /// The item, and the bytes that it occupies.
+    #[inline]
+    pub fn locate(self, member: &[u8]) -> Option<(L::Item<'a>, Range<usize>)> {
+        // Members often share a length and a prefix, so the last byte tells them apart soonest.
+        self.locate_by(|item| {
+            let other = L::member(item);
+            other.len() == member.len() && other.last() == member.last() && other == member
+        })
+    }
+
+    #[inline]
+    pub fn locate_by(
+        mut self,
+        is_wanted: impl Fn(L::Item<'a>) -> bool,
+    ) -> Option<(L::Item<'a>, Range<usize>)> {
+        loop {
+            let start = self.at;
+            let item = self.next()?;
+            if is_wanted(item) {
+                return Some((item, start..self.at));
+            }
+        }
+    }
+}
+
+impl<'a, L: Layout> Iterator for MemberList<'a, L> {
+    type Item = L::Item<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.remaining = self.remaining.checked_sub(1)?;
+        let (len, width) = varint::read(&self.bytes[self.at..]);
+        let start = self.at + width;
+        self.at = start + len as usize;
+        Some(L::read(&self.bytes[start..self.at]))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.remaining, Some(self.remaining))
+    }
+}
+
+impl<L: Layout> ExactSizeIterator for MemberList<'_, L> {}
+
+/// Adds an item in front of the one that starts at `at`, or else at the end.
+#[inline]
+pub(crate) fn insert<L: Layout>(bytes: &mut impl Splice, at: Option<usize>, item: L::Item<'_>) {
+    let header = Header::read(bytes);
+    let at = at.unwrap_or(bytes.len());
+    replace::<L>(bytes, at..at, item);
+    Header { count: header.count + 1, ..header }.write(bytes);
+}
+
+#[inline]
+pub(crate) fn replace<L: Layout>(bytes: &mut impl Splice, place: Range<usize>, item: L::Item<'_>) {
+    let len = L::record_len(item);
+    let gap = bytes.splice(place, varint::len(len as u64) + len);
+    let width = varint::write(gap, len as u64);
+    L::write(item, &mut gap[width..]);
+}
+
+pub(crate) fn remove(bytes: &mut impl Splice, place: Range<usize>) {
+    let header = Header::read(bytes);
+    bytes.splice(place, 0);
+    Header { count: header.count - 1, ..header }.write(bytes);
+}
+
+pub(crate) fn is_marked(bytes: &[u8]) -> bool {
+    Header::read(bytes).is_marked
+}
+
+pub(crate) fn mark(bytes: &mut impl Splice) {
+    Header { is_marked: true, ..Header::read(bytes) }.write(bytes);
+}
+
+#[derive(Clone, Copy)]
+struct Header {
+    count: usize,
+    is_marked: bool,
+    /// How many bytes it had when it was read.
+    width: usize,
+}
+
+impl Header {
+    #[inline]
+    fn read(bytes: &[u8]) -> Self {
+        let (number, width) = if bytes.is_empty() { (0, 0) } else { varint::read(bytes) };
+        Self { count: (number >> 1) as usize, is_marked: number & 1 != 0, width }
+    }
+
+    #[inline]
+    fn write(self, bytes: &mut impl Splice) {
+        let number = (self.count as u64) << 1 | u64::from(self.is_marked);
+        let width = if self.count == 0 { 0 } else { varint::len(number) };
+        if width != self.width {
+            bytes.splice(0..self.width, width);
+        }
+        if width > 0 {
+            varint::write(bytes, number);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Changes to a set, and its growth from one form into the next.
+
+use super::integers::{self, Integers};
+use super::member::{Members, as_integer};
+use super::{LargeSet, List, Set};
+use crate::members::{Change, MemberTable, list};
+use crate::{Blob, Collection, Form, Stored, StoredMut};
+
+/// A set in any form.
+pub struct SetMut<'a>(pub(super) StoredMut<'a, LargeSet>);
+
+/// How far a set stays packed.
+#[derive(Clone, Copy, Debug)]
+pub struct SetLimits {
+    /// `set-max-intset-entries`
+    pub integers: usize,
+    /// `set-max-listpack-entries`
+    pub entries: usize,
+    /// `set-max-listpack-value`
+    pub member_len: usize,
+}
+
+impl Default for SetLimits {
+    fn default() -> Self {
+        Self { integers: 512, entries: 128, member_len: 64 }
+    }
+}
+
+impl SetLimits {
+    #[inline]
+    fn allow_list(self, entries: usize, member: &[u8]) -> bool {
+        entries <= self.entries && member.len() <= self.member_len
+    }
+}
+
+impl SetMut<'_> {
+    #[inline]
+    pub fn view(&self) -> Set<'_> {
+        LargeSet::view(self.0.get())
+    }
+
+    /// Takes the large form at once if this many members alone would need it.
+    #[inline]
+    pub fn reserve(&mut self, members: usize, limits: SetLimits) {
+        if members > if self.view().is_sorted() { limits.integers } else { limits.entries } {
+            self.make_large();
+        }
+    }
+
+    /// Says whether the member is new.
+    #[inline]
+    pub fn insert(&mut self, member: &[u8], limits: SetLimits) -> bool {
+        self.insert_packed(member, limits).unwrap_or_else(|| {
+            let put_if_absent =
+                |old: Option<&[u8]>| old.map_or(Change::Put(member), |_| Change::Keep);
+            !self.make_large().update(member, put_if_absent)
+        })
+    }
+
+    /// Says whether there was such a member.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        let mut bytes = match self.0.form() {
+            Form::Large(large) => return large.0.remove(member),
+            Form::Packed(bytes) => bytes,
+        };
+        if let Some(set) = Integers::new(&bytes) {
+            let index = as_integer(member).and_then(|integer| set.search(integer).ok());
+            return index.map(|index| integers::remove(&mut bytes, index)).is_some();
+        }
+        let place = List::new(&bytes).locate(member).map(|(_, place)| place);
+        place.map(|place| list::remove(&mut bytes, place)).is_some()
+    }
+
+    /// `None` if the member needs the large form.
+    #[inline]
+    fn insert_packed(&mut self, member: &[u8], limits: SetLimits) -> Option<bool> {
+        let Form::Packed(mut bytes) = self.0.form() else { return None };
+        let Some(set) = Integers::new(&bytes) else {
+            let members = List::new(&bytes);
+            let fits = limits.allow_list(members.len() + 1, member);
+            if members.locate(member).is_some() {
+                return Some(false);
+            }
+            return fits.then(|| list::insert::<Members>(&mut bytes, None, member)).map(|()| true);
+        };
+        let Some(integer) = as_integer(member) else { return self.start_list(member, limits) };
+        match set.search(integer) {
+            Ok(_) => Some(false),
+            Err(index) if set.len() < limits.integers => {
+                integers::insert(&mut bytes, index, integer);
+                Some(true)
+            }
+            Err(_) if set.len() == 0 => self.start_list(member, limits),
+            Err(_) => None,
+        }
+    }
+
+    /// Turns a set of integers into a list that ends with `member`, if the limits allow.
+    fn start_list(&mut self, member: &[u8], limits: SetLimits) -> Option<bool> {
+        let set = self.view();
+        let len = set.len() + 1;
+        let mut bytes = Blob::default();
+        for member in set.iter().chain([member.into()]) {
+            if !limits.allow_list(len, &member) {
+                return None;
+            }
+            list::insert::<Members>(&mut bytes, None, &member);
+        }
+        self.0.set_packed(&bytes);
+        Some(true)
+    }
+
+    #[inline]
+    fn make_large(&mut self) -> &mut MemberTable<Members> {
+        if let Stored::Packed(_) = self.0.get() {
+            let mut large = LargeSet::default();
+            self.view().iter().for_each(|member| _ = large.0.insert(&member));
+            self.0.set_large(large);
+        }
+        match self.0.form() {
+            Form::Large(large) => &mut large.0,
+            Form::Packed(_) => unreachable!("the set was just made large"),
+        }
+    }
+}

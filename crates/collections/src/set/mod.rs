@@ -1,0 +1,171 @@
+//! Sets: sorted integers, a packed list in the order of insertion, or a table.
+
+mod edit;
+mod integers;
+mod member;
+
+use either::Either;
+use fastrand::Rng;
+
+pub use self::edit::{SetLimits, SetMut};
+use self::integers::Integers;
+pub use self::member::Member;
+use self::member::{Members, as_integer};
+use crate::members::{MemberList, MemberTable};
+use crate::{Collection, Kind, Large, Population, Stored, StoredMut};
+
+/// A set in any form.
+#[derive(Clone, Copy)]
+pub struct Set<'a>(Shape<'a>);
+
+#[derive(Clone, Copy)]
+enum Shape<'a> {
+    Integers(Integers<'a>),
+    List(&'a [u8]),
+    Table(&'a MemberTable<Members>),
+}
+
+type List<'a> = MemberList<'a, Members>;
+
+impl Default for Set<'_> {
+    fn default() -> Self {
+        LargeSet::view(Stored::Packed(&[]))
+    }
+}
+
+impl<'a> Set<'a> {
+    #[inline]
+    pub fn len(self) -> usize {
+        match self.0 {
+            Shape::Integers(integers) => integers.len(),
+            Shape::List(bytes) => List::new(bytes).len(),
+            Shape::Table(table) => table.len(),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether it is in the form that keeps integers in order.
+    pub fn is_sorted(self) -> bool {
+        matches!(self.0, Shape::Integers(_))
+    }
+
+    pub fn is_large(self) -> bool {
+        matches!(self.0, Shape::Table(_))
+    }
+
+    #[inline]
+    pub fn contains(self, member: &[u8]) -> bool {
+        match self.0 {
+            Shape::Integers(integers) => {
+                as_integer(member).is_some_and(|integer| integers.search(integer).is_ok())
+            }
+            Shape::List(bytes) => List::new(bytes).locate(member).is_some(),
+            Shape::Table(table) => table.get(member).is_some(),
+        }
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Member<'a>> {
+        match self.0 {
+            Shape::Integers(integers) => Either::Left(integers.iter().map(Member::from)),
+            Shape::List(bytes) => Either::Right(Either::Left(List::new(bytes).map(Member::from))),
+            Shape::Table(table) => Either::Right(Either::Right(table.iter().map(Member::from))),
+        }
+    }
+
+    /// Visits about `count` members, or all of a packed set, and returns the next cursor. A walk
+    /// starts and ends at zero, and meets each member that stays in the set meanwhile.
+    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Member<'a>)) -> u64 {
+        let Shape::Table(table) = self.0 else {
+            self.iter().for_each(visit);
+            return 0;
+        };
+        table.scan(cursor, count, |member| visit(member.into()))
+    }
+
+    /// Starts loading a member that will soon be sought, in the stages of [`Large::prefetch`].
+    #[inline]
+    pub fn prefetch(self, member: &[u8], stage: u8) {
+        if let Shape::Table(table) = self.0 {
+            table.prefetch(member, stage);
+        }
+    }
+}
+
+impl<'a> Population for Set<'a> {
+    type Item = Member<'a>;
+
+    fn size(self) -> usize {
+        self.len()
+    }
+
+    fn items(self) -> impl Iterator<Item = Member<'a>> {
+        self.iter()
+    }
+
+    fn draw(self, rng: &mut Rng) -> Option<Member<'a>> {
+        match self.0 {
+            Shape::Integers(integers) => Some(integers.get(rng.choice(0..integers.len())?).into()),
+            Shape::List(_) => None,
+            Shape::Table(table) => table.random(rng).map(Member::from),
+        }
+    }
+
+    fn identity(member: &Self::Item) -> &[u8] {
+        member
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct LargeSet(MemberTable<Members>);
+
+impl Large for LargeSet {
+    const KIND: Kind = Kind::Set;
+
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.0.heap_bytes()
+    }
+
+    fn compact(&mut self, cursor: usize) -> Option<usize> {
+        self.0.compact(cursor)
+    }
+
+    fn prefetch(&self, member: &[u8], stage: u8) {
+        self.0.prefetch(member, stage);
+    }
+}
+
+impl Collection for LargeSet {
+    type Ref<'a> = Set<'a>;
+    type Mut<'a> = SetMut<'a>;
+
+    #[inline]
+    fn view(stored: Stored<'_, Self>) -> Set<'_> {
+        Set(match stored {
+            Stored::Packed(bytes) => {
+                Integers::new(bytes).map_or(Shape::List(bytes), Shape::Integers)
+            }
+            Stored::Large(large) => Shape::Table(&large.0),
+        })
+    }
+
+    #[inline]
+    fn view_mut(stored: StoredMut<'_, Self>) -> SetMut<'_> {
+        SetMut(stored)
+    }
+
+    fn encoding(stored: Stored<'_, Self>) -> &'static str {
+        match Self::view(stored).0 {
+            Shape::Integers(_) => "intset",
+            Shape::List(_) => "listpack",
+            Shape::Table(_) => "hashtable",
+        }
+    }
+}

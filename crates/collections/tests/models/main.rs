@@ -1,0 +1,6 @@
+mod bitmap;
+mod geo;
+mod hash;
+mod hyperloglog;
+mod set;
+mod zset;
