@@ -2,10 +2,11 @@
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
 use super::{Entry, Kind, SharedPointer};
+use crate::Splice;
 
 /// With a common key, an inline value of this size still fits the heap's largest class.
 const MAX_INLINE: usize = 8000;
@@ -166,5 +167,19 @@ impl DerefMut for StrMut<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         if self.0.is_apart() { self.unshared() } else { self.0.inline_value_mut() }
+    }
+}
+
+impl Splice for StrMut<'_> {
+    fn splice(&mut self, range: Range<usize>, len: usize) -> &mut [u8] {
+        let old_len = self.len();
+        let new_len = old_len - range.len() + len;
+        if !self.0.is_apart() && new_len <= MAX_INLINE {
+            return self.0.splice_inline(range, len);
+        }
+        self.resize(new_len.max(old_len));
+        self.copy_within(range.end..old_len, range.start + len);
+        self.resize(new_len);
+        &mut self[range.start..][..len]
     }
 }

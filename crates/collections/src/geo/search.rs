@@ -1,0 +1,94 @@
+//! Finds the members inside a shape, by reading the cell around its center and the eight beside it.
+
+use std::ops::ControlFlow;
+
+use smallvec::SmallVec;
+
+use super::cell::{Cell, FINEST, Grid};
+use super::{Bounds, MAX_LATITUDE, Origin, Point, Shape};
+use crate::zset::{Scored, ZSet};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Hit<'a> {
+    pub item: Scored<'a>,
+    /// From the shape's center.
+    pub meters: f64,
+}
+
+/// Shows `visit` the members inside the shape, in no useful order, until it breaks.
+pub fn search<'a>(set: ZSet<'a>, shape: &Shape, visit: impl FnMut(Hit<'a>) -> ControlFlow<()>) {
+    let center = shape.center();
+    let mut search =
+        Search { set, shape, center: Origin::new(center), hull: shape.hull(center), visit };
+    let _ = covering_cells(shape, center).into_iter().try_for_each(|cell| search.read(cell));
+}
+
+struct Search<'a, 's, V> {
+    set: ZSet<'a>,
+    shape: &'s Shape,
+    center: Origin,
+    /// Rules out most points without trigonometry.
+    hull: Bounds,
+    visit: V,
+}
+
+impl<'a, V: FnMut(Hit<'a>) -> ControlFlow<()>> Search<'a, '_, V> {
+    fn read(&mut self, cell: Cell) -> ControlFlow<()> {
+        /// Looking up a cell costs about as much as ruling out this many points.
+        const WORTH_SPLITTING: usize = 96;
+        if !self.hull.meets(cell.bounds()) {
+            return ControlFlow::Continue(());
+        }
+        let ranks = self.set.ranks_of_scores(cell.scores());
+        if ranks.len() > WORTH_SPLITTING
+            && let Some(quarters) = cell.quarters()
+            && !quarters.iter().all(|quarter| self.hull.meets(quarter.bounds()))
+        {
+            return quarters.into_iter().try_for_each(|quarter| self.read(quarter));
+        }
+        for item in self.set.range(ranks) {
+            let point = Point::from_score(item.score);
+            if self.hull.holds(point)
+                && let Some(meters) = self.shape.distance_inside(self.center, point)
+            {
+                (self.visit)(Hit { item, meters })?;
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// In the order in which Redis reads them, which shows in unsorted replies and with ANY.
+fn covering_cells(shape: &Shape, center: Point) -> SmallVec<[Cell; 9]> {
+    const STEPS: [(i32, i32); 9] =
+        [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)];
+    let (bounds, reach) = shape.extent(center);
+    // A polygon's centroid can lie beyond the map's edge.
+    let center = Point { latitude: center.latitude.clamp(-MAX_LATITUDE, MAX_LATITUDE), ..center };
+    let level = level_for(reach, center.latitude);
+    let mut middle = Cell::around(center, level, Grid::MERCATOR);
+    let falls_short = middle.neighbour(0, 1).bounds().north < bounds.north
+        || middle.neighbour(0, -1).bounds().south > bounds.south
+        || middle.neighbour(1, 0).bounds().east < bounds.east
+        || middle.neighbour(-1, 0).bounds().west > bounds.west;
+    if falls_short && level > 1 {
+        middle = Cell::around(center, level - 1, Grid::MERCATOR);
+    }
+    let mut cells = SmallVec::new();
+    for cell in STEPS.map(|(east, north)| middle.neighbour(east, north)) {
+        // On the coarsest grid, opposite neighbours are one cell.
+        if !cells.contains(&cell) {
+            cells.push(cell);
+        }
+    }
+    cells
+}
+
+/// The finest grid whose cells are usually wider than `reach`.
+fn level_for(reach_meters: f64, latitude: f64) -> u32 {
+    const HALF_EQUATOR_METERS: f64 = 20_037_726.37;
+    let doubled = std::iter::successors(Some(reach_meters), |reach| Some(reach * 2.0));
+    let doublings = doubled.take(32).take_while(|&reach| reach < HALF_EQUATOR_METERS).count();
+    let narrowing = u32::from(latitude.abs() > 66.0) + u32::from(latitude.abs() > 80.0);
+    (doublings as u32).saturating_sub(1 + narrowing).clamp(1, FINEST)
+}

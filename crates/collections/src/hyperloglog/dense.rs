@@ -1,0 +1,63 @@
+//! Six bits a register, low bits first, so that four registers fill three bytes.
+
+use multiversion::multiversion;
+
+use super::REGISTERS;
+
+pub const BYTES: usize = REGISTERS / 4 * 3;
+const MASK: u32 = 0x3f;
+
+#[inline]
+pub fn get(body: &[u8], index: usize) -> u8 {
+    (group_value(&body.as_chunks().0[index / 4]) >> shift(index) & MASK) as u8
+}
+
+#[inline]
+pub fn set(body: &mut [u8], index: usize, value: u8) {
+    let group = &mut body.as_chunks_mut().0[index / 4];
+    let others = group_value(group) & !(MASK << shift(index));
+    *group = group_bytes(others | u32::from(value) << shift(index));
+}
+
+/// Raises each of `registers` to at least its counterpart in `body`.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+avx512vbmi", "x86_64+avx2"))]
+pub fn merge_into(body: &[u8], registers: &mut [u8; REGISTERS]) {
+    // Spreading into words and comparing bytes are separate loops, because each then vectorises.
+    const BLOCK: usize = 1024;
+    let blocks = body.as_chunks::<{ BLOCK / 4 * 3 }>().0;
+    for (block, registers) in blocks.iter().zip(registers.as_chunks_mut::<BLOCK>().0) {
+        let mut spread = [[0; 4]; BLOCK / 4];
+        for (group, four) in block.as_chunks().0.iter().zip(&mut spread) {
+            let value = group_value(group);
+            let lane = |nth: usize| (value >> shift(nth) & MASK) << (8 * nth);
+            *four = (lane(0) | lane(1) | lane(2) | lane(3)).to_le_bytes();
+        }
+        for (register, &value) in registers.iter_mut().zip(spread.as_flattened()) {
+            *register = value.max(*register);
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+avx512vbmi", "x86_64+avx2"))]
+pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
+    for (four, group) in registers.as_chunks().0.iter().zip(body.as_chunks_mut().0) {
+        let word = u32::from_le_bytes(*four);
+        let field = |nth: usize| (word >> (8 * nth) & MASK) << shift(nth);
+        *group = group_bytes(field(0) | field(1) | field(2) | field(3));
+    }
+}
+
+#[inline(always)]
+fn shift(index: usize) -> usize {
+    index % 4 * 6
+}
+
+#[inline(always)]
+fn group_value(&[low, middle, high]: &[u8; 3]) -> u32 {
+    u32::from(low) | u32::from(middle) << 8 | u32::from(high) << 16
+}
+
+#[inline(always)]
+fn group_bytes(value: u32) -> [u8; 3] {
+    [value as u8, (value >> 8) as u8, (value >> 16) as u8]
+}

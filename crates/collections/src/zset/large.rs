@@ -1,0 +1,254 @@
+//! A large sorted set. The tree's leaves hold the only copy of each member and score, and the
+//! index says which leaf to search for a member.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::index::{Index, MemberHash};
+use super::leaf::{NO_NODE, NodeId};
+use super::record::{Encoded, Records, Scored};
+use super::tree::{Place, Separator, Tree};
+use crate::{Kind, Large};
+
+#[derive(Clone)]
+pub struct LargeZSet {
+    tree: Tree,
+    index: Index,
+}
+
+impl LargeZSet {
+    /// Takes distinct members, and is quickest if they come in order.
+    pub(super) fn from_items<'a>(items: impl Iterator<Item = Scored<'a>>) -> Self {
+        let mut set = Self { tree: Tree::new(), index: Index::default() };
+        items.for_each(|item| set.insert(item, MemberHash::of(item.member), None));
+        set
+    }
+
+    #[inline]
+    pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
+        Some(self.item_at(self.find(member, MemberHash::of(member))?).score)
+    }
+
+    pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        let place = self.find(member, MemberHash::of(member))?;
+        Some((self.tree.rank(place), self.item_at(place).score))
+    }
+
+    pub(super) fn get(&self, rank: usize) -> Scored<'_> {
+        self.item_at(self.tree.select(rank))
+    }
+
+    /// How many items satisfy `is_before`. It is also asked about items that are not in the set,
+    /// so it must split the whole order of items in two.
+    #[inline]
+    pub(super) fn count_before(&self, is_before: impl Fn(Scored) -> bool) -> usize {
+        self.tree.rank(self.tree.seek(is_before))
+    }
+
+    /// The records from `rank` onwards, leaf by leaf.
+    pub(super) fn runs_from(&self, rank: usize) -> Runs<'_> {
+        let place = if rank < self.len() { self.tree.select(rank) } else { END };
+        Runs { tree: &self.tree, place }
+    }
+
+    pub(super) fn for_each_descending<'a>(
+        &'a self,
+        ranks: Range<usize>,
+        mut visit: impl FnMut(Scored<'a>),
+    ) {
+        let Some(last) = ranks.clone().next_back() else { return };
+        let place = self.tree.select(last);
+        let (mut leaf, mut end, mut left) = (self.tree.leaf(place.leaf), place.at + 1, ranks.len());
+        loop {
+            let run = end.saturating_sub(left)..end;
+            left -= run.len();
+            leaf.prefetch_records(run.clone());
+            run.rev().for_each(|at| visit(leaf.record(at).item()));
+            if left == 0 {
+                return;
+            }
+            leaf = self.tree.leaf(leaf.previous);
+            end = leaf.len();
+        }
+    }
+
+    pub(super) fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(Scored<'a>),
+    ) -> u64 {
+        self.index.scan(cursor, count, |hash, id| {
+            let leaf = self.tree.leaf(id);
+            let tagged = leaf.candidates(hash).map(|at| leaf.record(at).item());
+            tagged.filter(|item| MemberHash::of(item.member) == hash).for_each(&mut visit);
+        })
+    }
+
+    /// See [`ZSetMut::update`](super::ZSetMut::update).
+    #[inline]
+    pub(super) fn update(
+        &mut self,
+        member: &[u8],
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) {
+        let hash = MemberHash::of(member);
+        let old = self.find(member, hash).map(|place| (place, self.item_at(place).score));
+        let Some(score) = decide(old.map(|(_, score)| score)) else { return };
+        match old {
+            Some((_, old_score)) if old_score == score => return,
+            Some((place, _)) => self.cut(place.leaf, place.at..place.at + 1),
+            None => {}
+        }
+        self.insert(Scored { score, member }, hash, old.map(|(place, _)| place.leaf));
+    }
+
+    pub(super) fn remove(&mut self, member: &[u8]) -> bool {
+        let hash = MemberHash::of(member);
+        let Some(Place { leaf, at }) = self.find(member, hash) else { return false };
+        self.index.record_move(hash, Some(leaf), None);
+        self.cut(leaf, at..at + 1);
+        true
+    }
+
+    pub(super) fn remove_ranks(&mut self, ranks: Range<usize>) {
+        let mut left = ranks.len();
+        while left > 0 {
+            let Place { leaf, at } = self.tree.select(ranks.start);
+            let run = at..self.tree.leaf(leaf).len().min(at + left);
+            left -= run.len();
+            for hash in self.prefetched_hashes(leaf, run.clone()) {
+                self.index.record_move(hash, Some(leaf), None);
+            }
+            self.cut(leaf, run);
+        }
+    }
+
+    #[inline]
+    fn find(&self, member: &[u8], hash: MemberHash) -> Option<Place> {
+        let search = |leaf| Some(Place { leaf, at: self.tree.leaf(leaf).find(member, hash)? });
+        self.index.leaves(hash).find_map(search)
+    }
+
+    #[inline]
+    fn item_at(&self, place: Place) -> Scored<'_> {
+        self.tree.leaf(place.leaf).record(place.at).item()
+    }
+
+    /// `former_leaf` is where the index still believes the member to be.
+    fn insert(&mut self, item: Scored, hash: MemberHash, former_leaf: Option<NodeId>) {
+        let record = Encoded::new(item);
+        loop {
+            let place = self.tree.seek(|other| other <= item);
+            let leaf = self.tree.leaf_mut(place.leaf);
+            if leaf.has_room_for(&record) {
+                leaf.insert(place.at, &record, hash);
+                self.tree.count_change(place.leaf, 1);
+                return self.index.record_move(hash, former_leaf, Some(place.leaf));
+            }
+            self.split(place, item);
+        }
+    }
+
+    /// Makes room for an item that belongs at `place`.
+    #[cold]
+    fn split(&mut self, place: Place, item: Scored) {
+        let leaf = self.tree.leaf(place.leaf);
+        // Sets often grow at one end. Halving there would leave every leaf half empty.
+        let is_at_end = (place.at == 0 && leaf.previous == NO_NODE)
+            || (place.at == leaf.len() && leaf.next == NO_NODE);
+        let at = if is_at_end || leaf.len() == 1 { place.at } else { leaf.len() / 2 };
+        let left = if at == 0 { item } else { leaf.record(at - 1).item() };
+        let right = if at == leaf.len() { item } else { leaf.record(at).item() };
+        let (moved, floor) = (0..leaf.len() - at, Separator::between(left, right));
+        let new_leaf = self.tree.split_leaf(Place { at, ..place }, floor);
+        self.reindex(place.leaf, new_leaf, moved);
+    }
+
+    /// Takes items out of the tree only.
+    fn cut(&mut self, leaf: NodeId, run: Range<usize>) {
+        self.tree.count_change(leaf, -(run.len() as isize));
+        self.tree.leaf_mut(leaf).remove(run);
+        if let Some((from, to, moved)) = self.tree.tidy_leaf(leaf) {
+            self.reindex(from, to, moved);
+        }
+    }
+
+    fn reindex(&mut self, from: NodeId, to: NodeId, moved: Range<usize>) {
+        for hash in self.prefetched_hashes(to, moved) {
+            self.index.record_move(hash, Some(from), Some(to));
+        }
+    }
+
+    /// Hashing a run first lets the cache misses in the index overlap.
+    fn prefetched_hashes(&self, leaf: NodeId, run: Range<usize>) -> SmallVec<[MemberHash; 64]> {
+        let records = Records(self.tree.leaf(leaf).records(run));
+        let hashes = records.map(|record| MemberHash::of(record.member()));
+        hashes.inspect(|&hash| self.index.prefetch(hash)).collect()
+    }
+}
+
+impl Large for LargeZSet {
+    const KIND: Kind = Kind::SortedSet;
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.tree.len()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.tree.heap_bytes() + self.index.heap_bytes()
+    }
+
+    fn compact(&mut self, cursor: usize) -> Option<usize> {
+        const STEP: usize = 64;
+        const IN_INDEX: usize = 1 << (usize::BITS - 1);
+        if cursor >= IN_INDEX {
+            return self.index.compact(cursor - IN_INDEX).map(|next| next + IN_INDEX);
+        }
+        let end = cursor + STEP;
+        (cursor..end).for_each(|id| self.tree.compact_node(id as NodeId));
+        Some(if end < self.tree.id_limit() { end } else { IN_INDEX })
+    }
+
+    fn prefetch(&self, member: &[u8], stage: u8) {
+        let hash = MemberHash::of(member);
+        if stage == 0 {
+            return self.index.prefetch(hash);
+        }
+        let Some(leaf) = self.index.leaves(hash).next().map(|id| self.tree.leaf(id)) else {
+            return;
+        };
+        if stage == 1 {
+            leaf.prefetch_directory();
+        } else if let Some(at) = leaf.candidates(hash).next() {
+            leaf.prefetch_records(at..at + 1);
+        }
+    }
+}
+
+const END: Place = Place { leaf: NO_NODE, at: 0 };
+
+#[derive(Clone)]
+pub(super) struct Runs<'a> {
+    tree: &'a Tree,
+    place: Place,
+}
+
+impl<'a> Runs<'a> {
+    /// The next run, of at most `wanted` records.
+    pub fn next(&mut self, wanted: usize) -> Option<Records<'a>> {
+        if self.place.leaf == NO_NODE {
+            return None;
+        }
+        let leaf = self.tree.leaf(self.place.leaf);
+        let run = self.place.at..leaf.len().min(self.place.at + wanted);
+        leaf.prefetch_records(run.clone());
+        if wanted > run.len() && leaf.next != NO_NODE {
+            self.tree.leaf(leaf.next).prefetch_directory();
+        }
+        self.place = Place { leaf: leaf.next, at: 0 };
+        Some(Records(leaf.records(run)))
+    }
+}

@@ -1,0 +1,179 @@
+//! A leaf of the tree: a run of records in order, with a directory to reach each directly.
+
+use std::ops::Range;
+
+use super::index::MemberHash;
+use super::record::{Encoded, Record, Scored};
+use crate::{Blob, Splice, prefetch};
+
+/// A position in the tree's list of leaves, or of branches.
+pub(super) type NodeId = u32;
+pub(super) const NO_NODE: NodeId = NodeId::MAX;
+
+const MAX_RECORDS: usize = 64;
+/// Only a leaf of one record is larger, so every record starts at an offset that fits `u16`.
+const MAX_BYTES: usize = 8192;
+/// Room is taken in steps, so that most writes move no leaf.
+const ROOM_STEP: usize = 128;
+const CACHE_LINE: usize = 64;
+
+#[derive(Clone)]
+#[repr(C)]
+pub(super) struct Leaf {
+    /// The records, then spare room.
+    bytes: Blob,
+    used: usize,
+    len: u32,
+    pub parent: NodeId,
+    pub previous: NodeId,
+    pub next: NodeId,
+    /// A byte of each member's hash.
+    tags: [u8; MAX_RECORDS],
+    starts: [u16; MAX_RECORDS],
+}
+
+impl Leaf {
+    pub fn new() -> Self {
+        Self {
+            bytes: Blob::default(),
+            used: 0,
+            len: 0,
+            parent: NO_NODE,
+            previous: NO_NODE,
+            next: NO_NODE,
+            tags: [0; MAX_RECORDS],
+            starts: [0; MAX_RECORDS],
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    #[inline]
+    pub fn record(&self, at: usize) -> Record<'_> {
+        Record::read(&self.bytes[self.starts[at].into()..])
+    }
+
+    /// The bytes of some consecutive records.
+    #[inline]
+    pub fn records(&self, range: Range<usize>) -> &[u8] {
+        &self.bytes[self.start(range.start)..self.start(range.end)]
+    }
+
+    /// The positions that may hold a member with this hash.
+    #[inline]
+    pub fn candidates(&self, hash: MemberHash) -> impl Iterator<Item = usize> {
+        memchr::memchr_iter(hash.tag(), &self.tags[..self.len()])
+    }
+
+    #[inline]
+    pub fn find(&self, member: &[u8], hash: MemberHash) -> Option<usize> {
+        self.candidates(hash).find(|&at| self.record(at).member() == member)
+    }
+
+    /// How many items, from the first, satisfy `is_before`.
+    #[inline]
+    pub fn count_before(&self, is_before: impl Fn(Scored) -> bool) -> usize {
+        self.prefetch_records(0..self.len());
+        let bytes = &*self.bytes;
+        self.starts[..self.len()]
+            .partition_point(|&start| is_before(Record::read(&bytes[start.into()..]).item()))
+    }
+
+    pub fn has_room_for(&self, record: &Encoded) -> bool {
+        self.len == 0 || (self.len() < MAX_RECORDS && self.used + record.size() <= MAX_BYTES)
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        self.len() < MAX_RECORDS / 4 && self.used < MAX_BYTES / 4
+    }
+
+    /// Leaves room to spare, or the next few insertions would undo the merge.
+    pub fn can_merge_with(&self, other: &Self) -> bool {
+        self.len() + other.len() <= MAX_RECORDS * 3 / 4
+            && self.used + other.used <= MAX_BYTES * 3 / 4
+    }
+
+    pub fn insert(&mut self, at: usize, record: &Encoded, hash: MemberHash) {
+        let (len, start, size) = (self.len(), self.start(at), record.size());
+        record.write(self.splice(start..start, size));
+        self.tags.copy_within(at..len, at + 1);
+        self.tags[at] = hash.tag();
+        self.starts.copy_within(at..len, at + 1);
+        self.starts[at] = start as u16;
+        self.starts[at + 1..=len].iter_mut().for_each(|later| *later += size as u16);
+        self.len += 1;
+    }
+
+    pub fn remove(&mut self, range: Range<usize>) {
+        let (old_len, len) = (self.len(), self.len() - range.len());
+        let gone = self.start(range.start)..self.start(range.end);
+        let size = gone.len();
+        self.splice(gone, 0);
+        self.tags.copy_within(range.end..old_len, range.start);
+        self.starts.copy_within(range.end..old_len, range.start);
+        self.starts[range.start..len].iter_mut().for_each(|later| *later -= size as u16);
+        self.len = len as u32;
+    }
+
+    /// Moves the records of `source` from position `from` onwards to the end of this leaf.
+    pub fn take_tail(&mut self, source: &mut Self, from: usize) {
+        let moved = from..source.len();
+        let (len, used, source_start) = (self.len(), self.used, source.start(from));
+        let records = source.records(moved.clone());
+        self.splice(used..used, records.len()).copy_from_slice(records);
+        self.tags[len..][..moved.len()].copy_from_slice(&source.tags[moved.clone()]);
+        for (start, &old) in self.starts[len..].iter_mut().zip(&source.starts[moved.clone()]) {
+            *start = (usize::from(old) - source_start + used) as u16;
+        }
+        self.len += moved.len() as u32;
+        source.remove(moved);
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + self.bytes.heap_bytes()
+    }
+
+    pub fn compact(&mut self) {
+        self.bytes.compact();
+    }
+
+    #[inline]
+    pub fn prefetch_directory(&self) {
+        let start = std::ptr::from_ref(self).cast::<u8>();
+        for offset in (0..size_of::<Self>()).step_by(CACHE_LINE).chain([size_of::<Self>() - 1]) {
+            prefetch(start.wrapping_add(offset));
+        }
+    }
+
+    #[inline]
+    pub fn prefetch_records(&self, range: Range<usize>) {
+        const MAX_LINES: usize = 32;
+        let records = self.records(range);
+        for byte in records.iter().step_by(CACHE_LINE).take(MAX_LINES).chain(records.last()) {
+            prefetch(std::ptr::from_ref(byte));
+        }
+    }
+
+    #[inline]
+    fn start(&self, at: usize) -> usize {
+        if at < self.len() { self.starts[at].into() } else { self.used }
+    }
+
+    /// Replaces some bytes by a gap of `size` for the caller to fill.
+    fn splice(&mut self, range: Range<usize>, size: usize) -> &mut [u8] {
+        let (room, used) = (self.bytes.len(), self.used - range.len() + size);
+        let fitting_room = used.next_multiple_of(ROOM_STEP);
+        if used > room {
+            self.bytes.splice(room..room, fitting_room - room).fill(0);
+        }
+        self.bytes.copy_within(range.end..self.used, range.start + size);
+        if fitting_room + ROOM_STEP < room {
+            self.bytes.splice(fitting_room..room, 0);
+        }
+        self.used = used;
+        &mut self.bytes[range.start..][..size]
+    }
+}

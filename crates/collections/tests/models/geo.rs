@@ -1,0 +1,56 @@
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use fastrand::Rng;
+use larder_collections::geo::{Point, Shape, search};
+use larder_collections::zset::{LargeZSet, Limits, Scored};
+use larder_collections::{Collection, Entry, StoredMut};
+
+fn near(rng: &mut Rng, center: Point, degrees: f64) -> Point {
+    let mut stray = || (rng.f64() * 2.0 - 1.0) * degrees;
+    Point {
+        longitude: (center.longitude + stray() + 540.0).rem_euclid(360.0) - 180.0,
+        latitude: (center.latitude + stray()).clamp(-85.0, 85.0),
+    }
+}
+
+#[test]
+fn a_score_keeps_a_place_to_within_a_meter() {
+    let rng = &mut Rng::with_seed(1);
+    for _ in 0..1000 {
+        let point = near(rng, Point { longitude: 0.0, latitude: 0.0 }, 180.0);
+        assert!(point.distance_to(Point::from_score(point.to_score())) < 1.0);
+    }
+}
+
+#[test]
+fn a_search_finds_what_measuring_every_member_finds() {
+    let rng = &mut Rng::with_seed(2);
+    let members: Vec<_> = (0..2000u16).map(u16::to_be_bytes).collect();
+    let places = [(13.4, 52.5), (179.99, -16.0), (0.0, 0.0), (-70.0, 78.0)];
+    for ((longitude, latitude), degrees) in places.into_iter().zip([0.01, 1.0, 30.0, 2.0]) {
+        let area = Point { longitude, latitude };
+        let mut items: Vec<_> = members
+            .iter()
+            .map(|member| Scored { score: near(rng, area, degrees).to_score(), member })
+            .collect();
+        let mut entry = Entry::empty::<LargeZSet>(b"places");
+        LargeZSet::view_mut(StoredMut::new(&mut entry).unwrap())
+            .assign(&mut items, Limits::default());
+        for _ in 0..25 {
+            let (center, radius) = (near(rng, area, degrees), rng.f64() * degrees * 100_000.0);
+            let mut found = BTreeSet::new();
+            search(
+                LargeZSet::view(entry.stored().unwrap()),
+                &Shape::Circle { center, radius },
+                |hit| {
+                    assert!(found.insert(hit.item));
+                    ControlFlow::Continue(())
+                },
+            );
+            let is_inside =
+                |item: &&Scored| center.distance_to(Point::from_score(item.score)) <= radius;
+            assert!(found.iter().eq(items.iter().filter(is_inside)), "{center:?} {radius}");
+        }
+    }
+}
