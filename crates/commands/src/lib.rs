@@ -1,1 +1,49 @@
-//! The handlers of the data commands.
+//! The handlers of the data commands, a module for each family. Knows nothing of sockets or locks:
+//! a handler runs with its keys' shards held, reads, checks, changes, and then answers.
+
+mod args;
+mod block;
+mod deadline;
+mod error;
+mod strings;
+
+pub use args::{Args, FromArg, Keyword};
+pub use block::{Block, Nothing, Timeout};
+pub use error::CommandError;
+use keyspace::Db;
+use resp::{Replied, Reply};
+
+pub type Outcome = Result<Replied, CommandError>;
+
+/// On an error, whatever the handler has written is taken back.
+pub type Handler = fn(&mut Db, Args<'_>, &mut Reply) -> Outcome;
+
+const FAMILIES: &[&[Binding]] = &[
+    // One line for each family.
+    strings::HANDLERS,
+];
+
+pub fn bindings() -> impl Iterator<Item = &'static Binding> {
+    FAMILIES.iter().copied().flatten()
+}
+
+/// Ties a handler to its description in `spec`.
+#[derive(Clone, Copy)]
+pub struct Binding {
+    pub id: spec::CommandId,
+    pub handler: Handler,
+    /// The argument that most likely names a member, whose memory is loaded ahead of time.
+    /// Negative numbers count from the end.
+    pub member: i8,
+}
+
+const fn bind(name: &str, handler: Handler) -> Binding {
+    let id = spec::find(name.as_bytes()).expect("every handler has a description");
+    Binding { id, handler, member: 2 }
+}
+
+impl Binding {
+    pub const fn member_at(self, member: i8) -> Self {
+        Self { member, ..self }
+    }
+}

@@ -1,1 +1,140 @@
-//! Shards, locks, expiry, eviction and the door for change.
+//! The shared keyspace: shards and their locks, expiry, eviction, and the one door through which
+//! data changes. Knows nothing of sockets or files.
+//!
+//! Each thread works through its own [`Db`]: lock the shards of some keys, read and change them,
+//! collect what the changes caused, and unlock.
+
+mod clock;
+mod counters;
+mod db;
+mod event;
+mod interest;
+mod locks;
+mod log;
+mod members;
+mod reaper;
+mod recency;
+mod shard;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+
+pub use clock::Clock;
+use config::Config;
+pub use counters::{Counter, Counters};
+pub use db::{
+    Census, Compactor, Db, Edit, Expiry, Flush, Hint, OutOfMemory, Sweeper, Usage, WrongType,
+};
+pub use event::{Event, Notice};
+pub use interest::{Waiter, Watch};
+pub use locks::Contended;
+pub use log::{ChangeLog, LogCursor};
+use parking_lot::{Mutex, RwLock};
+
+bitflags::bitflags! {
+    /// Who wants to hear of changes. Read under a shard's lock, so none is missed.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Hooks: u32 {
+        /// Effects go to the change log.
+        const LOG = 1;
+        /// Events are kept for [`Db::take_notices`].
+        const EVENTS = 2;
+        /// Changed keys are kept for [`Db::take_changed_keys`].
+        const CHANGED_KEYS = 4;
+        /// Expired keys are hidden but not removed, and nothing is evicted: writes are paused.
+        const FROZEN = 8;
+    }
+}
+
+pub struct Keyspace {
+    shards: locks::Shards,
+    clock: Clock,
+    hooks: AtomicU32,
+    config: RwLock<Arc<Config>>,
+    config_version: AtomicU32,
+    log: ChangeLog,
+    reaper: reaper::Reaper,
+    compactor: Compactor,
+    exempt_bytes: AtomicUsize,
+    counters: Mutex<Vec<Arc<Counters>>>,
+}
+
+impl Keyspace {
+    pub fn new(config: Arc<Config>, clock: Clock) -> Arc<Self> {
+        Arc::new(Self {
+            shards: locks::Shards::new(),
+            clock,
+            hooks: AtomicU32::new(0),
+            config: RwLock::new(config),
+            config_version: AtomicU32::new(0),
+            log: ChangeLog::default(),
+            reaper: reaper::Reaper::default(),
+            compactor: Compactor::default(),
+            exempt_bytes: AtomicUsize::new(0),
+            counters: Mutex::default(),
+        })
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub fn log(&self) -> &ChangeLog {
+        &self.log
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.read().clone()
+    }
+
+    /// Each [`Db`] sees it after its next [`Db::refresh`].
+    pub fn set_config(&self, config: Arc<Config>) {
+        *self.config.write() = config;
+        self.config_version.fetch_add(1, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn hooks(&self) -> Hooks {
+        Hooks::from_bits_retain(self.hooks.load(Ordering::Relaxed))
+    }
+
+    pub fn set_hooks(&self, hooks: Hooks, on: bool) {
+        match on {
+            true => self.hooks.fetch_or(hooks.bits(), Ordering::SeqCst),
+            false => self.hooks.fetch_and(!hooks.bits(), Ordering::SeqCst),
+        };
+    }
+
+    /// Memory that must not cause eviction, such as the buffers of logs and snapshots.
+    #[inline]
+    pub fn exempt_bytes(&self) -> usize {
+        self.exempt_bytes.load(Ordering::Relaxed)
+    }
+
+    pub fn set_exempt_bytes(&self, bytes: usize) {
+        self.exempt_bytes.store(bytes, Ordering::Relaxed);
+    }
+
+    /// One counter, summed over all threads.
+    pub fn total(&self, pick: impl Fn(&Counters) -> &Counter) -> u64 {
+        self.counters.lock().iter().map(|counters| pick(counters).get()).sum()
+    }
+
+    pub fn reset_counters(&self) {
+        self.counters.lock().iter().for_each(|counters| counters.reset());
+    }
+
+    /// How many values wait to be freed in the background, and how many have been.
+    pub fn lazy_frees(&self) -> (usize, u64) {
+        self.reaper.progress()
+    }
+
+    /// Frees large values as they are handed over, until [`Keyspace::stop_reaping`].
+    pub fn reap(&self) {
+        self.reaper.run();
+    }
+
+    pub fn stop_reaping(&self) {
+        self.reaper.stop();
+    }
+}

@@ -253,8 +253,15 @@ impl Entry {
         self.large_mut()?.compact(cursor)
     }
 
+    /// Whether dropping it would hold up other commands.
     #[inline]
-    pub(crate) fn is_apart(&self) -> bool {
+    pub fn is_slow_to_free(&self) -> bool {
+        self.is_apart() && (self.large_len() > Some(64) || self.heap_bytes() > 1 << 20)
+    }
+
+    /// Whether the value has allocations of its own: a long string, or a large collection.
+    #[inline]
+    pub fn is_apart(&self) -> bool {
         self.layout().shape.apart
     }
 

@@ -1,0 +1,34 @@
+//! INCR and its relatives. A counter is stored as its text, which is what GET sends.
+
+use keyspace::{Db, Event};
+use resp::Reply;
+
+use crate::{Args, CommandError, FromArg, Outcome};
+
+pub fn incr(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
+    add(db, args.bytes()?, 1, reply)
+}
+
+pub fn decr(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
+    add(db, args.bytes()?, -1, reply)
+}
+
+pub fn incrby(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
+    add(db, args.bytes()?, args.parse()?, reply)
+}
+
+pub fn decrby(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
+    let key = args.bytes()?;
+    let step = args.parse::<i64>()?.checked_neg();
+    add(db, key, step.ok_or(CommandError::fixed("ERR decrement would overflow"))?, reply)
+}
+
+fn add(db: &mut Db, key: &[u8], step: i64, reply: &mut Reply) -> Outcome {
+    db.upsert_string(key, |mut value, edit| {
+        let before = if edit.is_new() { 0 } else { i64::from_arg(&value)? };
+        let after = before.checked_add(step).ok_or(CommandError::OVERFLOW)?;
+        value.set(itoa::Buffer::new().format(after).as_bytes());
+        edit.changed(Event::string("incrby"), 1);
+        Ok(reply.integer(after))
+    })
+}

@@ -1,0 +1,119 @@
+//! Keeps memory under `maxmemory`.
+//!
+//! A key's stamp is in the table's own word, so a sample of dozens costs a few cache lines and
+//! touches no entry. That makes the best of one sample a better choice than Redis's pool.
+
+use collections::{Entry, hash_bytes, heap};
+use config::MaxmemoryPolicy;
+use smallvec::SmallVec;
+
+use super::Db;
+use crate::locks::{SHARD_COUNT, shard_of};
+use crate::{Event, Hooks, Keyspace};
+
+/// Each of `maxmemory-samples` stands for one bucket of keys.
+const KEYS_PER_SAMPLE: usize = 6;
+/// Where few keys have deadlines, the search settles for fewer once it has passed this many.
+const MAX_PASSED: usize = 4096;
+
+/// Memory is over the limit, and the policy allows nothing more to go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+struct Victim {
+    /// Higher goes first.
+    score: i64,
+    database: u32,
+    key: SmallVec<[u8; 64]>,
+}
+
+impl Keyspace {
+    /// The memory that counts against `maxmemory`.
+    #[inline]
+    pub fn counted_bytes(&self) -> usize {
+        let exempt = self.reaper.pending_bytes() + self.exempt_bytes();
+        heap::usage::used_bytes().saturating_sub(exempt)
+    }
+}
+
+impl Db {
+    #[inline(always)]
+    pub fn is_over_limit(&self) -> bool {
+        let limit = self.ledger.config.maxmemory;
+        limit != 0 && self.keyspace().counted_bytes() as u64 > limit
+    }
+
+    /// Evicts a key, and leaves its shard locked for the caller to publish what happened and
+    /// unlock. May do nothing if the key that it chose was busy. Nothing may be held.
+    pub fn evict_one(&mut self) -> Result<(), OutOfMemory> {
+        let policy = self.config().maxmemory_policy;
+        if policy == MaxmemoryPolicy::NoEviction || self.ledger.wants(Hooks::FROZEN) {
+            return Err(OutOfMemory);
+        }
+        let Some(Victim { database, key, .. }) = self.choose_victim(policy)? else { return Ok(()) };
+        if self.lock_key(&key, true).is_ok() {
+            self.in_database(database, |Self { held, ledger }| {
+                let hash = hash_bytes(&key);
+                let partition = held.shard_mut(shard_of(hash)).partition_mut(database);
+                if let Some(entry) = partition.contents.table.remove(hash, &key) {
+                    ledger.retire(partition, entry, Event::EVICTED);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn choose_victim(&mut self, policy: MaxmemoryPolicy) -> Result<Option<Victim>, OutOfMemory> {
+        use MaxmemoryPolicy::*;
+        let any_key = matches!(policy, AllkeysLru | AllkeysLfu | AllkeysLrm | AllkeysRandom);
+        let mut rng = self.rng();
+        let wanted = self.config().maxmemory_samples * KEYS_PER_SAMPLE;
+        let (mut best, mut sampled, mut passed, mut met_busy) = (None::<Victim>, 0, 0, false);
+        // An odd stride visits every shard, and favours none for following a run of empty ones.
+        let (start, stride) = (rng.usize(..SHARD_COUNT), rng.usize(..SHARD_COUNT) | 1);
+        for index in (0..SHARD_COUNT).map(|step| (start + step * stride) % SHARD_COUNT) {
+            if !self.held.try_lock(index) {
+                met_busy = true;
+                continue;
+            }
+            let shard = self.held.shard(index);
+            let candidates = |contents: &crate::shard::Contents| match any_key {
+                true => contents.table.len(),
+                false => contents.expiring,
+            };
+            let total: usize = shard.partitions().map(|(_, part)| candidates(&part.contents)).sum();
+            for (database, partition) in shard.partitions() {
+                let contents = &partition.contents;
+                if candidates(contents) == 0 {
+                    continue;
+                }
+                // Each database gets its share of the sample.
+                let share =
+                    (wanted * candidates(contents)).div_ceil(total).min(candidates(contents));
+                let moment = contents.recency.align(&contents.table, self.ledger.moment);
+                let words = contents.table.words_from(rng.u64(..)).inspect(|_| passed += 1);
+                let eligible = words.filter(|entry| any_key || entry.is_timed());
+                let score = |entry: &Entry| match policy {
+                    AllkeysRandom | VolatileRandom => rng.i64(..),
+                    VolatileTtl => entry.deadline().map_or(i64::MIN, i64::saturating_neg),
+                    AllkeysLfu | VolatileLfu => -i64::from(moment.measure(entry.stamp())),
+                    _ => moment.measure(entry.stamp()).into(),
+                };
+                let eligible = eligible.filter(|entry| any_key || entry.deadline().is_some());
+                let mut score = score;
+                let scored = eligible.take(share).map(|entry| (score(entry), entry));
+                if let Some((score, entry)) = scored.max_by_key(|(score, _)| *score)
+                    && best.as_ref().is_none_or(|best| score > best.score)
+                {
+                    best = Some(Victim { score, database, key: SmallVec::from_slice(entry.key()) });
+                }
+                sampled += share;
+            }
+            self.held.release();
+            if sampled >= wanted || passed >= MAX_PASSED && best.is_some() {
+                break;
+            }
+        }
+        if best.is_none() && !met_busy { Err(OutOfMemory) } else { Ok(best) }
+    }
+}

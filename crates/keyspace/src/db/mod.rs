@@ -1,0 +1,362 @@
+//! One thread's way into the keyspace.
+
+mod compaction;
+mod door;
+mod eviction;
+mod read;
+mod sweep;
+mod waiting;
+mod whole;
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use collections::{Entry, hash_bytes};
+pub use compaction::Compactor;
+use config::Config;
+pub use door::{Edit, Expiry};
+pub use eviction::OutOfMemory;
+pub use read::{Hint, Usage};
+use smallvec::SmallVec;
+pub use sweep::Sweeper;
+pub use whole::{Census, Flush};
+
+use crate::locks::{Contended, Held, SHARD_COUNT, shard_of};
+use crate::log::Effects;
+use crate::reaper::Garbage;
+use crate::recency::Moment;
+use crate::{Counters, Event, Hooks, Keyspace, Notice};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WrongType;
+
+/// The keyspace as one thread sees it: the locks that it holds, the selected database, the time,
+/// and what its changes have caused so far.
+///
+/// A unit of work is a `lock*` call, one or more commands each between [`Db::begin_command`] and
+/// [`Db::end_command`], and [`Db::unlock`]. Reads borrow the `Db`, and changes need it whole.
+pub struct Db {
+    held: Held,
+    ledger: Ledger,
+}
+
+/// All of a [`Db`] but its locks, so that it can be used while a shard is borrowed.
+struct Ledger {
+    keyspace: Arc<Keyspace>,
+    config: Arc<Config>,
+    config_version: u32,
+    counters: Arc<Counters>,
+    database: u32,
+    now: i64,
+    moment: Moment,
+    random: Cell<u64>,
+    /// The running command only reads, so its lookups count as hits and misses.
+    reading: bool,
+    /// CLIENT NO-TOUCH.
+    touching: bool,
+    /// The running command changed something.
+    changed: bool,
+    /// The running command gave its own effects, so it is not logged as it came.
+    effects_given: bool,
+    /// The running command's effects are not wanted: `redis.set_repl`.
+    effects_muted: bool,
+    effects: Effects,
+    logged_to: u64,
+    /// One of the lists below may have something in it.
+    eventful: Cell<bool>,
+    /// Expired keys that a read met, to be removed before the next change.
+    stale: RefCell<Vec<(u32, Vec<u8>)>>,
+    notices: RefCell<Vec<Notice>>,
+    changed_keys: Vec<Vec<u8>>,
+    /// Keys that changed while commands were blocked on them.
+    ready: Vec<(u32, Vec<u8>)>,
+    /// Dropped once the locks are released.
+    garbage: Vec<Box<dyn Send>>,
+}
+
+impl Db {
+    pub fn new(keyspace: Arc<Keyspace>) -> Box<Self> {
+        let counters = Arc::<Counters>::default();
+        keyspace.counters.lock().push(counters.clone());
+        let ledger = Ledger {
+            config_version: keyspace.config_version.load(Ordering::Acquire),
+            config: keyspace.config(),
+            keyspace: keyspace.clone(),
+            counters,
+            database: 0,
+            now: i64::MIN,
+            moment: Moment::default(),
+            random: Cell::new(fastrand::u64(..)),
+            reading: false,
+            touching: true,
+            changed: false,
+            effects_given: false,
+            effects_muted: false,
+            effects: Effects::default(),
+            logged_to: 0,
+            eventful: Cell::new(false),
+            stale: RefCell::default(),
+            notices: RefCell::default(),
+            changed_keys: Vec::new(),
+            ready: Vec::new(),
+            garbage: Vec::new(),
+        };
+        let mut db = Box::new(Self { held: Held::new(keyspace), ledger });
+        db.refresh();
+        db
+    }
+
+    pub fn keyspace(&self) -> &Arc<Keyspace> {
+        &self.ledger.keyspace
+    }
+
+    /// Reads the clock and the configuration. Both then stand still until the next call.
+    #[inline]
+    pub fn refresh(&mut self) {
+        let ledger = &mut self.ledger;
+        let now = ledger.keyspace.clock.unix_ms();
+        let version = ledger.keyspace.config_version.load(Ordering::Acquire);
+        if version != ledger.config_version {
+            (ledger.config, ledger.config_version) = (ledger.keyspace.config(), version);
+        } else if now == ledger.now {
+            return;
+        }
+        ledger.now = now;
+        ledger.moment = Moment::new(&ledger.config, now);
+    }
+
+    /// Unix time in milliseconds.
+    #[inline]
+    pub fn now(&self) -> i64 {
+        self.ledger.now
+    }
+
+    #[inline]
+    pub fn config(&self) -> &Arc<Config> {
+        &self.ledger.config
+    }
+
+    pub fn counters(&self) -> &Counters {
+        &self.ledger.counters
+    }
+
+    pub fn rng(&self) -> fastrand::Rng {
+        self.ledger.rng()
+    }
+
+    #[inline]
+    pub fn database(&self) -> u32 {
+        self.ledger.database
+    }
+
+    #[inline]
+    pub fn select(&mut self, database: u32) {
+        self.ledger.database = database;
+    }
+
+    pub fn in_database<R>(&mut self, database: u32, work: impl FnOnce(&mut Self) -> R) -> R {
+        let before = std::mem::replace(&mut self.ledger.database, database);
+        let result = work(self);
+        self.ledger.database = before;
+        result
+    }
+
+    /// Whether reads count as uses, for LRU and LFU.
+    #[inline]
+    pub fn set_touching(&mut self, touching: bool) {
+        self.ledger.touching = touching;
+    }
+
+    pub fn is_touching(&self) -> bool {
+        self.ledger.touching
+    }
+
+    /// Locks one key's shard. With `writes`, also takes the token if waking a waiter may need it.
+    #[inline(always)]
+    pub fn lock_key(&mut self, key: &[u8], writes: bool) -> Result<(), Contended> {
+        self.lock_shards(&[shard_of(hash_bytes(key)) as u16], writes)
+    }
+
+    pub fn lock_keys<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k [u8]>,
+        writes: bool,
+    ) -> Result<(), Contended> {
+        let shards = keys.into_iter().map(|key| shard_of(hash_bytes(key)) as u16);
+        self.lock_shards(&shards.collect::<SmallVec<[u16; 32]>>(), writes)
+    }
+
+    #[inline(always)]
+    fn lock_shards(&mut self, shards: &[u16], writes: bool) -> Result<(), Contended> {
+        debug_assert!(self.held.is_empty());
+        self.held.lock(shards)?;
+        let has_roamers = |&at: &u16| self.held.shard(at.into()).roaming_waiters > 0;
+        if writes && shards.iter().any(has_roamers) && !self.held.has_token() {
+            return self.held.lock_with_token(shards);
+        }
+        Ok(())
+    }
+
+    /// Takes the token. Shards are then locked as their keys are met.
+    pub fn lock_roaming(&mut self) -> Result<(), Contended> {
+        self.held.lock_with_token(&[])
+    }
+
+    /// Like [`Db::lock_roaming`], but waits. For threads that serve no connections.
+    pub fn wait_to_roam(&mut self) {
+        self.held.wait_for_token();
+    }
+
+    pub fn is_roaming(&self) -> bool {
+        self.held.has_token()
+    }
+
+    /// With the token: locks every shard, so that nothing else runs until [`Db::unlock`].
+    pub fn stop_the_world(&self) {
+        (0..SHARD_COUNT).for_each(|index| _ = self.held.shard(index));
+    }
+
+    /// Lets the next contended lock be waited for briefly. A worker calls this once for each turn
+    /// of its loop, so that its parked connections together cost it one wait.
+    pub fn renew_patience(&mut self) {
+        self.held.renew_patience();
+    }
+
+    #[inline(always)]
+    pub fn begin_command(&mut self, writes: bool) {
+        self.ledger.reading = !writes;
+        self.ledger.changed = false;
+        self.ledger.effects_given = false;
+    }
+
+    /// Logs the command as it came, if it changed something and gave no effects of its own.
+    #[inline(always)]
+    pub fn end_command(&mut self, args: &[&[u8]]) {
+        if std::mem::take(&mut self.ledger.changed) && !self.ledger.effects_given {
+            self.ledger.log(args);
+        }
+        self.remove_stale();
+    }
+
+    /// Gives an effect to log in place of the running command. May be called several times.
+    #[inline]
+    pub fn log(&mut self, args: &[impl AsRef<[u8]>]) {
+        self.ledger.log(args);
+    }
+
+    /// Whether effects are wanted, for those that are costly to build.
+    #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.ledger.is_logging()
+    }
+
+    /// Keeps the effects of the following commands out of the log, or lets them in again.
+    pub fn mute_effects(&mut self, muted: bool) {
+        self.ledger.effects_muted = muted;
+    }
+
+    /// Counts a change that concerns no key, such as a new function library.
+    pub fn note_change(&mut self) {
+        self.ledger.changed = true;
+        self.ledger.counters.changes.add(1);
+    }
+
+    /// Appends the effects so far to the log, as one transaction.
+    #[inline(always)]
+    pub fn commit(&mut self) {
+        self.ledger.commit(true);
+    }
+
+    /// The log's offset just after this thread's latest effects.
+    #[inline]
+    pub fn logged_to(&self) -> u64 {
+        self.ledger.logged_to
+    }
+
+    /// Whether there may be notices, changed keys or ready keys to take.
+    #[inline(always)]
+    pub fn is_eventful(&self) -> bool {
+        self.ledger.eventful.get()
+    }
+
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        self.ledger.notices.take()
+    }
+
+    pub fn take_changed_keys(&mut self) -> Vec<Vec<u8>> {
+        std::mem::take(&mut self.ledger.changed_keys)
+    }
+
+    /// Commits, and releases every lock.
+    #[inline(always)]
+    pub fn unlock(&mut self) {
+        self.remove_stale();
+        self.commit();
+        self.held.release();
+        if self.ledger.eventful.replace(false) {
+            self.ledger.ready.clear();
+            self.ledger.garbage.clear();
+        }
+    }
+}
+
+impl Ledger {
+    #[inline(always)]
+    fn wants(&self, hook: Hooks) -> bool {
+        self.keyspace.hooks().contains(hook)
+    }
+
+    #[inline(always)]
+    fn is_logging(&self) -> bool {
+        self.wants(Hooks::LOG) && !self.effects_muted
+    }
+
+    #[inline(always)]
+    fn log(&mut self, args: &[impl AsRef<[u8]>]) {
+        self.effects_given = true;
+        if self.is_logging() {
+            self.effects.push(self.database, args);
+        }
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, atomic: bool) {
+        if !self.effects.is_empty() {
+            self.logged_to = self.keyspace.log.append(&mut self.effects, atomic);
+        }
+    }
+
+    #[inline]
+    fn rng(&self) -> fastrand::Rng {
+        let mut rng = fastrand::Rng::with_seed(self.random.get());
+        let fork = rng.fork();
+        self.random.set(rng.get_seed());
+        fork
+    }
+
+    #[inline(always)]
+    fn notify(&self, event: Event, key: &[u8]) {
+        if self.wants(Hooks::EVENTS) {
+            self.keep_notice(event, key, Vec::new());
+        }
+    }
+
+    #[cold]
+    fn keep_notice(&self, event: Event, key: &[u8], members: Vec<Vec<u8>>) {
+        if self.config.notify_keyspace_events.contains(event.class) {
+            self.eventful.set(true);
+            let notice = Notice { event, database: self.database, key: key.to_vec(), members };
+            self.notices.borrow_mut().push(notice);
+        }
+    }
+
+    /// Frees an entry here if that is quick, and otherwise in the background.
+    #[inline]
+    fn dispose(&self, entry: Entry) {
+        if entry.is_slow_to_free() {
+            let bytes = entry.heap_bytes();
+            self.keyspace.reaper.hand_over(Garbage { data: Box::new(entry), values: 1, bytes });
+        }
+    }
+}

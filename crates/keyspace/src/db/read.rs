@@ -1,0 +1,170 @@
+//! Lookups. An expired key is invisible at once, and is removed before the next change.
+
+use collections::{Collection, Entry, Str, hash_bytes};
+
+use super::{Db, WrongType};
+use crate::Event;
+use crate::locks::shard_of;
+use crate::shard::Contents;
+
+/// A key that a command is about to need.
+#[derive(Clone, Copy)]
+pub struct Hint<'a> {
+    pub key: &'a [u8],
+    /// For a command on a collection: the member that it most likely wants.
+    pub member: Option<&'a [u8]>,
+}
+
+/// What eviction knows of a key. Which of the two depends on `maxmemory-policy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    IdleSeconds(u32),
+    Frequency(u32),
+}
+
+impl Db {
+    /// The most hints that [`Db::prefetch`] takes: about as many loads as a core keeps in flight.
+    pub const MAX_HINTS: usize = 32;
+
+    /// The key's entry. This counts as a use, and as a hit or a miss.
+    #[inline(always)]
+    pub fn entry(&self, key: &[u8]) -> Option<&Entry> {
+        let ledger = &self.ledger;
+        let found = self.count(key, self.locate(key))?;
+        if ledger.touching && !ledger.moment.writes_only {
+            let moment = found.0.recency.align(&found.0.table, ledger.moment);
+            moment.touch(found.1, || ledger.rng().u32(..));
+        }
+        Some(found.1)
+    }
+
+    /// Like [`Db::entry`], but not a use: for TYPE, TTL, EXISTS and OBJECT.
+    #[inline]
+    pub fn peek(&self, key: &[u8]) -> Option<&Entry> {
+        self.count(key, self.locate(key)).map(|(_, entry)| entry)
+    }
+
+    /// Like [`Db::peek`], but leaves no trace in the statistics either.
+    #[inline]
+    pub fn glance(&self, key: &[u8]) -> Option<&Entry> {
+        self.locate(key).map(|(_, entry)| entry)
+    }
+
+    #[inline(always)]
+    pub fn string(&self, key: &[u8]) -> Result<Option<Str<'_>>, WrongType> {
+        self.entry(key).map(|entry| entry.as_str().ok_or(WrongType)).transpose()
+    }
+
+    #[inline(always)]
+    pub fn find<T: Collection>(&self, key: &[u8]) -> Result<Option<T::Ref<'_>>, WrongType> {
+        self.entry(key).map(|entry| entry.stored::<T>().map(T::view).ok_or(WrongType)).transpose()
+    }
+
+    /// Makes the lookups of a command that also writes count as hits and misses, as GETDEL's do.
+    pub fn count_lookups(&mut self, counted: bool) {
+        self.ledger.reading = counted;
+    }
+
+    pub fn usage(&self, key: &[u8]) -> Option<Usage> {
+        let (contents, entry) = self.locate(key)?;
+        let moment = contents.recency.align(&contents.table, self.ledger.moment);
+        let measure = moment.measure(entry.stamp());
+        Some(if moment.counts_uses() {
+            Usage::Frequency(measure)
+        } else {
+            Usage::IdleSeconds(measure)
+        })
+    }
+
+    /// Has no effect unless the policy keeps this kind of figure.
+    pub fn set_usage(&mut self, key: &[u8], usage: Usage) {
+        let Some((contents, entry)) = self.locate(key) else { return };
+        let moment = contents.recency.align(&contents.table, self.ledger.moment);
+        match (usage, moment.counts_uses()) {
+            (Usage::IdleSeconds(measure), false) | (Usage::Frequency(measure), true) => {
+                entry.set_stamp(moment.stamp(measure));
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn count<T>(&self, key: &[u8], found: Option<T>) -> Option<T> {
+        let ledger = &self.ledger;
+        if ledger.reading {
+            if found.is_some() {
+                ledger.counters.hits.add(1);
+            } else {
+                ledger.counters.misses.add(1);
+                ledger.notify(Event::KEY_MISS, key);
+            }
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn locate(&self, key: &[u8]) -> Option<(&Contents, &Entry)> {
+        let hash = hash_bytes(key);
+        let contents = &self.held.shard(shard_of(hash)).partition(self.ledger.database)?.contents;
+        let entry = contents.table.get(hash, key)?;
+        self.is_live(entry).then_some((contents, entry))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_live(&self, entry: &Entry) -> bool {
+        let expired = is_expired(entry, self.ledger.now);
+        if expired {
+            self.note_stale(entry.key());
+        }
+        !expired
+    }
+
+    #[cold]
+    fn note_stale(&self, key: &[u8]) {
+        self.ledger.eventful.set(true);
+        self.ledger.stale.borrow_mut().push((self.ledger.database, key.to_vec()));
+    }
+
+    /// Loads what the next few commands will read, so that their cache misses overlap. Shards that
+    /// are busy are skipped. Nothing may be held.
+    #[inline]
+    pub fn prefetch(&mut self, hints: &[Hint<'_>]) {
+        debug_assert!(self.held.is_empty());
+        self.prefetch_held(hints);
+        self.held.release();
+    }
+
+    /// The same for a running command's own keys, whose shards stay locked.
+    #[inline]
+    pub fn prefetch_held(&self, hints: &[Hint<'_>]) {
+        let hints = &hints[..hints.len().min(Self::MAX_HINTS)];
+        let mut tables = [None; Self::MAX_HINTS];
+        for (hint, slot) in hints.iter().zip(&mut tables) {
+            let hash = hash_bytes(hint.key);
+            if self.held.try_lock(shard_of(hash))
+                && let Some(partition) = self.held.shard(shard_of(hash)).partition(self.database())
+            {
+                partition.contents.table.prefetch_bucket(hash);
+                *slot = Some((&partition.contents.table, hash));
+            }
+        }
+        let mut values = smallvec::SmallVec::<[_; Self::MAX_HINTS]>::new();
+        for (hint, slot) in hints.iter().zip(&tables) {
+            if let Some(entry) = slot.and_then(|(table, hash)| table.guess(hash)) {
+                entry.prefetch();
+                values.extend(hint.member.map(|member| (entry, member)));
+            }
+        }
+        for stage in 0..3 {
+            values.retain(|(entry, member)| {
+                entry.prefetch_value(member, stage);
+                entry.is_large()
+            });
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn is_expired(entry: &Entry, now: i64) -> bool {
+    entry.is_timed() && entry.deadline().is_some_and(|deadline| deadline < now)
+}

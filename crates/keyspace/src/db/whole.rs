@@ -1,0 +1,196 @@
+//! Work on whole databases. All of it needs the token.
+
+use std::collections::BTreeMap;
+
+use collections::Entry;
+
+use super::Db;
+use crate::locks::SHARD_COUNT;
+use crate::reaper::Garbage;
+use crate::shard::{Contents, Partition};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flush {
+    /// The memory is free when the reply is sent, but other threads do not wait for that.
+    Sync,
+    Async,
+}
+
+/// The size of one database.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    pub keys: usize,
+    pub expiring: usize,
+    deadline_sum: i128,
+}
+
+impl Census {
+    pub fn average_ttl_ms(&self, now: i64) -> i64 {
+        let mean = self.deadline_sum.checked_div(self.expiring as i128);
+        mean.map_or(0, |mean| (mean as i64).saturating_sub(now).max(0))
+    }
+}
+
+impl Db {
+    /// The selected database's part of each shard.
+    fn all_contents(&self) -> impl Iterator<Item = &Contents> {
+        let partition = |index| self.held.shard(index).partition(self.database());
+        (0..SHARD_COUNT).filter_map(partition).map(|partition| &partition.contents)
+    }
+
+    /// Counts keys that have expired but not yet gone, as Redis does.
+    pub fn key_count(&self) -> usize {
+        self.all_contents().map(|contents| contents.table.len()).sum()
+    }
+
+    fn all_partitions(&self) -> impl Iterator<Item = (u32, &Partition)> {
+        (0..SHARD_COUNT).flat_map(|index| self.held.shard(index).partitions())
+    }
+
+    /// Every database that has keys.
+    pub fn census(&self) -> BTreeMap<u32, Census> {
+        let mut all = BTreeMap::<u32, Census>::new();
+        for (database, Partition { contents, .. }) in self.all_partitions() {
+            if !contents.table.is_empty() {
+                let census = all.entry(database).or_default();
+                census.keys += contents.table.len();
+                census.expiring += contents.expiring;
+                census.deadline_sum += contents.deadline_sum;
+            }
+        }
+        all
+    }
+
+    /// The memory of the selected database's tables, without their entries.
+    pub fn table_bytes(&self) -> usize {
+        self.all_contents().map(|contents| contents.table.heap_bytes()).sum()
+    }
+
+    /// How many keys are watched, and how many have commands blocked on them.
+    pub fn interest_counts(&self) -> (usize, usize) {
+        let all = self.all_partitions().filter_map(|(_, partition)| partition.interests.as_deref());
+        all.flat_map(|interests| interests.values()).fold((0, 0), |(watched, awaited), interest| {
+            let (watches, waiters) = (&interest.watches, &interest.waiters);
+            (watched + usize::from(!watches.is_empty()), awaited + usize::from(!waiters.is_empty()))
+        })
+    }
+
+    /// The live entries of the selected database.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        let all = self.all_contents().flat_map(|contents| contents.table.iter());
+        all.filter(|entry| self.is_live(entry))
+    }
+
+    /// Visits about `count` live entries from the cursor on, and returns the next cursor, or zero
+    /// at the end. A cursor is a shard and a position in it, 42 bits in all.
+    pub fn scan(&self, cursor: u64, count: usize, mut visit: impl FnMut(&Entry)) -> u64 {
+        let (mut index, mut position) = ((cursor >> 32) as usize, cursor as u32);
+        let mut seen = 0;
+        while index < SHARD_COUNT {
+            let partition = self.held.shard(index).partition(self.database());
+            let table = partition.map(|partition| &partition.contents.table);
+            // Stopping only before a table with keys spares the client a last, empty round.
+            if seen >= count && table.is_some_and(|table| !table.is_empty()) {
+                return (index as u64) << 32 | u64::from(position);
+            }
+            let next = table.and_then(|table| {
+                table.scan(position, |entry| {
+                    seen += 1;
+                    if self.is_live(entry) {
+                        visit(entry);
+                    }
+                })
+            });
+            (index, position) = next.map_or((index + 1, 0), |next| (index, next));
+        }
+        0
+    }
+
+    /// Each live key is about as likely as any other.
+    pub fn random_entry(&self) -> Option<&Entry> {
+        let mut rng = self.rng();
+        let total = self.key_count();
+        for _ in 0..total.min(100) {
+            let mut rank = rng.usize(..total);
+            let table = self
+                .all_contents()
+                .map(|contents| &contents.table)
+                .find(|table| rank.checked_sub(table.len()).map(|rest| rank = rest).is_none())?;
+            let skip = rng.usize(..table.len().min(32));
+            let entry = table.words_from(rng.u64(..)).nth(skip)?;
+            if self.is_live(entry) {
+                return Some(entry);
+            }
+        }
+        self.entries().next()
+    }
+
+    /// Empties the selected database, or all of them.
+    pub fn flush(&mut self, all: bool, how: Flush) {
+        self.remove_stale();
+        self.stop_the_world();
+        let selected = self.database();
+        let mut removed = Vec::new();
+        for index in 0..SHARD_COUNT {
+            let mut from = if all { 0 } else { selected };
+            while let Some(database) = self.held.shard(index).next_database(from)
+                && (all || database == selected)
+            {
+                self.signal_replaced(index, database, None);
+                let partition = self.held.shard_mut(index).partition_mut(database);
+                removed.push(std::mem::take(&mut partition.contents));
+                from = database + 1;
+            }
+        }
+        let values: usize = removed.iter().map(|contents| contents.table.len()).sum();
+        self.ledger.changed = true;
+        self.ledger.counters.changes.add(values as u64);
+        if how == Flush::Async && values > 0 {
+            let bytes = removed.iter().map(estimate_bytes).sum();
+            self.keyspace().reaper.hand_over(Garbage { data: Box::new(removed), values, bytes });
+        } else {
+            self.ledger.eventful.set(true);
+            self.ledger.garbage.push(Box::new(removed));
+        }
+    }
+
+    pub fn swap_databases(&mut self, one: u32, other: u32) {
+        self.remove_stale();
+        self.stop_the_world();
+        for index in (0..SHARD_COUNT).filter(|_| one != other) {
+            self.signal_replaced(index, one, Some(other));
+            self.signal_replaced(index, other, Some(one));
+            let shard = self.held.shard_mut(index);
+            let mut moving = std::mem::take(&mut shard.partition_mut(one).contents);
+            std::mem::swap(&mut moving, &mut shard.partition_mut(other).contents);
+            shard.partition_mut(one).contents = moving;
+        }
+        self.note_change();
+    }
+
+    /// Signals the keys that someone cares about and that exist in the database, or in the one
+    /// whose contents are about to replace it.
+    fn signal_replaced(&mut self, index: usize, database: u32, replacement: Option<u32>) {
+        self.in_database(database, |Self { held, ledger }| {
+            let shard = held.shard(index);
+            let Some(partition) = shard.partition(database) else { return };
+            let sides = [Some(partition), replacement.and_then(|other| shard.partition(other))];
+            for key in partition.interests.iter().flat_map(|interests| interests.keys()) {
+                let hash = collections::hash_bytes(key);
+                let has_key = |side: &Partition| {
+                    let entry = side.contents.table.get(hash, key);
+                    entry.is_some_and(|entry| !super::read::is_expired(entry, ledger.now))
+                };
+                if sides.into_iter().flatten().any(has_key) {
+                    ledger.signal(partition, key);
+                }
+            }
+        });
+    }
+}
+
+fn estimate_bytes(contents: &Contents) -> usize {
+    const SAMPLES: usize = 4;
+    let sampled: usize = contents.table.words().take(SAMPLES).map(Entry::heap_bytes).sum();
+    sampled * contents.table.len().max(SAMPLES) / SAMPLES
+}

@@ -1,0 +1,234 @@
+//! The shards' locks, and the rule that keeps them free of deadlock:
+//! **holding a shard, nobody waits for another, except the holder of the one roaming token.**
+
+use std::cell::{Cell, UnsafeCell};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use parking_lot::RawMutex;
+use parking_lot::lock_api::{RawMutex as _, RawMutexTimed as _};
+
+use crate::Keyspace;
+use crate::shard::Shard;
+
+pub(crate) const SHARD_COUNT: usize = 1024;
+
+/// How long a thread waits for the token or a shard before its command is parked.
+const PATIENCE: Duration = Duration::from_micros(500);
+
+/// The locks could not be had quickly. Nothing is held; try again later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Contended;
+
+/// The table takes a hash's top 32 bits and its lowest byte.
+#[inline(always)]
+pub(crate) fn shard_of(hash: u64) -> usize {
+    (hash >> 8) as usize % SHARD_COUNT
+}
+
+#[repr(C, align(64))]
+struct Locked {
+    locked: AtomicBool,
+    /// The token's holder is waiting, and goes first.
+    wanted: AtomicBool,
+    shard: UnsafeCell<Shard>,
+}
+
+pub(crate) struct Shards {
+    all: Box<[Locked; SHARD_COUNT]>,
+    token: RawMutex,
+}
+
+// SAFETY: a shard is reached only through `Held`, which has its lock.
+unsafe impl Sync for Shards {}
+
+impl Shards {
+    pub fn new() -> Self {
+        let locked = |_| Locked {
+            locked: AtomicBool::new(false),
+            wanted: AtomicBool::new(false),
+            shard: UnsafeCell::default(),
+        };
+        let all: Box<[Locked]> = (0..SHARD_COUNT).map(locked).collect();
+        Self { all: all.try_into().ok().expect("the count is right"), token: RawMutex::INIT }
+    }
+}
+
+/// The locks that one thread holds.
+///
+/// Invariant: `holds[n]` is true, and `n` is among the first `len` of `list`, exactly while this
+/// owns shard `n`'s lock. Taking a lock needs `&self` and releasing needs `&mut self`, so no
+/// reference to a shard outlives its lock.
+pub(crate) struct Held {
+    keyspace: Arc<Keyspace>,
+    holds: [Cell<bool>; SHARD_COUNT],
+    list: [Cell<u16>; SHARD_COUNT],
+    len: Cell<usize>,
+    has_token: bool,
+    /// A wait has just timed out, so further ones would only delay other connections.
+    impatient: bool,
+}
+
+impl Held {
+    pub fn new(keyspace: Arc<Keyspace>) -> Self {
+        Self {
+            keyspace,
+            holds: [const { Cell::new(false) }; _],
+            list: [const { Cell::new(0) }; _],
+            len: Cell::new(0),
+            has_token: false,
+            impatient: false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_token(&self) -> bool {
+        self.has_token
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len.get() == 0 && !self.has_token
+    }
+
+    pub fn renew_patience(&mut self) {
+        self.impatient = false;
+    }
+
+    #[inline(always)]
+    fn lock_of(&self, index: usize) -> &Locked {
+        &self.keyspace.shards.all[index % SHARD_COUNT]
+    }
+
+    #[inline(always)]
+    fn grab(&self, index: usize) -> bool {
+        let got = !self.lock_of(index).locked.swap(true, Acquire);
+        if got {
+            self.holds[index % SHARD_COUNT].set(true);
+            self.list[self.len.get() % SHARD_COUNT].set(index as u16);
+            self.len.set(self.len.get() + 1);
+        }
+        got
+    }
+
+    #[inline(always)]
+    pub fn try_lock(&self, index: usize) -> bool {
+        self.holds[index % SHARD_COUNT].get()
+            || !self.lock_of(index).wanted.load(Relaxed) && self.grab(index)
+    }
+
+    /// Locks all of `indexes`, starting with nothing held.
+    #[inline(always)]
+    pub fn lock(&mut self, indexes: &[u16]) -> Result<(), Contended> {
+        match indexes.iter().all(|&index| self.try_lock(index.into())) {
+            true => Ok(()),
+            false => self.lock_contended(indexes),
+        }
+    }
+
+    #[cold]
+    fn lock_contended(&mut self, indexes: &[u16]) -> Result<(), Contended> {
+        for round in 0..8 {
+            self.release();
+            (0..4 << round.min(4)).for_each(|_| std::hint::spin_loop());
+            let is_free = |&index: &u16| !self.lock_of(index.into()).locked.load(Relaxed);
+            if indexes.iter().all(is_free) && indexes.iter().all(|&at| self.try_lock(at.into())) {
+                return Ok(());
+            }
+        }
+        self.lock_with_token(indexes)
+    }
+
+    /// Lets go of everything, and then takes the token and all of `indexes`.
+    pub fn lock_with_token(&mut self, indexes: &[u16]) -> Result<(), Contended> {
+        self.release();
+        let patience = if self.impatient { Duration::ZERO } else { PATIENCE };
+        let token = &self.keyspace.shards.token;
+        self.has_token = token.try_lock() || token.try_lock_for(patience);
+        let waits = |&index: &u16| self.wait_for(index.into(), Some(patience));
+        if self.has_token && indexes.iter().all(waits) {
+            return Ok(());
+        }
+        self.release();
+        self.impatient = true;
+        Err(Contended)
+    }
+
+    /// Takes the token, however long that takes. For threads that serve no connections.
+    pub fn wait_for_token(&mut self) {
+        self.release();
+        self.keyspace.shards.token.lock();
+        self.has_token = true;
+    }
+
+    /// Others hold a shard only for one command and wait for nothing meanwhile, so this ends.
+    #[inline]
+    fn wait_for(&self, index: usize, patience: Option<Duration>) -> bool {
+        if self.holds[index % SHARD_COUNT].get() || self.grab(index) {
+            return true;
+        }
+        let lock = self.lock_of(index);
+        lock.wanted.store(true, Relaxed);
+        let start = Instant::now();
+        let got = loop {
+            if !lock.locked.load(Relaxed) && self.grab(index) {
+                break true;
+            }
+            match start.elapsed() {
+                waited if patience.is_some_and(|patience| waited >= patience) => break false,
+                waited if waited < Duration::from_micros(3) => std::hint::spin_loop(),
+                waited if waited < PATIENCE => std::thread::yield_now(),
+                _ => std::thread::sleep(PATIENCE / 10),
+            }
+        };
+        lock.wanted.store(false, Relaxed);
+        got
+    }
+
+    /// A shard that is held already, or that the token's holder now waits for.
+    #[inline(always)]
+    pub fn shard(&self, index: usize) -> &Shard {
+        // SAFETY: the lock is held, and changes need `&mut self`.
+        unsafe { &*self.reach(index) }
+    }
+
+    #[inline(always)]
+    pub fn shard_mut(&mut self, index: usize) -> &mut Shard {
+        // SAFETY: the lock is held, and `&mut self` excludes other references.
+        unsafe { &mut *self.reach(index) }
+    }
+
+    #[inline(always)]
+    fn reach(&self, index: usize) -> *mut Shard {
+        if !self.holds[index % SHARD_COUNT].get() {
+            self.roam_to(index);
+        }
+        self.lock_of(index).shard.get()
+    }
+
+    #[inline(never)]
+    fn roam_to(&self, index: usize) {
+        debug_assert!(self.has_token, "a command touched a key that it did not declare");
+        self.wait_for(index, None);
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self) {
+        for at in 0..self.len.replace(0) {
+            let index = usize::from(self.list[at % SHARD_COUNT].get());
+            self.holds[index % SHARD_COUNT].set(false);
+            self.lock_of(index).locked.store(false, Release);
+        }
+        if std::mem::take(&mut self.has_token) {
+            // SAFETY: `has_token` was true, so this locked it.
+            unsafe { self.keyspace.shards.token.unlock() };
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
