@@ -8,11 +8,13 @@ pub mod hash;
 pub mod heap;
 pub mod hyperloglog;
 mod key_table;
+pub mod list;
 mod lookup;
 mod members;
 mod sample;
 pub mod set;
 mod stored;
+pub mod stream;
 pub mod varint;
 pub mod zset;
 

@@ -100,6 +100,19 @@ impl<'a, L: Large> StoredMut<'a, L> {
         Form::Large(large.expect("each kind has one large form"))
     }
 
+    /// The large form, for a collection that has no other: it replaces the empty packed one.
+    #[inline]
+    pub fn into_large(mut self) -> &'a mut L
+    where
+        L: Default,
+    {
+        if !self.entry.is_apart() {
+            self.set_large(L::default());
+        }
+        let large = self.entry.large_mut().and_then(|large| (large as &mut dyn Any).downcast_mut());
+        large.expect("each kind has one large form")
+    }
+
     pub fn set_large(&mut self, large: L) {
         self.entry.set_large(L::KIND, Box::new(large));
     }

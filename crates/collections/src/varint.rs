@@ -28,3 +28,24 @@ pub fn read(bytes: &[u8]) -> (u64, usize) {
     }
     (number | u64::from(bytes[at]) << (7 * at), at + 1)
 }
+
+/// Fills `out`, which is [`len`] bytes long, so that the number can be read from its far end.
+#[inline]
+pub fn write_backward(out: &mut [u8], number: u64) {
+    write(out, number);
+    out.reverse();
+}
+
+/// Reads what [`write_backward`] wrote at the end of `bytes`, as [`read`] does.
+#[inline]
+pub fn read_backward(bytes: &[u8]) -> (u64, usize) {
+    let (mut number, mut taken) = (0, 0);
+    loop {
+        let byte = bytes[bytes.len() - 1 - taken];
+        number |= u64::from(byte & 0x7F) << (7 * taken);
+        taken += 1;
+        if byte < 0x80 {
+            return (number, taken);
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! The large form of a list: a deque of chunks that know their positions.
+//!
+//! A push at the front lowers the first chunk's position rather than raising all the others, so
+//! both ends cost O(1) while an index is a search over positions.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use resp::parse_i64;
+
+use super::chunk::Chunk;
+use super::item::Item;
+use super::run::Run;
+use super::{End, Items};
+use crate::{Kind, Large, prefetch};
+
+/// How many chunks one step of compaction, or one estimate of the size, looks at.
+const CHUNKS_AT_ONCE: usize = 16;
+
+#[derive(Clone, Default)]
+pub struct LargeList {
+    /// None is empty, and each starts where the one before it ends.
+    chunks: VecDeque<Chunk>,
+    len: usize,
+    payload_bytes: usize,
+}
+
+impl LargeList {
+    #[inline]
+    pub(super) fn payload_bytes(&self) -> usize {
+        self.payload_bytes
+    }
+
+    pub(super) fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+        self.chunks.iter().map(Chunk::run)
+    }
+
+    #[inline]
+    pub(super) fn outermost_run(&self, end: End) -> Run<'_> {
+        let chunk = if end == End::Front { self.chunks.front() } else { self.chunks.back() };
+        chunk.map(Chunk::run).unwrap_or_default()
+    }
+
+    /// The chunk that holds item `index`, and its items from that one on.
+    #[inline]
+    pub(super) fn rest_of_chunk(&self, index: usize) -> (usize, Run<'_>) {
+        let (at, within) = self.locate(index);
+        (at, self.chunks[at].run().split_at(within).1)
+    }
+
+    #[inline]
+    pub(super) fn range(&self, range: Range<usize>) -> Items<'_> {
+        if range.is_empty() {
+            return Items::default();
+        }
+        let (first, front) = self.rest_of_chunk(range.start);
+        if range.len() <= front.len {
+            return Items::of(front.split_at(range.len()).0);
+        }
+        let (last, index) = self.locate(range.end - 1);
+        let back = self.chunks[last].run().split_at(index + 1).0;
+        Items { front, middle: self.chunks.range(first + 1..last), back }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, end: End, item: Item) {
+        if !self.outermost(end).is_some_and(|chunk| chunk.push(end, item)) {
+            self.push_without_room(end, item);
+        }
+        self.len += 1;
+        self.payload_bytes += item.width();
+    }
+
+    fn push_without_room(&mut self, end: End, item: Item) {
+        if let Some(chunk) = self.outermost(end) {
+            match chunk.grown(end, item) {
+                Some(grown) => return *chunk = grown,
+                None => chunk.close(),
+            }
+        }
+        // The longer the list, the surer that a new chunk will fill, and the less its room matters.
+        self.attach(end, Chunk::new(item, end, self.payload_bytes / 8));
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, end: End, mut count: usize) {
+        self.len -= count;
+        while count > 0 {
+            let chunk = self.outermost(end).expect("no more are removed than there are");
+            if count < chunk.len() {
+                self.payload_bytes -= chunk.remove(end, count);
+                return;
+            }
+            count -= chunk.len();
+            self.payload_bytes -= chunk.run().payloads.len();
+            self.detach(end);
+        }
+        self.shrink_directory();
+    }
+
+    pub(super) fn set(&mut self, index: usize, item: Item) {
+        let (at, within) = self.locate(index);
+        if !self.chunks[at].overwrite(within, item) {
+            self.put(index, 1, item);
+        }
+    }
+
+    pub(super) fn insert(&mut self, index: usize, item: Item) {
+        match index {
+            0 => self.push(End::Front, item),
+            _ if index == self.len => self.push(End::Back, item),
+            _ => self.put(index, 0, item),
+        }
+    }
+
+    /// Removes the first `limit` items from `end` that equal `target`, and says how many it found.
+    pub(super) fn remove_equal(&mut self, target: Item, end: End, limit: usize) -> usize {
+        let mut removed = 0;
+        let mut passed: Vec<Chunk> = Vec::new();
+        while removed < limit
+            && let Some(mut chunk) = self.detach(end)
+        {
+            let kept = chunk.run().without(target, end, limit - removed);
+            if kept.is_empty() {
+                passed.push(chunk);
+                continue;
+            }
+            removed += kept.len() - 1;
+            chunk = Chunk::joined(&kept).expect("fewer items fit where more did");
+            if chunk.len() == 0 {
+                continue;
+            }
+            match passed.last_mut().and_then(|outer| Some((merged(outer, &chunk, end)?, outer))) {
+                Some((both, outer)) => *outer = both,
+                None => passed.push(chunk),
+            }
+        }
+        passed.into_iter().rev().for_each(|chunk| self.attach(end, chunk));
+        self.len -= removed;
+        self.payload_bytes -= removed * target.width();
+        self.shrink_directory();
+        removed
+    }
+
+    /// Puts `item` at `index`, in the place of `replaced` items: one or none.
+    fn put(&mut self, index: usize, replaced: usize, item: Item) {
+        let single = Chunk::new(item, End::Back, 0);
+        let at = loop {
+            let (at, within) = self.locate(index);
+            let chunk = &self.chunks[at];
+            let (before, rest) = chunk.run().split_at(within);
+            let (old, after) = rest.split_at(replaced);
+            if let Some(mut joined) = Chunk::joined(&[before, single.run(), after]) {
+                joined.position = chunk.position;
+                self.payload_bytes -= old.payloads.len();
+                self.chunks[at] = joined;
+                break at;
+            }
+            if chunk.len() == 1 {
+                break self.put_before_chunk(at, single);
+            }
+            self.halve(at);
+        };
+        self.payload_bytes += item.width();
+        if replaced == 0 {
+            self.len += 1;
+            self.make_way_for_one(at);
+        }
+    }
+
+    /// Returns the chunk that took the item. It is never the first, which takes pushes instead.
+    fn put_before_chunk(&mut self, at: usize, mut single: Chunk) -> usize {
+        let previous = &mut self.chunks[at - 1];
+        if let Some(mut joined) = Chunk::joined(&[previous.run(), single.run()]) {
+            joined.position = previous.position;
+            *previous = joined;
+            return at - 1;
+        }
+        single.position = previous.end_position();
+        self.chunks.insert(at, single);
+        at
+    }
+
+    fn halve(&mut self, at: usize) {
+        let chunk = &self.chunks[at];
+        let halves: [Run; 2] = chunk.run().split_at(chunk.len() / 2).into();
+        let [mut front, mut back] = halves.map(|run| Chunk::joined(&[run]).expect("a half fits"));
+        front.position = chunk.position;
+        back.position = front.end_position();
+        self.chunks[at] = front;
+        self.chunks.insert(at + 1, back);
+    }
+
+    /// Shifts the positions on the shorter side of a chunk that has gained an item.
+    fn make_way_for_one(&mut self, at: usize) {
+        if at < self.chunks.len() / 2 {
+            self.chunks.range_mut(..=at).for_each(|chunk| chunk.position -= 1);
+        } else {
+            self.chunks.range_mut(at + 1..).for_each(|chunk| chunk.position += 1);
+        }
+    }
+
+    /// The chunk that holds item `index`, and the item's index in it.
+    #[inline]
+    fn locate(&self, index: usize) -> (usize, usize) {
+        let first = &self.chunks[0];
+        if index < first.len() {
+            return (0, index);
+        }
+        let position = first.position + index as i64;
+        let guess = self.guess_chunk(index);
+        let mut nearby = [guess, guess + 1, guess.saturating_sub(1)].into_iter();
+        let holds = |chunk: &Chunk| (chunk.position..chunk.end_position()).contains(&position);
+        let at = nearby.find(|&at| self.chunks.get(at).is_some_and(holds)).unwrap_or_else(|| {
+            self.chunks.partition_point(|chunk| chunk.end_position() <= position)
+        });
+        (at, (position - self.chunks[at].position) as usize)
+    }
+
+    /// Right to within one chunk when items are of much the same size.
+    #[inline]
+    fn guess_chunk(&self, index: usize) -> usize {
+        (index as f32 / self.len as f32 * self.chunks.len() as f32) as usize
+    }
+
+    #[inline]
+    fn outermost(&mut self, end: End) -> Option<&mut Chunk> {
+        match end {
+            End::Front => self.chunks.front_mut(),
+            End::Back => self.chunks.back_mut(),
+        }
+    }
+
+    fn attach(&mut self, end: End, mut chunk: Chunk) {
+        match end {
+            End::Front => {
+                let next = self.chunks.front().map_or(0, |next| next.position);
+                chunk.position = next - chunk.len() as i64;
+                self.chunks.push_front(chunk);
+            }
+            End::Back => {
+                chunk.position = self.chunks.back().map_or(0, Chunk::end_position);
+                self.chunks.push_back(chunk);
+            }
+        }
+    }
+
+    fn detach(&mut self, end: End) -> Option<Chunk> {
+        match end {
+            End::Front => self.chunks.pop_front(),
+            End::Back => self.chunks.pop_back(),
+        }
+    }
+
+    fn shrink_directory(&mut self) {
+        if self.chunks.len() < self.chunks.capacity() / 4 {
+            self.chunks.shrink_to(self.chunks.len() * 2);
+        }
+    }
+}
+
+/// Both neighbours in one chunk, if they fit. `outer` is the one nearer to `end`.
+fn merged(outer: &Chunk, inner: &Chunk, end: End) -> Option<Chunk> {
+    match end {
+        End::Front => Chunk::joined(&[outer.run(), inner.run()]),
+        End::Back => Chunk::joined(&[inner.run(), outer.run()]),
+    }
+}
+
+impl<'a> FromIterator<Item<'a>> for LargeList {
+    fn from_iter<I: IntoIterator<Item = Item<'a>>>(items: I) -> Self {
+        let mut list = Self::default();
+        items.into_iter().for_each(|item| list.push(End::Back, item));
+        list
+    }
+}
+
+impl Large for LargeList {
+    const KIND: Kind = Kind::List;
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.len
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let overhead = |chunk: &Chunk| chunk.heap_bytes() - chunk.run().payloads.len();
+        // The outer chunks have room for pushes, so they would skew a sample.
+        let mut inner = self.chunks.iter();
+        let outer: usize =
+            [inner.next(), inner.next_back()].into_iter().flatten().map(overhead).sum();
+        let step = inner.len() / CHUNKS_AT_ONCE + 1;
+        let inner = inner.step_by(step).map(overhead).sum::<usize>() * step;
+        self.chunks.capacity() * size_of::<Chunk>() + self.payload_bytes + outer + inner
+    }
+
+    fn compact(&mut self, cursor: usize) -> Option<usize> {
+        self.chunks.iter_mut().skip(cursor).take(CHUNKS_AT_ONCE).for_each(Chunk::compact);
+        Some(cursor + CHUNKS_AT_ONCE).filter(|&next| next < self.chunks.len())
+    }
+
+    /// `member` is taken for an index. The ends need no help, since they are in constant use.
+    fn prefetch(&self, member: &[u8], stage: u8) {
+        let index = parse_i64(member).and_then(|index| super::resolve(index, self.len));
+        let Some(index) = index.filter(|_| stage < 2) else { return };
+        if stage == 0 {
+            if let Some(chunk) = self.chunks.get(self.guess_chunk(index)) {
+                prefetch(chunk);
+            }
+            return;
+        }
+        let (at, within) = self.locate(index);
+        let run = self.chunks[at].run();
+        prefetch(run.tags.as_ptr());
+        prefetch(run.tags[run.tags.len() - 1..].as_ptr());
+        prefetch(run.payloads[run.payloads.len() * within / run.len..].as_ptr());
+    }
+}

@@ -1,0 +1,231 @@
+//! A consumer group: how far it has read, and which messages its consumers still owe an answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Messages, StreamId};
+
+/// Rough costs in the B-trees, whose nodes are half full when IDs come in order.
+const BYTES_PER_PENDING: usize = 2 * (2 * size_of::<StreamId>() + size_of::<Pending>());
+const BYTES_PER_CONSUMER: usize = 2 * size_of::<(Arc<[u8]>, Consumer)>() + 32;
+
+#[derive(Clone)]
+pub struct Group {
+    /// The last ID delivered.
+    pub last_id: StreamId,
+    /// How many messages were ever added up to `last_id`, if that is known.
+    pub entries_read: Option<u64>,
+    consumers: BTreeMap<Arc<[u8]>, Consumer>,
+    pending: BTreeMap<StreamId, Pending>,
+    /// The pending IDs by age. Few groups ask for that order, so it is kept only once one has.
+    by_age: Option<BTreeMap<Age, StreamId>>,
+    turns: u64,
+}
+
+/// A message that was delivered and not yet acknowledged.
+#[derive(Clone, Debug)]
+pub struct Pending {
+    owner: Option<Arc<[u8]>>,
+    /// Unix time in milliseconds, or zero if it was released.
+    pub delivered_at: i64,
+    pub deliveries: i64,
+    turn: u64,
+}
+
+/// Released messages come first, then the rest by time, and ties in the order of their changes.
+type Age = (bool, i64, u64);
+
+impl Pending {
+    /// Its consumer, unless it was released for any to claim.
+    pub fn owner(&self) -> Option<&[u8]> {
+        self.owner.as_deref()
+    }
+
+    /// Whether it has waited `millis` by `now`. One that was released always has.
+    #[inline]
+    pub fn has_idled(&self, millis: i64, now: i64) -> bool {
+        self.owner.is_none() || millis == 0 || now.saturating_sub(self.delivered_at) >= millis
+    }
+
+    fn age(&self) -> Age {
+        (self.owner.is_some(), self.delivered_at, self.turn)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Consumer {
+    name: Arc<[u8]>,
+    /// When it last tried to read or claim, in Unix milliseconds.
+    pub seen_at: i64,
+    /// When that last gave it a message.
+    pub active_at: Option<i64>,
+    pending: BTreeSet<StreamId>,
+}
+
+impl Consumer {
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
+
+    pub fn pending_len(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub fn pending_from(&self, start: StreamId) -> impl Iterator<Item = StreamId> {
+        self.pending.range(start..).copied()
+    }
+}
+
+impl Group {
+    pub fn new(last_id: StreamId, entries_read: Option<u64>) -> Self {
+        let (consumers, pending) = Default::default();
+        Self { last_id, entries_read, consumers, pending, by_age: None, turns: 0 }
+    }
+
+    /// Moves past `id`, the next of `messages` after [`Group::last_id`].
+    #[inline]
+    pub fn advance(&mut self, id: StreamId, messages: &Messages) {
+        self.entries_read = match self.entries_read {
+            Some(read)
+                if self.last_id >= messages.first_id() && !messages.has_gap_from(self.last_id) =>
+            {
+                Some(read.wrapping_add(1))
+            }
+            _ => messages.added_up_to(id),
+        };
+        self.last_id = id;
+    }
+
+    /// How many of `messages` are still to be delivered, if the counters can tell.
+    pub fn lag(&self, messages: &Messages) -> Option<i64> {
+        if messages.entries_added == 0 || messages.is_empty() {
+            return Some(0);
+        }
+        if self.last_id.max(messages.max_deleted_id) < messages.first_id() {
+            return Some(messages.len() as i64);
+        }
+        let counted = self.entries_read.filter(|_| !messages.has_gap_from(self.last_id));
+        let read = counted.or_else(|| messages.added_up_to(self.last_id))?;
+        Some(messages.entries_added.wrapping_sub(read).cast_signed())
+    }
+
+    /// Whether it has yet to read or to acknowledge `id`.
+    pub fn refers_to(&self, id: StreamId) -> bool {
+        self.last_id < id || self.pending.contains_key(&id)
+    }
+
+    /// In the order of their names.
+    pub fn consumers(&self) -> impl ExactSizeIterator<Item = &Consumer> {
+        self.consumers.values()
+    }
+
+    pub fn consumer(&self, name: &[u8]) -> Option<&Consumer> {
+        self.consumers.get(name)
+    }
+
+    pub fn consumer_mut(&mut self, name: &[u8]) -> Option<&mut Consumer> {
+        self.consumers.get_mut(name)
+    }
+
+    /// Notes that consumer `name` was seen `now`. Returns whether it had to be created.
+    pub fn see_consumer(&mut self, name: &[u8], now: i64) -> bool {
+        if let Some(consumer) = self.consumers.get_mut(name) {
+            consumer.seen_at = now;
+            return false;
+        }
+        let name = Arc::<[u8]>::from(name);
+        let pending = BTreeSet::new();
+        self.consumers
+            .insert(name.clone(), Consumer { name, seen_at: now, active_at: None, pending });
+        true
+    }
+
+    /// Removes a consumer with its pending messages, and returns how many those were.
+    pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
+        let consumer = self.consumers.remove(name)?;
+        consumer.pending.iter().for_each(|&id| _ = self.acknowledge(id));
+        Some(consumer.pending.len())
+    }
+
+    pub fn pending_len(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// How many pending messages have no consumer.
+    pub fn released_len(&self) -> usize {
+        self.pending.len() - self.consumers().map(Consumer::pending_len).sum::<usize>()
+    }
+
+    pub fn pending(&self, id: StreamId) -> Option<&Pending> {
+        self.pending.get(&id)
+    }
+
+    pub fn pending_from(
+        &self,
+        start: StreamId,
+    ) -> impl DoubleEndedIterator<Item = (StreamId, &Pending)> {
+        self.pending.range(start..).map(|(&id, pending)| (id, pending))
+    }
+
+    /// The pending messages, from the one that has waited longest.
+    pub fn pending_by_age(&mut self) -> impl Iterator<Item = (StreamId, &Pending)> {
+        let pending = &self.pending;
+        let index = || pending.iter().map(|(&id, pending)| (pending.age(), id)).collect();
+        self.by_age.get_or_insert_with(index).values().map(|id| (*id, &pending[id]))
+    }
+
+    /// Makes `id` pending for `consumer`, who must exist.
+    pub fn assign(&mut self, id: StreamId, consumer: &[u8], delivered_at: i64, deliveries: i64) {
+        let consumer = self.consumers.get_mut(consumer).expect("the consumer was seen");
+        let is_new_to_owner = consumer.pending.insert(id);
+        let owner = Some(consumer.name.clone());
+        let old = self.put(id, Pending { owner, delivered_at, deliveries, turn: self.turns });
+        if is_new_to_owner && let Some(old) = old {
+            self.disown(id, &old);
+        }
+    }
+
+    /// Makes `id` pending for nobody, and next in line to be claimed.
+    pub fn release(&mut self, id: StreamId, deliveries: i64) {
+        let released = Pending { owner: None, delivered_at: 0, deliveries, turn: self.turns };
+        if let Some(old) = self.put(id, released) {
+            self.disown(id, &old);
+        }
+    }
+
+    /// Returns whether `id` was pending.
+    pub fn acknowledge(&mut self, id: StreamId) -> bool {
+        let Some(pending) = self.pending.remove(&id) else { return false };
+        if let Some(by_age) = &mut self.by_age {
+            by_age.remove(&pending.age());
+        }
+        self.disown(id, &pending);
+        true
+    }
+
+    fn put(&mut self, id: StreamId, pending: Pending) -> Option<Pending> {
+        self.turns += 1;
+        let age = pending.age();
+        let old = self.pending.insert(id, pending);
+        if let Some(by_age) = &mut self.by_age {
+            if let Some(old) = &old {
+                by_age.remove(&old.age());
+            }
+            by_age.insert(age, id);
+        }
+        old
+    }
+
+    fn disown(&mut self, id: StreamId, pending: &Pending) {
+        if let Some(owner) = pending.owner().and_then(|name| self.consumers.get_mut(name)) {
+            owner.pending.remove(&id);
+        }
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        let indexed = self.by_age.as_ref().map_or(0, BTreeMap::len);
+        self.pending.len() * BYTES_PER_PENDING
+            + self.consumers.len() * BYTES_PER_CONSUMER
+            + indexed * 2 * size_of::<(Age, StreamId)>()
+    }
+}
