@@ -17,10 +17,14 @@ const READ_SIZE: usize = 64 * 1024;
 
 /// Polls until `is_done`, and says whether that happened within [`PATIENCE`].
 #[must_use]
-pub fn eventually(mut is_done: impl FnMut() -> bool) -> bool {
+pub fn eventually(is_done: impl FnMut() -> bool) -> bool {
+    within(PATIENCE, is_done)
+}
+
+pub(crate) fn within(patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
     let started = Instant::now();
     while !is_done() {
-        if started.elapsed() > PATIENCE {
+        if started.elapsed() > patience {
             return false;
         }
         thread::sleep(Duration::from_millis(1).max(started.elapsed() / 20));
@@ -43,10 +47,14 @@ pub struct Client {
 impl Client {
     /// Connects to a port on loopback.
     pub fn connect(port: u16) -> io::Result<Self> {
+        Self::connect_with_patience(port, PATIENCE)
+    }
+
+    pub fn connect_with_patience(port: u16, patience: Duration) -> io::Result<Self> {
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(patience))?;
+        socket.set_write_timeout(Some(patience))?;
         Ok(Self::over(socket))
     }
 

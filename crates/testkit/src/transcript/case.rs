@@ -4,7 +4,7 @@ use std::iter::Peekable;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use resp::{quote, split_words};
+use resp::split_words;
 
 use super::Pattern;
 
@@ -148,16 +148,6 @@ pub fn parse_cases(text: &str) -> Result<Vec<Case>> {
     }
     cases.retain(|case| !case.name.is_empty() || !case.steps.is_empty());
     Ok(cases)
-}
-
-/// A command as a transcript spells it, with quotes only where they are needed.
-pub fn command_line(args: &[Vec<u8>]) -> String {
-    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"'\\".contains(byte);
-    let word = |arg: &Vec<u8>| match !arg.is_empty() && arg.iter().all(is_plain) {
-        true => String::from_utf8_lossy(arg).into_owned(),
-        false => quote(arg),
-    };
-    args.iter().map(word).collect::<Vec<_>>().join(" ")
 }
 
 /// The connection's name, the prompt and the command.

@@ -4,13 +4,15 @@ mod case;
 mod expect;
 mod notation;
 mod pattern;
+mod print;
 mod record;
 mod session;
 mod suite;
 
-pub use case::{Action, Args, Authority, Case, Step, command_line, parse_cases};
-pub use expect::Expectations;
+pub use case::{Action, Args, Authority, Case, Step, parse_cases};
+pub use expect::{Expectations, promised, word};
 pub use pattern::{Order, Pattern, Variables};
+pub use print::command_line;
 pub use record::record;
-pub use session::{Subject, run_case};
+pub use session::{Subject, first_failure, run_case};
 pub use suite::{Suite, Tally};

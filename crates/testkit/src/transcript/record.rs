@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Context, Result};
 
 use super::session::{Session, describe};
-use super::{Action, Case, Expectations, Pattern, Subject, parse_cases};
+use super::{Action, Case, Expectations, Pattern, Subject, parse_cases, promised};
+use crate::PATIENCE;
 
 /// Replies by the number of the line that they follow.
 type Replies = BTreeMap<usize, Pattern>;
@@ -32,13 +33,13 @@ pub fn record<S: Subject>(
 }
 
 fn record_case(case: &Case, subject: &impl Subject, replies: &mut Replies) -> Result<()> {
-    let mut session = Session::new(subject);
+    let mut session = Session::new(subject, PATIENCE);
     let mut expectations: HashMap<&str, Expectations> = HashMap::new();
     for step in &case.steps {
         let reply = session.perform(step).with_context(|| describe(step))?;
         let pattern = match (&step.action, &reply) {
             (Action::Call(args), Some(reply)) => {
-                expectations.entry(&step.connection).or_default().after(args, reply)
+                expectations.entry(&step.connection).or_default().after(args, reply, promised)
             }
             (_, Some(reply)) => reply.into(),
             (_, None) => Pattern::Closed,

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use resp::Value;
 
-use super::{Action, Args, Case, Pattern, Step, Variables, command_line};
-use crate::{Client, ServerProcess, eventually};
+use super::{Action, Args, Case, Pattern, Step, Variables};
+use crate::client::within;
+use crate::{Client, PATIENCE, ServerProcess};
 
 /// A server under test.
 pub trait Subject {
@@ -26,7 +27,7 @@ impl Subject for ServerProcess {
     /// Another process's clock can only be waited for. That is close enough to record a case, but
     /// not to check one.
     fn advance_clock(&self, by: Duration) -> Result<()> {
-        ensure!(by <= crate::PATIENCE, "{by:?} is too long to wait for a real clock");
+        ensure!(by <= PATIENCE, "{by:?} is too long to wait for a real clock");
         std::thread::sleep(by);
         Ok(())
     }
@@ -34,33 +35,39 @@ impl Subject for ServerProcess {
 
 /// Runs a case up to its first wrong reply.
 pub fn run_case(case: &Case, subject: &impl Subject) -> Result<()> {
-    let mut session = Session::new(subject);
-    for step in &case.steps {
-        let outcome = session.perform(step).and_then(|reply| session.check(step, reply.as_ref()));
-        outcome.with_context(|| describe(step))?;
+    match first_failure(case, subject, PATIENCE) {
+        Some((index, error)) => Err(error.context(describe(&case.steps[index]))),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+/// The index of the first step that fails, and why. No step waits longer than `patience`.
+pub fn first_failure(
+    case: &Case,
+    subject: &impl Subject,
+    patience: Duration,
+) -> Option<(usize, Error)> {
+    let mut session = Session::new(subject, patience);
+    case.steps.iter().enumerate().find_map(|(index, step)| {
+        let outcome = session.perform(step).and_then(|reply| session.check(step, reply.as_ref()));
+        Some((index, outcome.err()?))
+    })
 }
 
 pub(super) fn describe(step: &Step) -> String {
-    let Step { line, connection, .. } = step;
-    match &step.action {
-        Action::Call(args) | Action::Poll(args) => {
-            format!("line {line}: {connection}> {}", command_line(args))
-        }
-        _ => format!("line {line}"),
-    }
+    format!("line {}: {}", step.line, step.request_line())
 }
 
 pub(super) struct Session<'a, S> {
     subject: &'a S,
+    patience: Duration,
     connections: HashMap<String, Client>,
     variables: Variables,
 }
 
 impl<'a, S: Subject> Session<'a, S> {
-    pub fn new(subject: &'a S) -> Self {
-        Self { subject, connections: HashMap::new(), variables: Variables::new() }
+    pub fn new(subject: &'a S, patience: Duration) -> Self {
+        Self { subject, patience, connections: HashMap::new(), variables: Variables::new() }
     }
 
     /// Returns the reply, unless the step has none or the connection closed.
@@ -102,7 +109,9 @@ impl<'a, S: Subject> Session<'a, S> {
     fn connection(&mut self, name: &str) -> Result<&mut Client> {
         Ok(match self.connections.entry(name.to_owned()) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Client::connect(self.subject.port())?),
+            Entry::Vacant(entry) => {
+                entry.insert(Client::connect_with_patience(self.subject.port(), self.patience)?)
+            }
         })
     }
 
@@ -122,7 +131,7 @@ impl<'a, S: Subject> Session<'a, S> {
         ensure!(step.expected.is_some(), "`?>` needs the reply to wait for");
         let mut latest = Ok(None);
         // The caller checks the last reply, and so reports a timeout as a wrong reply.
-        let _ = eventually(|| {
+        within(self.patience, || {
             latest = self.call(&step.connection, args);
             latest.as_ref().map_or(true, |reply| self.check(step, reply.as_ref()).is_ok())
         });
@@ -144,9 +153,10 @@ impl<'a, S: Subject> Session<'a, S> {
 
     fn await_blocked(&mut self, count: u64) -> Result<()> {
         // No prompt can spell this name.
+        let patience = self.patience;
         let observer = self.connection("~observer")?;
         let mut blocked = Ok(0);
-        let settled = eventually(|| {
+        let settled = within(patience, || {
             blocked = observer.try_info("blocked_clients");
             blocked.as_ref().map_or(true, |blocked| *blocked == count)
         });

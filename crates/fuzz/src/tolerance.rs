@@ -1,0 +1,151 @@
+//! Where two correct servers may differ: by chance, by their clocks, or by their data structures.
+
+use resp::{Value, parse_i64};
+pub use testkit::transcript::word;
+use testkit::transcript::{Order, Pattern, promised};
+
+/// The servers run the same command this many seconds apart at most.
+const CLOCK_SLACK_SECONDS: i64 = 30;
+
+/// A COUNT with which one page holds everything.
+const WHOLE_SCAN: &[u8] = b"1000000";
+
+const DIGEST_LEN: usize = 16;
+
+/// Fields of XINFO that tell the time, or describe Redis's radix tree.
+const VARYING_FIELDS: [&str; 7] = [
+    "radix-tree-keys",
+    "radix-tree-nodes",
+    "seen-time",
+    "active-time",
+    "idle",
+    "inactive",
+    "pending",
+];
+
+/// Whether both servers must hold the same data after this command, and can answer it in bounded
+/// space.
+pub fn is_comparable(args: &[Vec<u8>]) -> bool {
+    let args = unwrap_script(args);
+    let count = args.get(2).and_then(|count| parse_i64(count));
+    match &*word(args, 0) {
+        // The set named `single` has one member at most.
+        "SPOP" => word(args, 1) == "SINGLE" || (args.len() > 2 && !matches!(count, Some(1..1000))),
+        "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => {
+            count.is_none_or(|count| count > -1000 || count == i64::MIN)
+        }
+        // Redis answers twice when it has sent the old value and then refuses the digest.
+        "SET" if has(args, "GET") => (0..args.len()).all(|index| {
+            !word(args, index).starts_with("IFD")
+                || args.get(index + 1).is_none_or(|digest| digest.len() == DIGEST_LEN)
+        }),
+        // An automatic ID tells the time.
+        "XADD" => !args.iter().any(|arg| arg == b"*"),
+        _ => true,
+    }
+}
+
+/// Loosens Redis's reply to `args` until it fits any correct server's.
+pub fn tolerate(args: &[Vec<u8>], reply: Pattern) -> Pattern {
+    let args = unwrap_script(args);
+    let mut reply = promised(args, reply);
+    match &*word(args, 0) {
+        "TTL" | "EXPIRETIME" | "HTTL" | "HEXPIRETIME" => blur_times(&mut reply, 1),
+        "PTTL" | "PEXPIRETIME" | "HPTTL" | "HPEXPIRETIME" => blur_times(&mut reply, 1000),
+        "RANDOMKEY" | "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => keep_only_shape(&mut reply),
+        "SCAN" | "SSCAN" | "HSCAN" | "ZSCAN" if !is_whole_scan(args) => {
+            if let Pattern::Array(_, page) = &mut reply {
+                page.fill(Pattern::Any);
+            }
+        }
+        // Without a complete order, what is left is the order of a set or of an unstable sort.
+        "SORT" | "SORT_RO" if has(args, "BY") && (has(args, "ALPHA") || has(args, "NOSORT")) => {
+            if let Pattern::Array(_, items) = &mut reply {
+                items.fill(Pattern::Any);
+            }
+        }
+        "XINFO" => blur_stream_info(&mut reply),
+        // An entry is its ID, consumer, idle time and count of deliveries.
+        "XPENDING" if args.len() > 3 => blur_next_to_last(&mut reply),
+        "XREADGROUP" if has(args, "CLAIM") => blur_claimed(&mut reply),
+        _ => {}
+    }
+    reply
+}
+
+/// The grammar's scripts with no keys pass their arguments to `redis.call`.
+pub fn unwrap_script(args: &[Vec<u8>]) -> &[Vec<u8>] {
+    if word(args, 0).starts_with("EVAL") && word(args, 2) == "0" && args.len() > 3 {
+        &args[3..]
+    } else {
+        args
+    }
+}
+
+fn has(args: &[Vec<u8>], option: &str) -> bool {
+    args.iter().any(|arg| arg.eq_ignore_ascii_case(option.as_bytes()))
+}
+
+fn is_whole_scan(args: &[Vec<u8>]) -> bool {
+    let cursor = if word(args, 0) == "SCAN" { 1 } else { 2 };
+    let last_count = (cursor..args.len()).rfind(|index| word(args, *index) == "COUNT");
+    word(args, cursor) == "0"
+        && last_count.and_then(|index| args.get(index + 1)).is_some_and(|count| count == WHOLE_SCAN)
+}
+
+fn children(pattern: &mut Pattern) -> &mut [Pattern] {
+    match pattern {
+        Pattern::Array(_, items) | Pattern::Map(_, items) | Pattern::Set(items) => items,
+        _ => &mut [],
+    }
+}
+
+fn blur_times(pattern: &mut Pattern, per_second: i64) {
+    let slack = CLOCK_SLACK_SECONDS * per_second;
+    match *pattern {
+        Pattern::Scalar(Value::Integer(time @ 1..)) => {
+            *pattern = Pattern::Between((time - slack).max(0)..=time.saturating_add(slack));
+        }
+        _ => children(pattern).iter_mut().for_each(|item| blur_times(item, per_second)),
+    }
+}
+
+fn keep_only_shape(pattern: &mut Pattern) {
+    match pattern {
+        Pattern::Scalar(Value::Bulk(_) | Value::Double(_)) => *pattern = Pattern::Like(b"*".into()),
+        Pattern::Array(order, items) => {
+            *order = Order::Fixed;
+            items.iter_mut().for_each(keep_only_shape);
+        }
+        _ => children(pattern).iter_mut().for_each(keep_only_shape),
+    }
+}
+
+fn blur_stream_info(pattern: &mut Pattern) {
+    let items = children(pattern);
+    for index in 1..items.len() {
+        let Pattern::Scalar(name) = &items[index - 1] else { continue };
+        match name.as_str().filter(|name| VARYING_FIELDS.contains(name)) {
+            Some("pending") => blur_next_to_last(&mut items[index]),
+            Some(_) if matches!(items[index], Pattern::Scalar(Value::Integer(0..))) => {
+                items[index] = Pattern::Between(0..=i64::MAX);
+            }
+            _ => {}
+        }
+    }
+    items.iter_mut().for_each(blur_stream_info);
+}
+
+/// Pending entries end with a time and a count.
+fn blur_next_to_last(entries: &mut Pattern) {
+    for entry in children(entries) {
+        if let [.., time @ Pattern::Scalar(Value::Integer(_)), _] = children(entry) {
+            *time = Pattern::Between(i64::MIN..=i64::MAX);
+        }
+    }
+}
+
+fn blur_claimed(pattern: &mut Pattern) {
+    blur_next_to_last(pattern);
+    children(pattern).iter_mut().for_each(blur_claimed);
+}

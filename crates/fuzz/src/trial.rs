@@ -1,0 +1,87 @@
+//! Finds where larder departs from Redis, and shrinks the plan that shows it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use testkit::ServerProcess;
+use testkit::transcript::{Action, Case, first_failure};
+
+use crate::oracle::transcribe;
+use crate::plan::Plan;
+use crate::tolerance::{unwrap_script, word};
+
+/// While shrinking, a missing reply is waited for many times over.
+const SHORT_PATIENCE: Duration = Duration::from_millis(300);
+const FULL_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Difference {
+    /// Redis's transcript, up to the step that larder got wrong.
+    pub case: Case,
+    pub explanation: String,
+    /// The command at fault. Differences that share it are taken to share a cause.
+    pub command: String,
+}
+
+pub struct Trial<'a> {
+    pub larder: &'a Path,
+    /// Words for larder's command line alone.
+    pub options: &'a [String],
+}
+
+impl Trial<'_> {
+    pub fn compare(&self, plan: &Plan) -> Result<Option<Difference>> {
+        self.compare_within(plan, FULL_PATIENCE)
+    }
+
+    /// Removes commands, arguments and options for as long as `command` stays at fault.
+    pub fn shrink(&self, mut plan: Plan, command: &str) -> Plan {
+        let still_fails = |plan: &Plan| {
+            let outcome = self.compare_within(plan, SHORT_PATIENCE);
+            matches!(outcome, Ok(Some(difference)) if difference.command == command)
+        };
+        let attempt = |plan: &mut Plan, change: &dyn Fn(&mut Plan)| {
+            let mut smaller = plan.clone();
+            change(&mut smaller);
+            let fails = still_fails(&smaller);
+            if fails {
+                *plan = smaller;
+            }
+            fails
+        };
+        attempt(&mut plan, &|plan| plan.listens = false);
+        let mut width = plan.commands.len();
+        while width > 1 {
+            width = width.div_ceil(2);
+            for start in (0..plan.commands.len()).step_by(width).rev() {
+                let end = plan.commands.len().min(start + width);
+                attempt(&mut plan, &|plan| drop(plan.commands.drain(start..end)));
+            }
+        }
+        for index in (0..plan.commands.len()).rev() {
+            attempt(&mut plan, &|plan| drop(plan.commands.remove(index)));
+        }
+        for start in (0..plan.options.len()).step_by(2).rev() {
+            attempt(&mut plan, &|plan| drop(plan.options.drain(start..start + 2)));
+        }
+        attempt(&mut plan, &|plan| plan.commands.iter_mut().for_each(|it| it.connection = ""));
+        plan
+    }
+
+    fn compare_within(&self, plan: &Plan, patience: Duration) -> Result<Option<Difference>> {
+        let mut case = transcribe(plan)?;
+        let larder = ServerProcess::larder(self.larder, &[self.options, &case.options].concat())?;
+        let Some((index, error)) = first_failure(&case, &larder, patience) else { return Ok(None) };
+        case.steps.truncate(index + 1);
+        let command = case.steps.iter().rev().find_map(|step| match &step.action {
+            Action::Call(args) | Action::Send(args) => Some(word(unwrap_script(args), 0)),
+            _ => None,
+        });
+        let mut explanation = format!("{error:#}");
+        let log = larder.log();
+        if let Some(start) = log.find("panicked at") {
+            explanation.extend(["\n", &log[start..]]);
+        }
+        Ok(Some(Difference { case, explanation, command: command.unwrap_or_default() }))
+    }
+}
