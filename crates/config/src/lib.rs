@@ -16,5 +16,5 @@ pub use compound::{
 };
 pub use load::{LoadError, Place};
 pub use option::{Effect, OptionSpec, is_sensitive, options};
-pub use rewrite::RewriteError;
+pub use rewrite::{RewriteError, replace_file};
 pub use table::Config;

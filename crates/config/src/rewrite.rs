@@ -125,7 +125,7 @@ fn edit(old: &[u8], mut changes: Vec<Change>) -> Vec<u8> {
 }
 
 /// Replaces the file whole or not at all. A symbolic link stays, and its target is replaced.
-fn replace_file(path: &Path, text: &[u8]) -> io::Result<()> {
+pub fn replace_file(path: &Path, text: &[u8]) -> io::Result<()> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(Path::new("."));
     let mut temporary = tempfile::NamedTempFile::new_in(folder)?;

@@ -1,0 +1,106 @@
+//! Finding, building and starting the servers that are compared.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use core_affinity::CoreId;
+use testkit::{Peer, ServerProcess};
+
+use crate::link::Endpoint;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Kind {
+    Larder,
+    Redis,
+    Valkey,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Larder => "larder",
+            Kind::Redis => "Redis",
+            Kind::Valkey => "Valkey",
+        }
+    }
+}
+
+/// The cores that this process may use. Servers get the first, and the load the last.
+#[derive(Clone)]
+pub struct Cores(Vec<CoreId>);
+
+impl Cores {
+    pub fn find() -> Result<Self> {
+        let cores = core_affinity::get_core_ids().context("cannot list the cores")?;
+        ensure!(cores.len() >= 2, "the benchmark needs two cores");
+        Ok(Self(cores))
+    }
+
+    /// Keeps the calling thread on the load's core.
+    pub fn pin_load(&self) -> Result<()> {
+        ensure!(core_affinity::set_for_current(self.0[self.0.len() - 1]), "cannot pin the load");
+        Ok(())
+    }
+}
+
+pub struct Contender {
+    pub kind: Kind,
+    /// The program and its first arguments.
+    words: Vec<OsString>,
+    cores: Cores,
+}
+
+impl Contender {
+    /// Without a path for larder, builds its release binary. `larder_options` go to it alone.
+    pub fn find(
+        kind: Kind,
+        larder: Option<&PathBuf>,
+        larder_options: &[String],
+        cores: &Cores,
+    ) -> Result<Self> {
+        let words = match kind {
+            Kind::Redis => vec![Peer::Redis.program()?.into()],
+            Kind::Valkey => vec![Peer::Valkey.program()?.into()],
+            Kind::Larder => {
+                let program = larder.cloned().map_or_else(build_larder, Ok)?;
+                let options = larder_options.iter().map(|option| format!("--{option}").into());
+                [program.into(), "server".into()].into_iter().chain(options).collect()
+            }
+        };
+        Ok(Self { kind, words, cores: cores.clone() })
+    }
+
+    /// Starts the server on its one core, with an empty directory and no save points.
+    pub fn start(&self, options: &[&str]) -> Result<ServerProcess> {
+        self.start_on(&self.cores.0[..1], options)
+    }
+
+    pub fn start_on_all_cores(&self, options: &[&str]) -> Result<ServerProcess> {
+        self.start_on(&self.cores.0, options)
+    }
+
+    fn start_on(&self, cores: &[CoreId], options: &[&str]) -> Result<ServerProcess> {
+        let cores = Vec::from_iter(cores.iter().map(|core| core.id.to_string())).join(",");
+        let mut command = Command::new("taskset");
+        command.args(["--cpu-list", &cores]).args(&self.words).args(["--save", ""]);
+        ServerProcess::start(command, options)
+    }
+}
+
+pub fn endpoint(server: &ServerProcess) -> Endpoint {
+    Endpoint { port: server.port(), tls: None }
+}
+
+fn build_larder() -> Result<PathBuf> {
+    let status = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--package", "larder"])
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+        .status()?;
+    ensure!(status.success(), "cannot build larder");
+    let this = env::current_exe()?;
+    let target = this.ancestors().nth(2).context("cannot find the target folder; pass --larder")?;
+    Ok(target.join("release/larder"))
+}

@@ -1,1 +1,0 @@
-//! Times larder beside Redis and Valkey.

@@ -1,0 +1,156 @@
+//! Throughput for each second of the server's CPU time.
+
+use std::fs;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustls::{ClientConfig, RootCertStore};
+use testkit::ServerProcess;
+
+use super::ask;
+use super::data::Data;
+use crate::contender::{Contender, endpoint};
+use crate::link::Endpoint;
+use crate::load::{FanOut, Load, Tally, Until, fill};
+use crate::report::{Figure, Latency, Section, Target, Unit};
+use crate::usage;
+
+pub const CONNECTIONS: usize = 50;
+const WARM_UP: Duration = Duration::from_millis(150);
+
+#[derive(Clone)]
+pub struct Workload {
+    pub what: &'static str,
+    pub data: Data,
+    pub request: &'static str,
+    pub depth: usize,
+    /// The ratio to the faster peer that larder aims at.
+    pub target: f64,
+    pub options: &'static [&'static str],
+    pub shape: Shape,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Plain,
+    Tls,
+    /// This script is loaded first, and its hash replaces `SHA` in the request.
+    Script(&'static str),
+    /// Each reply is followed by this second request.
+    Then(&'static str),
+    /// One connection makes the requests, while all the others have sent this.
+    Subscribed(&'static str),
+}
+
+enum Traffic {
+    Requests(Load),
+    Messages(FanOut),
+}
+
+/// A server that holds a workload's data, with the load connected to it.
+pub struct Track<'a> {
+    workload: &'a Workload,
+    traffic: Traffic,
+    server: ServerProcess,
+}
+
+impl Workload {
+    pub fn prepare(&self, contender: &Contender) -> Result<Track<'_>> {
+        let (server, door) = if let Shape::Tls = self.shape {
+            start_with_tls(contender)?
+        } else {
+            let server = contender.start(self.options)?;
+            let door = endpoint(&server);
+            (server, door)
+        };
+        fill(&endpoint(&server), self.data.0, self.data.1)?;
+
+        let requests = |turns: &[&str]| {
+            Load::connect(&door, turns, CONNECTIONS, self.depth).map(Traffic::Requests)
+        };
+        let traffic = match self.shape {
+            Shape::Plain | Shape::Tls => requests(&[self.request])?,
+            Shape::Then(second) => requests(&[self.request, second])?,
+            Shape::Script(source) => {
+                let hash = ask(&mut server.client(), &["SCRIPT", "LOAD", source])?;
+                let hash = format!(" {} ", hash.as_str().context("SCRIPT LOAD gave no hash")?);
+                requests(&[&self.request.replace(" SHA ", &hash)])?
+            }
+            Shape::Subscribed(subscribe) => Traffic::Messages(FanOut::connect(
+                &door,
+                self.request,
+                subscribe,
+                CONNECTIONS,
+                self.depth,
+            )?),
+        };
+        let mut track = Track { workload: self, traffic, server };
+        track.run(WARM_UP)?;
+        Ok(track)
+    }
+}
+
+impl Track<'_> {
+    fn run(&mut self, time: Duration) -> Result<Tally> {
+        match &mut self.traffic {
+            Traffic::Messages(fan_out) => fan_out.run(time),
+            Traffic::Requests(load) => {
+                let tally = load.run(Until::Time(time))?;
+                ensure!(
+                    load.nulls() == 0,
+                    "{} reads missed data that should be there",
+                    load.nulls()
+                );
+                Ok(tally)
+            }
+        }
+    }
+
+    pub fn time(&mut self, time: Duration) -> Result<Figure> {
+        let (started, cpu_before) = (Instant::now(), usage::cpu_time(self.server.pid())?);
+        let tally = self.run(time)?;
+        let cpu = usage::cpu_time(self.server.pid())? - cpu_before;
+        let percentile = |percent| tally.latency.value_at_percentile(percent) as f64 / 1e6;
+        Ok(Figure {
+            section: Section::Throughput,
+            what: self.workload.what,
+            value: tally.operations as f64 / cpu.as_secs_f64(),
+            unit: Unit::PerCpuSecond,
+            target: Target::Over(self.workload.target),
+            latency: Some(Latency {
+                millis: [50.0, 99.0, 99.9].map(percentile),
+                busy: 100.0 * cpu.div_duration_f64(started.elapsed()),
+            }),
+        })
+    }
+}
+
+/// Starts a server with a certificate made for the occasion, and returns its TLS port too.
+fn start_with_tls(contender: &Contender) -> Result<(ServerProcess, Endpoint)> {
+    let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+    let pem = tempfile::NamedTempFile::new()?;
+    fs::write(&pem, identity.cert.pem() + &identity.signing_key.serialize_pem())?;
+    let (path, port) = (pem.path().to_string_lossy(), testkit::free_port()?);
+    let server = contender.start(
+        &[
+            ["--tls-port", &port.to_string()],
+            ["--tls-cert-file", &path],
+            ["--tls-key-file", &path],
+            ["--tls-auth-clients", "no"],
+        ]
+        .concat(),
+    )?;
+    // The plain port may open before the file has been read.
+    ask(&mut server.client(), &["PING"])?;
+
+    let mut roots = RootCertStore::empty();
+    roots.add(identity.cert.der().clone())?;
+    #[expect(deprecated, reason = "larder is on ring too")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok((server, Endpoint { port, tls: Some(Arc::new(config)) }))
+}
