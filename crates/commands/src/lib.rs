@@ -2,9 +2,16 @@
 //! a handler runs with its keys' shards held, reads, checks, changes, and then answers.
 
 mod args;
+mod bitmaps;
 mod block;
 mod deadline;
 mod error;
+mod geo;
+mod hyperloglog;
+mod long_double;
+mod random;
+mod scan;
+mod sorted_sets;
 mod strings;
 
 pub use args::{Args, FromArg, Keyword};
@@ -20,6 +27,10 @@ pub type Handler = fn(&mut Db, Args<'_>, &mut Reply) -> Outcome;
 
 const FAMILIES: &[&[Binding]] = &[
     // One line for each family.
+    bitmaps::HANDLERS,
+    geo::HANDLERS,
+    hyperloglog::HANDLERS,
+    sorted_sets::HANDLERS,
     strings::HANDLERS,
 ];
 

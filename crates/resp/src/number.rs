@@ -27,12 +27,40 @@ pub fn parse_u64(text: &[u8]) -> Option<u64> {
 
 /// Reads a double. Infinities may be spelled out, but NaN and text that over- or underflows are
 /// refused.
+#[inline]
 pub fn parse_f64(text: &[u8]) -> Option<f64> {
-    let number: f64 = str::from_utf8(text).ok()?.parse().ok()?;
+    parse_i64(text).map(|integer| integer as f64).or_else(|| parse_fraction(text))
+}
+
+fn parse_fraction(text: &[u8]) -> Option<f64> {
+    let spelled = str::from_utf8(text).ok()?;
+    let Ok(number) = spelled.parse::<f64>() else { return parse_hexadecimal(spelled) };
     let mantissa = text.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
     let out_of_range = (number == 0.0 || number.is_infinite())
         && mantissa.into_iter().any(|byte| matches!(byte, b'1'..=b'9'));
     (!number.is_nan() && !out_of_range).then_some(number)
+}
+
+/// C's notation, such as `-0x1.8p3`.
+#[cold]
+fn parse_hexadecimal(text: &str) -> Option<f64> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let body = unsigned.strip_prefix('0')?.strip_prefix(['x', 'X'])?;
+    let (digits, exponent) = body.split_once(['p', 'P']).unwrap_or((body, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mut exponent = i64::from(exponent.parse::<i32>().ok()?) - 4 * fraction.len() as i64;
+    let mut mantissa = None;
+    for digit in whole.chars().chain(fraction.chars()) {
+        let (digit, so_far) = (u64::from(digit.to_digit(16)?), mantissa.unwrap_or(0u64));
+        // Digits that no longer fit can still decide the rounding.
+        let is_full = so_far >> 60 != 0;
+        mantissa = Some(if is_full { so_far | u64::from(digit != 0) } else { so_far << 4 | digit });
+        exponent += 4 * i64::from(is_full);
+    }
+    let (mantissa, exponent) = (mantissa?, exponent.clamp(-2000, 2000) as i32);
+    let size = mantissa as f64 * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2);
+    let in_range = size.is_finite() && (size != 0.0 || mantissa == 0);
+    in_range.then_some(if text.starts_with('-') { -size } else { size })
 }
 
 /// The shortest text that reads back as the same double, laid out as Redis lays it out.
@@ -64,6 +92,22 @@ impl DoubleText {
         text
     }
 
+    /// As C's `%.17g` prints it.
+    pub fn with_17_digits(number: f64) -> Self {
+        if !number.is_finite() || (number.abs() < 1e17 && number.fract() == 0.0) {
+            return Self::new(number);
+        }
+        let trimmed = |digits: &str| digits.trim_end_matches('0').trim_end_matches('.').to_owned();
+        let (mantissa, exponent) = split_exponent(format!("{number:.16e}"));
+        let spelled = match exponent {
+            -4..17 => trimmed(&format!("{number:.*}", (16 - exponent) as usize)),
+            _ => format!("{}e{exponent:+03}", trimmed(&mantissa)),
+        };
+        let mut text = Self { bytes: [0; 40], len: 0 };
+        text.push(spelled.as_bytes());
+        text
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
@@ -75,9 +119,7 @@ impl DoubleText {
 
     /// Whether such a number gets an exponent depends on how many digits it has.
     fn push_far_from_one(&mut self, size: f64) {
-        let scientific = format!("{size:e}");
-        let (mantissa, exponent) = scientific.split_once('e').expect("`e` writes an exponent");
-        let exponent: i32 = exponent.parse().expect("an exponent is an integer");
+        let (mantissa, exponent) = split_exponent(format!("{size:e}"));
         let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
         let trailing_zeros = exponent + 1 - digits;
         let plain = match trailing_zeros {
@@ -91,4 +133,11 @@ impl DoubleText {
         written.expect("40 bytes hold any of these forms");
         self.len += room - rest.len();
     }
+}
+
+fn split_exponent(mut scientific: String) -> (String, i32) {
+    let at = scientific.find('e').expect("`e` writes an exponent");
+    let exponent = scientific[at + 1..].parse().expect("an exponent is an integer");
+    scientific.truncate(at);
+    (scientific, exponent)
 }

@@ -91,6 +91,18 @@ impl<'a> ZSet<'a> {
         self.len() == 0
     }
 
+    pub fn is_large(self) -> bool {
+        matches!(self.0, Stored::Large(_))
+    }
+
+    /// Loads what looking up a few members will read, so that their cache misses overlap.
+    pub fn prefetch(self, members: &[&[u8]]) {
+        let Stored::Large(large) = self.0 else { return };
+        for stage in 0..3 {
+            members.iter().for_each(|member| large.prefetch(member, stage));
+        }
+    }
+
     #[inline]
     pub fn score(self, member: &[u8]) -> Option<f64> {
         match self.0 {
@@ -257,7 +269,7 @@ impl ZSetMut<'_> {
     /// Takes the large form now if a command brings more members than the packed form may hold.
     #[inline]
     pub fn expect_members(&mut self, count: usize, limits: Limits) {
-        if count > limits.entries && matches!(self.0.get(), Stored::Packed(_)) {
+        if count > limits.entries && !self.view().is_large() {
             self.unpack(None);
         }
     }
