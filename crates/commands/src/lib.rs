@@ -7,11 +7,18 @@ mod block;
 mod deadline;
 mod error;
 mod geo;
+mod hashes;
 mod hyperloglog;
+mod keys;
+mod lists;
 mod long_double;
+mod multi_pop;
 mod random;
 mod scan;
+mod sets;
+mod sort;
 mod sorted_sets;
+mod streams;
 mod strings;
 
 pub use args::{Args, FromArg, Keyword};
@@ -29,8 +36,14 @@ const FAMILIES: &[&[Binding]] = &[
     // One line for each family.
     bitmaps::HANDLERS,
     geo::HANDLERS,
+    hashes::HANDLERS,
     hyperloglog::HANDLERS,
+    lists::HANDLERS,
+    sets::HANDLERS,
+    sort::HANDLERS,
     sorted_sets::HANDLERS,
+    keys::HANDLERS,
+    streams::HANDLERS,
     strings::HANDLERS,
 ];
 
@@ -54,6 +67,11 @@ const fn bind(name: &str, handler: Handler) -> Binding {
 }
 
 impl Binding {
+    /// The value is still loaded ahead of time, with an empty name for the member.
+    pub const fn without_member(self) -> Self {
+        self.member_at(i8::MAX)
+    }
+
     pub const fn member_at(self, member: i8) -> Self {
         Self { member, ..self }
     }

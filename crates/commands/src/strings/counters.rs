@@ -1,8 +1,10 @@
 //! INCR and its relatives. A counter is stored as its text, which is what GET sends.
 
-use keyspace::{Db, Event};
+use keyspace::{Db, Event, Expiry};
 use resp::Reply;
 
+use super::set::log_set;
+use crate::long_double::LongDouble;
 use crate::{Args, CommandError, FromArg, Outcome};
 
 pub fn incr(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
@@ -31,4 +33,18 @@ fn add(db: &mut Db, key: &[u8], step: i64, reply: &mut Reply) -> Outcome {
         edit.changed(Event::string("incrby"), 1);
         Ok(reply.integer(after))
     })
+}
+
+pub fn incrbyfloat(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
+    let (key, step) = (args.bytes()?, args.bytes()?);
+    let after = db.upsert_string(key, |mut value, edit| {
+        let before = if edit.is_new() { LongDouble::ZERO } else { LongDouble::from_arg(&value)? };
+        let after = before.checked_add(LongDouble::from_arg(step)?)?.text();
+        value.set(&after);
+        edit.changed(Event::string("incrbyfloat"), 1);
+        Ok::<_, CommandError>(after)
+    })?;
+    // A replica on another machine might round the sum differently.
+    log_set(db, key, &after, Expiry::Keep);
+    Ok(reply.bulk(after))
 }

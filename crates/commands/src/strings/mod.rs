@@ -1,22 +1,50 @@
 //! Strings and counters.
 
+mod bounded;
+mod condition;
 mod counters;
+mod lcs;
+mod options;
+mod ranges;
 mod set;
 
 use collections::Str;
-use keyspace::{Db, Hint};
+use keyspace::{Db, Expiry, Hint};
+use options::{Grammar, Options};
 use resp::{Replied, Reply};
+use smallvec::SmallVec;
 
-use crate::{Args, Binding, Outcome, bind};
+use crate::keys::{delete_as_del, expire_at};
+use crate::{Args, Binding, CommandError, Outcome, bind};
 
 pub const HANDLERS: &[Binding] = &[
+    bind("append", ranges::append),
     bind("decr", counters::decr),
     bind("decrby", counters::decrby),
+    bind("delex", condition::delex),
+    bind("delifeq", condition::delifeq),
+    bind("digest", condition::digest),
     bind("get", get),
+    bind("getdel", getdel),
+    bind("getex", getex),
+    bind("getrange", ranges::getrange),
+    bind("getset", set::getset),
     bind("incr", counters::incr),
     bind("incrby", counters::incrby),
+    bind("incrbyfloat", counters::incrbyfloat),
+    bind("increx", bounded::increx),
+    bind("lcs", lcs::lcs),
     bind("mget", mget),
+    bind("mset", set::mset),
+    bind("msetex", set::msetex),
+    bind("msetnx", set::msetnx),
+    bind("psetex", set::psetex),
     bind("set", set::set),
+    bind("setex", set::setex),
+    bind("setnx", set::setnx),
+    bind("setrange", ranges::setrange),
+    bind("strlen", ranges::strlen),
+    bind("substr", ranges::getrange),
 ];
 
 /// Writes a stored string. A long one goes out from where it lies.
@@ -33,7 +61,23 @@ pub(crate) fn write_string(reply: &mut Reply, value: Option<Str<'_>>) -> Replied
 #[inline(always)]
 pub(crate) fn prefetch_keys<'a>(db: &Db, keys: impl Iterator<Item = &'a [u8]>) {
     let hints = keys.take(Db::MAX_HINTS).map(|key| Hint { key, member: None });
-    db.prefetch_held(&hints.collect::<smallvec::SmallVec<[_; Db::MAX_HINTS]>>());
+    db.prefetch_held(&hints.collect::<SmallVec<[_; Db::MAX_HINTS]>>());
+}
+
+/// Visits groups of `N` arguments that each start with a key, loading the keys ahead.
+#[inline(always)]
+pub(crate) fn for_each_key<'a, const N: usize>(
+    db: &mut Db,
+    args: &[&'a [u8]],
+    mut visit: impl FnMut(&mut Db, [&'a [u8]; N]),
+) {
+    for (number, groups) in args.as_chunks::<N>().0.chunks(Db::MAX_HINTS).enumerate() {
+        // The server has loaded the first few, with the commands around this one.
+        if number > 0 {
+            prefetch_keys(db, groups.iter().map(|group| group[0]));
+        }
+        groups.iter().for_each(|group| visit(db, *group));
+    }
 }
 
 fn get(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
@@ -42,17 +86,37 @@ fn get(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 
 fn mget(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
     let replied = reply.array(args.len());
-    for (number, keys) in args.rest().chunks(Db::MAX_HINTS).enumerate() {
-        // The server has loaded the first few, with the commands around this one.
-        if number > 0 {
-            prefetch_keys(db, keys.iter().copied());
-        }
-        for key in keys {
+    for_each_key(db, args.rest(), |db, [key]| {
+        if !reply.is_full() {
             write_string(reply, db.string(key).ok().flatten());
         }
-        if reply.is_full() {
-            return Err(crate::CommandError::REPLY_TOO_LARGE);
+    });
+    if reply.is_full() { Err(CommandError::REPLY_TOO_LARGE) } else { Ok(replied) }
+}
+
+fn getdel(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
+    let key = args.bytes()?;
+    let replied = set::answer_with_value(db, key, reply)?;
+    delete_as_del(db, key);
+    Ok(replied)
+}
+
+fn getex(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
+    let key = args.bytes()?;
+    let lifetime = Options::parse(args, Grammar::Getex)?.lifetime;
+    db.count_lookups(true);
+    let Some(entry) = db.entry(key) else { return Ok(reply.null()) };
+    let value = entry.as_str().ok_or(CommandError::WRONG_TYPE)?;
+    // Checking this while parsing would be tidier, but Redis answers `GETEX missing EX 0` with nil.
+    let expiry = lifetime.map(|lifetime| lifetime.expiry(db.now(), "getex")).transpose()?;
+    let replied = write_string(reply, Some(value));
+    match expiry {
+        Some(Expiry::At(deadline)) => expire_at(db, key, deadline),
+        Some(Expiry::Clear) if entry.deadline().is_some() => {
+            db.set_deadline(key, None);
+            db.log(&[b"PERSIST", key]);
         }
+        _ => {}
     }
     Ok(replied)
 }

@@ -10,7 +10,7 @@ use collections::{Collection, Entry, StoredMut, StrMut, hash_bytes};
 use config::Config;
 
 use super::read::is_expired;
-use super::{Db, Ledger, WrongType};
+use super::{Db, Ledger, Usage, WrongType};
 use crate::locks::shard_of;
 use crate::shard::Partition;
 use crate::{Counters, Event, Hooks, members};
@@ -264,6 +264,14 @@ impl Db {
     /// Takes a key out, to be put elsewhere.
     #[inline]
     pub fn take(&mut self, key: &[u8], event: Event) -> Option<Entry> {
+        let entry = self.detach(key, Some(event))?;
+        self.ledger.changed = true;
+        self.ledger.counters.changes.add(1);
+        Some(entry)
+    }
+
+    #[inline]
+    fn detach(&mut self, key: &[u8], event: Option<Event>) -> Option<Entry> {
         self.remove_stale();
         let hash = hash_bytes(key);
         let Self { held, ledger } = self;
@@ -273,10 +281,44 @@ impl Db {
             ledger.retire(partition, entry, Event::EXPIRED);
             return None;
         }
-        ledger.changed = true;
-        ledger.counters.changes.add(1);
         ledger.after_removal(partition, &entry, event);
         Some(entry)
+    }
+
+    /// Moves a key's value, deadline and usage to another name or database, in the place of whatever
+    /// is there. `events` are those of the old and the new place. Says whether the key existed.
+    pub fn relocate(&mut self, key: &[u8], to: (u32, &[u8]), events: [Event; 2]) -> bool {
+        let (database, new_key) = to;
+        let usage = self.usage(key).filter(|usage| matches!(usage, Usage::Frequency(_)));
+        let Some(mut entry) = self.detach(key, None) else { return false };
+        if key != new_key {
+            entry.set_key(new_key);
+        }
+        let from = self.database();
+        self.in_database(database, |db| {
+            db.install(entry, |db| {
+                db.in_database(from, |db| db.notify(events[0], key));
+                db.notify(events[1], new_key);
+            });
+            usage.into_iter().for_each(|usage| db.set_usage(new_key, usage));
+        });
+        true
+    }
+
+    /// Like [`Db::put`], with events in the order of RENAME and COPY: the key counts as new even
+    /// if it replaces another, and that is announced last.
+    pub fn install(&mut self, entry: Entry, announce: impl FnOnce(&mut Self)) {
+        let replaced = self.detach(entry.key(), None);
+        let kind = entry.kind();
+        self.put(entry, None);
+        announce(self);
+        if let Some(replaced) = replaced {
+            self.notify(Event::OVERWRITTEN, replaced.key());
+            if replaced.kind().name() != kind.name() {
+                self.notify(Event::TYPE_CHANGED, replaced.key());
+            }
+            self.ledger.dispose(replaced);
+        }
     }
 
     /// Publishes a keyspace event for a change that has been made.
@@ -429,16 +471,16 @@ impl Ledger {
     }
 
     #[inline]
-    fn after_removal(&mut self, partition: &mut Partition, entry: &Entry, event: Event) {
+    fn after_removal(&mut self, partition: &mut Partition, entry: &Entry, event: Option<Event>) {
         partition.contents.replace_deadline(entry.deadline(), None);
-        self.notify(event, entry.key());
+        event.into_iter().for_each(|event| self.notify(event, entry.key()));
         self.signal(partition, entry.key());
     }
 
     #[inline(never)]
     fn remove_emptied(&mut self, partition: &mut Partition, hash: u64, key: &[u8]) {
         let entry = partition.contents.table.remove(hash, key).expect("the key was just changed");
-        self.after_removal(partition, &entry, Event::DEL);
+        self.after_removal(partition, &entry, Some(Event::DEL));
     }
 
     #[cold]
@@ -454,7 +496,7 @@ impl Ledger {
         let evicted = cause.class == Event::EVICTED.class;
         (if evicted { &counters.evicted_keys } else { &counters.expired_keys }).add(1);
         self.log_aside(&[b"DEL", entry.key()]);
-        self.after_removal(partition, &entry, cause);
+        self.after_removal(partition, &entry, Some(cause));
         self.dispose(entry);
     }
 }

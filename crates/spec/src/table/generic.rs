@@ -116,7 +116,7 @@ pub(super) const COMMANDS: &[Command] = &[
              frequency:int]",
         )
         .summary("Creates a key from the output of DUMP."),
-    command("scan", -2, "2.8.0", "readonly @keyspace")
+    command("scan", -2, "2.8.0", "readonly roams @keyspace")
         .tips("nondeterministic_output request_policy:special response_policy:special")
         .usage("cursor:int [MATCH pattern:pattern] [COUNT count:int] [TYPE type]")
         .summary("Walks the database, a few keys at a time."),

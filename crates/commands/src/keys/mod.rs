@@ -1,0 +1,79 @@
+//! Keys of any type.
+
+mod expiry;
+mod inspect;
+mod listing;
+mod transfer;
+
+pub(crate) use expiry::expire_at;
+use keyspace::Db;
+use resp::Reply;
+
+use crate::deadline::TimeForm::{Millis, Seconds, UnixMillis, UnixSeconds};
+use crate::strings::for_each_key;
+use crate::{Args, Binding, Outcome, bind};
+
+pub const HANDLERS: &[Binding] = &[
+    bind("copy", transfer::copy),
+    bind("dbsize", listing::dbsize),
+    bind("del", del),
+    bind("exists", exists),
+    bind("expire", |db, args, reply| expiry::expire(db, args, Seconds, reply)),
+    bind("expireat", |db, args, reply| expiry::expire(db, args, UnixSeconds, reply)),
+    bind("expiretime", |db, args, reply| expiry::ttl(db, args, UnixSeconds, reply)),
+    bind("keys", listing::keys),
+    bind("memory|usage", inspect::memory_usage),
+    bind("move", transfer::move_key),
+    bind("object|encoding", inspect::encoding),
+    bind("object|freq", inspect::freq),
+    bind("object|help", inspect::help),
+    bind("object|idletime", inspect::idletime),
+    bind("object|refcount", inspect::refcount),
+    bind("persist", expiry::persist),
+    bind("pexpire", |db, args, reply| expiry::expire(db, args, Millis, reply)),
+    bind("pexpireat", |db, args, reply| expiry::expire(db, args, UnixMillis, reply)),
+    bind("pexpiretime", |db, args, reply| expiry::ttl(db, args, UnixMillis, reply)),
+    bind("pttl", |db, args, reply| expiry::ttl(db, args, Millis, reply)),
+    bind("randomkey", listing::randomkey),
+    bind("rename", transfer::rename),
+    bind("renamenx", transfer::renamenx),
+    bind("scan", listing::scan),
+    bind("touch", touch),
+    bind("ttl", |db, args, reply| expiry::ttl(db, args, Seconds, reply)),
+    bind("type", inspect::type_of),
+    // Whatever is slow to free is always freed in the background.
+    bind("unlink", del),
+];
+
+/// Deletes a key on behalf of another command, which is then logged as DEL.
+pub(crate) fn delete_as_del(db: &mut Db, key: &[u8]) -> bool {
+    let existed = db.remove(key);
+    if existed {
+        db.log(&[b"DEL", key]);
+    }
+    existed
+}
+
+fn del(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
+    Ok(reply.count(count_keys(db, args, Db::remove)))
+}
+
+fn exists(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
+    Ok(reply.count(count_keys(db, args, |db, key| db.peek(key).is_some())))
+}
+
+/// Works even after CLIENT NO-TOUCH.
+fn touch(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
+    let was_touching = db.is_touching();
+    db.set_touching(true);
+    let found = count_keys(db, args, |db, key| db.entry(key).is_some());
+    db.set_touching(was_touching);
+    Ok(reply.count(found))
+}
+
+#[inline(always)]
+fn count_keys(db: &mut Db, args: Args, counts: impl Fn(&mut Db, &[u8]) -> bool) -> usize {
+    let mut count = 0;
+    for_each_key(db, args.rest(), |db, [key]| count += usize::from(counts(db, key)));
+    count
+}
