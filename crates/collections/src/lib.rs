@@ -23,5 +23,6 @@ pub use entry::{Entry, Kind, Str, StrMut};
 pub use heap::{Boxed, BoxedSlice};
 pub use key_table::{KeyTable, Verdict};
 pub use lookup::{hash_bytes, prefetch};
+pub use members::PREFETCH_BATCH;
 pub use sample::Population;
 pub use stored::{Collection, Form, Large, Packed, Stored, StoredMut};

@@ -114,11 +114,11 @@ impl<'a> Hash<'a> {
         })
     }
 
-    /// Starts loading a field that will soon be read, in the stages of [`crate::Large::prefetch`].
+    /// Starts loading up to [`crate::PREFETCH_BATCH`] fields that will soon be needed.
     #[inline]
-    pub fn prefetch(self, name: &[u8], stage: u8) {
+    pub fn prefetch(self, names: impl IntoIterator<Item: AsRef<[u8]>>) {
         if let Stored::Large(large) = self.stored {
-            large.table.prefetch(name, stage);
+            large.table.prefetch_batch(names);
         }
     }
 }

@@ -17,6 +17,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use fastrand::Rng;
+use smallvec::SmallVec;
 
 use self::bucket::{Bucket, inline_bytes, spilled_bytes};
 pub(crate) use self::directory::Directory;
@@ -29,8 +30,7 @@ pub(crate) struct MemberTable<L> {
     buckets: Directory<Bucket>,
     bucket_count: usize,
     usage: Usage,
-    /// No bucket has more records than this.
-    fullest: usize,
+    fullest: Fullest,
     layout: PhantomData<L>,
 }
 
@@ -51,6 +51,9 @@ pub(crate) enum Change<T> {
     Remove,
 }
 
+/// How many members of one command to load at a time: about as many as a core keeps in flight.
+pub const PREFETCH_BATCH: usize = 16;
+
 /// A position has a leading one and then this many bits, so that cursors stay below 2^53.
 const POSITION_BITS: u32 = 52;
 /// An item weighs this much plus its bytes, so the longer the records, the fewer share a bucket.
@@ -58,6 +61,7 @@ const ITEM_WEIGHT: usize = 32;
 const SPLIT_WEIGHT: usize = 640;
 const MERGE_WEIGHT: usize = 384;
 const COMPACT_BUCKETS: usize = 64;
+const CACHED_BUCKETS: usize = 256;
 
 impl<L> Default for MemberTable<L> {
     fn default() -> Self {
@@ -65,7 +69,7 @@ impl<L> Default for MemberTable<L> {
             buckets: Directory::filled(Bucket::default(), 1),
             bucket_count: 1,
             usage: Usage::default(),
-            fullest: 0,
+            fullest: Fullest::default(),
             layout: PhantomData,
         }
     }
@@ -111,7 +115,7 @@ impl<L: Layout> MemberTable<L> {
             Change::Put(item) => {
                 debug_assert_eq!(L::member(item), member);
                 let len = L::record_len(item);
-                self.fullest = self.fullest.max(spot.count_if_added());
+                self.fullest.note(spot.count_if_added());
                 spot.put(len, |record| L::write(item, record));
                 self.usage.add(len);
             }
@@ -162,7 +166,7 @@ impl<L: Layout> MemberTable<L> {
 
     /// Every item is equally likely: this draws a bucket and a rank until they name one.
     pub fn random(&self, rng: &mut Rng) -> Option<L::Item<'_>> {
-        let ranks = self.fullest.min(self.len());
+        let ranks = self.fullest.bound.min(self.len());
         if ranks == 0 {
             return None;
         }
@@ -192,6 +196,21 @@ impl<L: Layout> MemberTable<L> {
     #[inline]
     pub fn prefetch_bucket(&self, member: &[u8]) {
         self.buckets[index_of(self.locate(member).0)].prefetch_all();
+    }
+
+    /// Takes a command's own members through all the stages. The first member of any command has
+    /// been through them already, so a lone one is left alone, as is a table that fits the cache.
+    #[inline]
+    pub fn prefetch_batch(&self, members: impl IntoIterator<Item: AsRef<[u8]>>) {
+        let members = members.into_iter().take(PREFETCH_BATCH);
+        if self.bucket_count < CACHED_BUCKETS || members.size_hint().0 < 2 {
+            return;
+        }
+        let find_bucket = |(number, tag)| (&self.buckets[index_of(number)], tag);
+        let located = members.map(|member| self.locate(member.as_ref())).map(find_bucket);
+        let buckets: SmallVec<[(&Bucket, u8); PREFETCH_BATCH]> = located.collect();
+        buckets.iter().for_each(|(bucket, _)| bucket.prefetch_slots());
+        buckets.iter().for_each(|(bucket, tag)| bucket.prefetch_record(*tag));
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -252,11 +271,14 @@ impl<L: Layout> MemberTable<L> {
     fn split(&mut self) {
         let number = self.bucket_count;
         let upper_half = positions_of(2 * number + 1);
-        let upper = self.buckets[index_of(number)].split_off(|record| {
+        let lower = &mut self.buckets[index_of(number)];
+        let upper = lower.split_off(|record| {
             upper_half.contains(&position_of(hash_bytes(Self::member_of(record))))
         });
+        self.fullest.note(lower.count().max(upper.count()));
         self.buckets.push(upper);
         self.bucket_count += 1;
+        self.fullest.follow_resize(self.bucket_count);
         // The next split is a dozen insertions away, time enough to fetch its bucket.
         self.buckets[index_of(self.bucket_count)].prefetch_all();
     }
@@ -266,7 +288,8 @@ impl<L: Layout> MemberTable<L> {
         self.bucket_count -= 1;
         let bucket = &mut self.buckets[index_of(self.bucket_count)];
         bucket.absorb(upper);
-        self.fullest = self.fullest.max(bucket.count());
+        self.fullest.note(bucket.count());
+        self.fullest.follow_resize(self.bucket_count);
     }
 }
 
@@ -287,6 +310,31 @@ fn positions_of(number: usize) -> Range<u64> {
 #[inline]
 fn index_of(number: usize) -> usize {
     number >> number.trailing_zeros() >> 1
+}
+
+/// Bounds the records in any one bucket, for fair sampling. Members that arrive in the order of a
+/// scan crowd a few buckets for a while, so the bound has to come down again.
+#[derive(Clone, Default)]
+struct Fullest {
+    bound: usize,
+    /// The most that any bucket has been given since there were `since` buckets.
+    recent: usize,
+    since: usize,
+}
+
+impl Fullest {
+    #[inline]
+    fn note(&mut self, records: usize) {
+        self.bound = self.bound.max(records);
+        self.recent = self.recent.max(records);
+    }
+
+    /// Once the table has doubled or halved, every bucket is a recent one.
+    fn follow_resize(&mut self, buckets: usize) {
+        if buckets >= 2 * self.since || 2 * buckets <= self.since {
+            *self = Self { bound: self.recent, recent: 0, since: buckets };
+        }
+    }
 }
 
 #[derive(Clone, Default)]

@@ -1,10 +1,12 @@
 //! Changes to a set, and its growth from one form into the next.
 
+use resp::parse_i64;
+
 use super::integers::{self, Integers};
-use super::member::{Members, as_integer};
-use super::{LargeSet, List, Set};
+use super::member::Members;
+use super::{LargeSet, List, Set, Shape};
 use crate::members::{Change, MemberTable, list};
-use crate::{Blob, Collection, Form, Stored, StoredMut};
+use crate::{Blob, Collection, Form, PREFETCH_BATCH, Stored, StoredMut};
 
 /// A set in any form.
 pub struct SetMut<'a>(pub(super) StoredMut<'a, LargeSet>);
@@ -39,12 +41,34 @@ impl SetMut<'_> {
         LargeSet::view(self.0.get())
     }
 
-    /// Takes the large form at once if this many members alone would need it.
+    /// Returns how many of the members are new. As in Redis, the set takes the large form at once
+    /// if they alone are too many for its present one, repeats included.
     #[inline]
-    pub fn reserve(&mut self, members: usize, limits: SetLimits) {
-        if members > if self.view().is_sorted() { limits.integers } else { limits.entries } {
+    pub fn insert_all(&mut self, members: &[&[u8]], limits: SetLimits) -> usize {
+        if let [member] = members {
+            return self.insert(member, limits).into();
+        }
+        let is_integer = |member: &&[u8]| parse_i64(member).is_some();
+        let room = match self.view().0 {
+            Shape::Integers(set) if set.len() > 0 || members.first().is_some_and(is_integer) => {
+                limits.integers
+            }
+            _ => limits.entries,
+        };
+        if members.len() > room {
             self.make_large();
         }
+        self.count_in_batches(members, |set, member| set.insert(member, limits))
+    }
+
+    /// Returns how many of the members there were.
+    #[inline]
+    pub fn remove_all(&mut self, members: &[impl AsRef<[u8]>]) -> usize {
+        self.count_in_batches(members, Self::remove)
+    }
+
+    pub fn clear(&mut self) {
+        self.0.set_packed(&[]);
     }
 
     /// Says whether the member is new.
@@ -64,11 +88,24 @@ impl SetMut<'_> {
             Form::Packed(bytes) => bytes,
         };
         if let Some(set) = Integers::new(&bytes) {
-            let index = as_integer(member).and_then(|integer| set.search(integer).ok());
+            let index = parse_i64(member).and_then(|integer| set.search(integer).ok());
             return index.map(|index| integers::remove(&mut bytes, index)).is_some();
         }
         let place = List::new(&bytes).locate(member).map(|(_, place)| place);
         place.map(|place| list::remove(&mut bytes, place)).is_some()
+    }
+
+    #[inline]
+    fn count_in_batches(
+        &mut self,
+        members: &[impl AsRef<[u8]>],
+        mut change: impl FnMut(&mut Self, &[u8]) -> bool,
+    ) -> usize {
+        let count_batch = |batch: &[_]| {
+            self.view().prefetch(batch);
+            batch.iter().filter(|member| change(self, AsRef::as_ref(*member))).count()
+        };
+        members.chunks(PREFETCH_BATCH).map(count_batch).sum()
     }
 
     /// `None` if the member needs the large form.
@@ -83,7 +120,7 @@ impl SetMut<'_> {
             }
             return fits.then(|| list::insert::<Members>(&mut bytes, None, member)).map(|()| true);
         };
-        let Some(integer) = as_integer(member) else { return self.start_list(member, limits) };
+        let Some(integer) = parse_i64(member) else { return self.start_list(member, limits) };
         match set.search(integer) {
             Ok(_) => Some(false),
             Err(index) if set.len() < limits.integers => {

@@ -51,18 +51,6 @@ impl AsRef<[u8]> for Member<'_> {
     }
 }
 
-/// The integer that a member spells, if spelling that out gives the same bytes.
-#[inline]
-pub(super) fn as_integer(member: &[u8]) -> Option<i64> {
-    match member {
-        [b'0'] => Some(0),
-        [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] if member.len() <= 20 => {
-            str::from_utf8(member).ok()?.parse().ok()
-        }
-        _ => None,
-    }
-}
-
 /// A record is just the member.
 #[derive(Clone)]
 pub(super) struct Members;

@@ -6,11 +6,12 @@ mod member;
 
 use either::Either;
 use fastrand::Rng;
+use resp::parse_i64;
 
 pub use self::edit::{SetLimits, SetMut};
 use self::integers::Integers;
 pub use self::member::Member;
-use self::member::{Members, as_integer};
+use self::member::Members;
 use crate::members::{MemberList, MemberTable};
 use crate::{Collection, Kind, Large, Population, Stored, StoredMut};
 
@@ -47,20 +48,11 @@ impl<'a> Set<'a> {
         self.len() == 0
     }
 
-    /// Whether it is in the form that keeps integers in order.
-    pub fn is_sorted(self) -> bool {
-        matches!(self.0, Shape::Integers(_))
-    }
-
-    pub fn is_large(self) -> bool {
-        matches!(self.0, Shape::Table(_))
-    }
-
     #[inline]
     pub fn contains(self, member: &[u8]) -> bool {
         match self.0 {
             Shape::Integers(integers) => {
-                as_integer(member).is_some_and(|integer| integers.search(integer).is_ok())
+                parse_i64(member).is_some_and(|integer| integers.search(integer).is_ok())
             }
             Shape::List(bytes) => List::new(bytes).locate(member).is_some(),
             Shape::Table(table) => table.get(member).is_some(),
@@ -86,11 +78,11 @@ impl<'a> Set<'a> {
         table.scan(cursor, count, |member| visit(member.into()))
     }
 
-    /// Starts loading a member that will soon be sought, in the stages of [`Large::prefetch`].
+    /// Starts loading up to [`crate::PREFETCH_BATCH`] members that will soon be sought.
     #[inline]
-    pub fn prefetch(self, member: &[u8], stage: u8) {
+    pub fn prefetch(self, members: impl IntoIterator<Item: AsRef<[u8]>>) {
         if let Shape::Table(table) = self.0 {
-            table.prefetch(member, stage);
+            table.prefetch_batch(members);
         }
     }
 }

@@ -145,3 +145,17 @@ fn a_large_set_spends_few_bytes_on_each_member_and_gives_them_back() {
     }
     assert!(entry.heap_bytes() < 1000);
 }
+
+#[test]
+fn every_member_can_be_drawn_from_a_set_that_was_filled_in_scan_order_or_has_shrunk() {
+    let rng = &mut Rng::with_seed(3);
+    let (source, mut entry) = (set_of((0..2000).map(named)), Entry::empty::<LargeSet>(b"key"));
+    view(&source).scan(0, usize::MAX, |member| {
+        edit(&mut entry).insert(&member, SetLimits::default());
+    });
+    for len in [2000, 700, 90, 3] {
+        edit(&mut entry).remove_all(&(len..2000).map(named).collect::<Vec<_>>());
+        let draws = view(&entry).choose_repeatedly(rng).take(len * 30);
+        assert_eq!(draws.map(|member| member.to_vec()).collect::<BTreeSet<_>>().len(), len);
+    }
+}

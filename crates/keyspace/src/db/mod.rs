@@ -55,6 +55,8 @@ struct Ledger {
     reading: bool,
     /// CLIENT NO-TOUCH.
     touching: bool,
+    /// Commands come from a change log, not from a client.
+    replaying: bool,
     /// The running command changed something.
     changed: bool,
     /// The running command gave its own effects, so it is not logged as it came.
@@ -77,8 +79,7 @@ struct Ledger {
 
 impl Db {
     pub fn new(keyspace: Arc<Keyspace>) -> Box<Self> {
-        let counters = Arc::<Counters>::default();
-        keyspace.counters.lock().push(counters.clone());
+        let counters = keyspace.lend_counters();
         let ledger = Ledger {
             config_version: keyspace.config_version.load(Ordering::Acquire),
             config: keyspace.config(),
@@ -90,6 +91,7 @@ impl Db {
             random: Cell::new(fastrand::u64(..)),
             reading: false,
             touching: true,
+            replaying: false,
             changed: false,
             effects_given: false,
             effects_muted: false,
@@ -168,6 +170,16 @@ impl Db {
         self.ledger.touching = touching;
     }
 
+    /// A log holds a few forms that clients may not send, such as an idempotent XADD with its ID.
+    pub fn set_replaying(&mut self, replaying: bool) {
+        self.ledger.replaying = replaying;
+    }
+
+    #[inline]
+    pub fn is_replaying(&self) -> bool {
+        self.ledger.replaying
+    }
+
     pub fn is_touching(&self) -> bool {
         self.ledger.touching
     }
@@ -206,6 +218,10 @@ impl Db {
     /// Like [`Db::lock_roaming`], but waits. For threads that serve no connections.
     pub fn wait_to_roam(&mut self) {
         self.held.wait_for_token();
+    }
+
+    pub fn is_unlocked(&self) -> bool {
+        self.held.is_empty()
     }
 
     pub fn is_roaming(&self) -> bool {
@@ -254,6 +270,15 @@ impl Db {
     /// Keeps the effects of the following commands out of the log, or lets them in again.
     pub fn mute_effects(&mut self, muted: bool) {
         self.ledger.effects_muted = muted;
+    }
+
+    /// Makes changes that are not the running command's: they count as no use of a key, and do not
+    /// get the command logged.
+    pub(crate) fn on_the_side<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let before = (self.ledger.changed, std::mem::take(&mut self.ledger.touching));
+        let result = work(self);
+        (self.ledger.changed, self.ledger.touching) = before;
+        result
     }
 
     /// Counts a change that concerns no key, such as a new function library.
