@@ -1,1 +1,48 @@
-fn main() {}
+//! The `larder` program: reads its arguments, and starts the part that they name.
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+use collections::heap::usage::Counted;
+use config::Config;
+use keyspace::Clock;
+use server::Server;
+use tikv_jemallocator::Jemalloc;
+
+#[global_allocator]
+static ALLOCATOR: Counted<Jemalloc> = Counted(Jemalloc);
+
+/// A multi-threaded drop-in for Redis and Valkey. Without a command, it runs the server.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs the server
+    Server(ServerArgs),
+}
+
+#[derive(clap::Args)]
+struct ServerArgs {
+    /// A redis.conf, and then options as in it: [FILE] [--port 7000] [--maxmemory 1gb]…
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "CONFIGURATION")]
+    args: Vec<OsString>,
+}
+
+fn main() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    match cli.command.unwrap_or(Command::Server(cli.server)) {
+        Command::Server(ServerArgs { args }) => {
+            let server = Server::start(Config::load(&args)?, Clock::system())?;
+            server.wait();
+            // Freeing the data key by key would only delay the exit.
+            std::process::exit(0)
+        }
+    }
+}

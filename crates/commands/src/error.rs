@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use keyspace::WrongType;
+use keyspace::{Contended, WrongType};
 
 use crate::Block;
 
@@ -14,6 +14,8 @@ pub enum CommandError {
     Refused(Cow<'static, [u8]>),
     /// Not a failure: the command has nothing to answer with yet.
     Blocked(Box<Block>),
+    /// Not a failure either: nothing was done, and the server runs the command again shortly.
+    Retry,
 }
 
 impl CommandError {
@@ -55,6 +57,12 @@ impl CommandError {
         let container = args[0].to_ascii_uppercase();
         let start = b"ERR unknown subcommand or wrong number of arguments for '";
         Self::new([start, name, b"'. Try ", &container, b" HELP."].concat())
+    }
+}
+
+impl From<Contended> for CommandError {
+    fn from(_: Contended) -> Self {
+        Self::Retry
     }
 }
 

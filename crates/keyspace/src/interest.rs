@@ -1,5 +1,6 @@
 //! Clients that care about a key: transactions that WATCH it, and commands blocked on it.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,6 +17,8 @@ pub(crate) struct Interest {
     pub watches: Vec<Arc<Watch>>,
     /// In the order of their arrival, which is the order of service.
     pub waiters: VecDeque<Arc<Waiter>>,
+    /// How many of them wake when the key goes.
+    pub needing_key: usize,
 }
 
 impl Interest {
@@ -51,7 +54,8 @@ pub struct Waiter {
     /// Running it may touch more than one shard.
     pub roams: bool,
     pub protocol: Protocol,
-    pub client_id: u64,
+    /// The server's record of the client.
+    pub owner: Arc<dyn Any + Send + Sync>,
     pub waiting: Mutex<bool>,
 }
 

@@ -120,6 +120,17 @@ impl Keyspace {
         self.counters.lock().iter().map(|counters| pick(counters).get()).sum()
     }
 
+    /// Counters outlive their `Db`, and the next one goes on with them.
+    fn lend_counters(&self) -> Arc<Counters> {
+        let mut all = self.counters.lock();
+        let free = all.iter().position(|counters| Arc::strong_count(counters) == 1);
+        let at = free.unwrap_or_else(|| {
+            all.push(Arc::default());
+            all.len() - 1
+        });
+        all[at].clone()
+    }
+
     pub fn reset_counters(&self) {
         self.counters.lock().iter().for_each(|counters| counters.reset());
     }

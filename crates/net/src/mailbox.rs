@@ -25,10 +25,15 @@ impl<M> Mailbox<M> {
         self.bell.ring();
     }
 
+    #[inline]
+    pub fn has_mail(&self) -> bool {
+        self.bell.rung.load(Acquire)
+    }
+
     /// Moves the waiting messages to the end of `into`, oldest first.
     #[inline]
     pub fn take(&self, into: &mut Vec<M>) {
-        if self.bell.rung.load(Acquire) {
+        if self.has_mail() {
             // Cleared first, so that a message posted meanwhile rings again.
             self.bell.rung.store(false, SeqCst);
             into.append(&mut self.messages.lock());

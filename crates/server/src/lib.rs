@@ -1,1 +1,109 @@
-//! Workers, connections and the commands that concern them.
+//! The server: worker threads that each own an event loop and some connections, and run those
+//! connections' commands on the shared keyspace from start to finish.
+//!
+//! A request's path is `worker` (events) → `worker::batch` (parse, prefetch) → `dispatch` (admit,
+//! lock, run, unlock) → `worker::output` (send).
+
+mod blocking;
+mod client;
+mod connection;
+mod dispatch;
+mod handlers;
+mod housekeeping;
+mod listen;
+mod memory;
+mod shared;
+mod stats;
+mod worker;
+
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use config::{Config, IoBackend};
+use keyspace::Clock;
+use net::Backend;
+
+use crate::shared::Shared;
+use crate::worker::Worker;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address}: {source}")]
+    Listen { address: String, source: io::Error },
+    #[error("there is nowhere to listen: `port` is 0, and no `unixsocket` or `tls-port` is set")]
+    NoListener,
+    #[error("cannot start the {backend} event loop: {source}")]
+    EventLoop { backend: &'static str, source: io::Error },
+    #[error("cannot start a thread: {0}")]
+    Thread(io::Error),
+    #[error("{0}")]
+    Config(String),
+}
+
+/// A running server. Dropping it stops it.
+pub struct Server {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Server {
+    /// Returns once the server accepts connections.
+    pub fn start(config: Config, clock: Clock) -> Result<Self, StartError> {
+        let backend = match config.io_backend {
+            IoBackend::Auto => Backend::detect(),
+            IoBackend::IoUring => Backend::Uring,
+            IoBackend::Mio => Backend::Mio,
+        };
+        let mut listeners = Some(listen::open(&config)?);
+        let shared = Shared::new(config, clock, backend)?;
+        let mut server = Self { shared, threads: Vec::new() };
+        server.spawn("reaper", |shared| shared.keyspace.reap())?;
+        server.spawn("housekeeper", housekeeping::run)?;
+
+        // The first worker accepts, so it starts when the others are ready for its connections.
+        for index in (0..server.shared.workers.len()).rev() {
+            let listeners = listeners.take_if(|_| index == 0).unwrap_or_default();
+            let (started, outcome) = mpsc::channel();
+            server.spawn(&format!("worker-{index}"), move |shared| {
+                match Worker::new(shared, index, listeners) {
+                    Ok(worker) => {
+                        _ = started.send(Ok(()));
+                        worker.run();
+                    }
+                    Err(error) => _ = started.send(Err(error)),
+                }
+            })?;
+            let outcome = outcome.recv().expect("a worker reports its start");
+            outcome.map_err(|source| StartError::EventLoop { backend: backend.name(), source })?;
+        }
+        Ok(server)
+    }
+
+    /// Blocks until something, such as SHUTDOWN, asks the server to stop.
+    pub fn wait(&self) {
+        self.shared.wait_until_stopping(None);
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        body: impl FnOnce(Arc<Shared>) + Send + 'static,
+    ) -> Result<(), StartError> {
+        let shared = self.shared.clone();
+        // Scripts and their libraries recurse on this stack. Untouched, it takes no memory.
+        let builder = thread::Builder::new().name(name.into()).stack_size(8 << 20);
+        self.threads.push(builder.spawn(move || body(shared)).map_err(StartError::Thread)?);
+        Ok(())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.shared.stop();
+        for thread in self.threads.drain(..) {
+            // A thread that panicked has said so already.
+            _ = thread.join();
+        }
+    }
+}

@@ -32,6 +32,7 @@ impl Db {
         for key in &waiter.keys {
             self.with_interest(waiter.database, key, |interest| {
                 interest.waiters.push_back(waiter.clone());
+                interest.needing_key += usize::from(waiter.needs_key);
             });
             self.held.shard_mut(shard_of(hash_bytes(key))).roaming_waiters +=
                 u32::from(waiter.roams);
@@ -42,10 +43,22 @@ impl Db {
         for key in &waiter.keys {
             let removed = self.with_interest(waiter.database, key, |interest| {
                 let at = interest.waiters.iter().position(|other| Arc::ptr_eq(other, waiter));
-                at.and_then(|at| interest.waiters.remove(at)).is_some()
+                let removed = at.and_then(|at| interest.waiters.remove(at)).is_some();
+                interest.needing_key -= usize::from(removed && waiter.needs_key);
+                removed
             });
             let shard = self.held.shard_mut(shard_of(hash_bytes(key)));
             shard.roaming_waiters -= u32::from(removed && waiter.roams);
+        }
+    }
+
+    /// Runs the commands blocked on `key` again, for a change that WATCH and tracking do not see.
+    pub fn wake(&mut self, key: &[u8]) {
+        let partition = self.held.shard(shard_of(hash_bytes(key))).partition(self.database());
+        let interest = partition.and_then(|partition| partition.interests.as_ref()?.get(key));
+        if interest.is_some_and(|interest| !interest.waiters.is_empty()) {
+            self.ledger.eventful.set(true);
+            self.ledger.ready.push((self.database(), key.to_vec()));
         }
     }
 
@@ -54,10 +67,18 @@ impl Db {
         std::mem::take(&mut self.ledger.ready)
     }
 
-    /// The command that is `place`th in line for a key of the selected database.
-    pub fn waiter(&self, key: &[u8], place: usize) -> Option<Arc<Waiter>> {
+    /// The first command from `place` on in the key's line that the key, as it is now, could wake.
+    pub fn next_waiter(&self, key: &[u8], place: usize) -> Option<(usize, Arc<Waiter>)> {
         let partition = self.held.shard(shard_of(hash_bytes(key))).partition(self.database())?;
-        partition.interests.as_ref()?.get(key)?.waiters.get(place).cloned()
+        let interest = partition.interests.as_ref()?.get(key)?;
+        let kind = self.glance(key).map(|entry| entry.kind());
+        if kind.is_none() && interest.needing_key == 0 {
+            return None;
+        }
+        let mut line = interest.waiters.iter().enumerate().skip(place);
+        let (place, waiter) =
+            line.find(|(_, waiter)| waiter.needs_key || kind == Some(waiter.kind))?;
+        Some((place, waiter.clone()))
     }
 
     fn with_interest<R>(

@@ -1,0 +1,220 @@
+//! Commands that wait for a key.
+//!
+//! Whoever changes the key runs the waiting command again before unlocking, so no other command
+//! can come between a push and the pop that it serves. The reply goes to the waiter's worker by mail.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use commands::{Args, Block, CommandError};
+use keyspace::{Db, Waiter};
+use parking_lot::Mutex;
+use resp::Reply;
+
+use crate::client::Client;
+use crate::connection::{Connection, State};
+use crate::dispatch::{Call, Handler, Route};
+use crate::shared::Shared;
+use crate::worker::Worker;
+
+pub struct Blocked {
+    waiter: Arc<Waiter>,
+    route: Route,
+    deadline: Option<i64>,
+    retry_at: Option<i64>,
+}
+
+impl Blocked {
+    fn alarm(&self) -> Option<i64> {
+        self.deadline.into_iter().chain(self.retry_at).min()
+    }
+}
+
+/// What a waiter's keys hold of it, beside its arguments.
+struct Owner {
+    client: Arc<Client>,
+    route: Route,
+}
+
+impl Call<'_> {
+    /// The command's shards are still locked.
+    pub fn block(&mut self, route: &Route, args: &[&[u8]], block: Block) {
+        let Block { mut keys, kind, timeout, needs_key, retry_at, .. } = block;
+        keys.sort_unstable();
+        keys.dedup();
+        let mut key_count = 0;
+        route.keys(args, |_| key_count += 1);
+        let waiter = Arc::new(Waiter {
+            args: block.args.unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect()),
+            database: self.conn.database,
+            keys,
+            kind,
+            needs_key,
+            roams: key_count > 1,
+            protocol: self.conn.protocol,
+            owner: Arc::new(Owner { client: self.conn.client.clone(), route: *route }),
+            waiting: Mutex::new(true),
+        });
+        self.db().add_waiter(&waiter);
+        self.shared().blocked_clients.fetch_add(1, Relaxed);
+        let blocked = Blocked { waiter, route: *route, deadline: timeout.0, retry_at };
+        self.worker.alarms.extend(blocked.alarm().map(|at| (at, self.conn.id.index())));
+        self.conn.state = State::Blocked(Box::new(blocked));
+    }
+}
+
+/// Serves the commands that are blocked on the keys that have just changed, longest waiting first.
+pub fn serve_waiters(shared: &Shared, db: &mut Db) {
+    // Serving one, such as BLMOVE, may make further keys ready.
+    while let ready = db.take_ready_keys()
+        && !ready.is_empty()
+    {
+        db.commit();
+        for (database, key) in ready {
+            db.in_database(database, |db| {
+                let mut from = 0;
+                while let Some((place, waiter)) = db.next_waiter(&key, from) {
+                    from = place + usize::from(!serve(shared, db, &waiter));
+                }
+            });
+        }
+    }
+}
+
+/// Runs a waiter's command again, and says whether that ended its wait.
+fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
+    let Some(mut waiting) = waiter.claim() else { return false };
+    let Owner { client, route } = waiter.owner.downcast_ref().expect("the server made this waiter");
+    let Handler::Data(handler) = route.handler else {
+        unreachable!("only data commands block on keys")
+    };
+    let args = Vec::from_iter(waiter.args.iter().map(Vec::as_slice));
+    let (mut reply, started) = (Reply::new(waiter.protocol), shared.ticker.now());
+    db.begin_command(route.writes());
+    let outcome = handler(db, Args::new(&args, route.name_len.into()), &mut reply);
+    db.end_command(&args);
+    db.commit();
+    shared.announce_changes(db);
+    let answer = match outcome {
+        Ok(_) => Ok(reply),
+        Err(CommandError::Refused(message)) => Err(message),
+        Err(CommandError::Blocked(block)) => {
+            if let Some(at) = block.retry_at {
+                shared.visit(client, move |worker, conn| worker.set_retry(conn, Some(at)));
+            }
+            return false;
+        }
+        Err(CommandError::Retry) => return false,
+    };
+    *waiting = false;
+    db.remove_waiter(waiter);
+    shared.blocked_clients.fetch_sub(1, Relaxed);
+    let ticks = shared.ticker.now().saturating_sub(started);
+    shared.visit(client, move |worker, conn| {
+        worker.wake(conn, ticks, answer.map_err(|message| message.into_owned()))
+    });
+    true
+}
+
+impl Worker {
+    /// Ends a wait whose waiter has been claimed, and goes on with the connection's pipeline.
+    fn wake(&mut self, conn: &mut Connection, ticks: u64, answer: Result<Reply, Vec<u8>>) {
+        let Some(blocked) = self.take_blocked(conn) else { return };
+        let args = Vec::from_iter(blocked.waiter.args.iter().map(Vec::as_slice));
+        let mut call = Call::new(self, conn);
+        call.record(&blocked.route, &args, ticks, answer.is_err());
+        let mut reply = answer.unwrap_or_else(|message| {
+            let mut reply = Reply::new(blocked.waiter.protocol);
+            call.refuse(&message, &mut reply);
+            reply
+        });
+        self.send(conn, &mut reply.output);
+        if conn.is_ready() {
+            self.resume(conn);
+        }
+    }
+
+    fn take_blocked(&mut self, conn: &mut Connection) -> Option<Box<Blocked>> {
+        match std::mem::take(&mut conn.state) {
+            State::Blocked(blocked) => {
+                self.alarms.remove(&(blocked.alarm().unwrap_or_default(), conn.id.index()));
+                Some(blocked)
+            }
+            other => {
+                conn.state = other;
+                None
+            }
+        }
+    }
+
+    fn set_retry(&mut self, conn: &mut Connection, retry_at: Option<i64>) {
+        if let Some(mut blocked) = self.take_blocked(conn) {
+            blocked.retry_at = retry_at;
+            self.alarms.extend(blocked.alarm().map(|at| (at, conn.id.index())));
+            conn.state = State::Blocked(blocked);
+        }
+    }
+
+    /// Takes the waiter away from its keys, unless it has just been served.
+    fn withdraw(&mut self, waiter: Arc<Waiter>) -> bool {
+        let claimed = waiter.claim().map(|mut waiting| *waiting = false).is_some();
+        if claimed {
+            self.shared.blocked_clients.fetch_sub(1, Relaxed);
+            self.when_unlocked(move |db| {
+                let locked = db.lock_keys(waiter.keys.iter().map(Vec::as_slice), false).is_ok();
+                if locked {
+                    db.remove_waiter(&waiter);
+                    db.unlock();
+                }
+                locked
+            });
+        }
+        claimed
+    }
+
+    /// Ends a wait as its timeout would, or with an error. Says whether there was one to end.
+    pub fn unblock(&mut self, conn: &mut Connection, error: Option<&[u8]>) -> bool {
+        let State::Blocked(blocked) = &conn.state else { return false };
+        let withdrawn = self.withdraw(blocked.waiter.clone());
+        if withdrawn {
+            let mut reply = Reply::new(conn.protocol);
+            reply.null_array();
+            self.wake(conn, 0, error.map_or(Ok(reply), |message| Err(message.to_vec())));
+        }
+        withdrawn
+    }
+
+    /// For a connection that is closing.
+    pub fn abandon_wait(&mut self, conn: &mut Connection) {
+        if let Some(blocked) = self.take_blocked(conn) {
+            self.withdraw(blocked.waiter);
+        }
+    }
+
+    pub fn ring_alarms(&mut self) {
+        let now = self.db.now();
+        while let Some(&(at, index)) = self.alarms.first()
+            && at <= now
+        {
+            self.alarms.pop_first();
+            let Some(id) = self.connection_at(index).map(|conn| conn.id) else { continue };
+            self.with_connection(id, |worker, conn| match &conn.state {
+                State::Blocked(blocked)
+                    if blocked.deadline.is_none_or(|deadline| deadline > now) =>
+                {
+                    let waiter = blocked.waiter.clone();
+                    let locked = worker.db.lock_roaming().is_ok();
+                    worker.set_retry(conn, (!locked).then_some(now + 1));
+                    if locked {
+                        worker.db.in_database(waiter.database, |db| {
+                            waiter.keys.iter().for_each(|key| db.expire_if_due(key));
+                            serve(&worker.shared, db, &waiter)
+                        });
+                        worker.shared.settle(&mut worker.db);
+                    }
+                }
+                _ => _ = worker.unblock(conn, None),
+            });
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! A connection's state, which only its own worker touches.
+
+use std::sync::Arc;
+
+use net::ConnId;
+use resp::{Protocol, RequestParser};
+
+use crate::blocking::Blocked;
+use crate::client::Client;
+use crate::handlers::transactions::{Transaction, Watching};
+
+bitflags::bitflags! {
+    /// Whatever makes a connection's commands leave the plain path. Normally none is set.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Modes: u16 {
+        const STRANGER = 1;
+        const IN_MULTI = 1 << 1;
+    }
+}
+
+/// Why a connection's next command is not being run.
+#[derive(Default)]
+pub enum State {
+    #[default]
+    Ready,
+    /// It is in the worker's queue for another turn: its locks were busy, or it used up its turn.
+    Queued,
+    /// Too many of its replies are unsent.
+    Backlogged,
+    Blocked(Box<Blocked>),
+    /// It closes once its replies are sent.
+    Closing,
+}
+
+pub struct Connection {
+    pub id: ConnId,
+    pub client: Arc<Client>,
+    pub user: Arc<acl::User>,
+    pub modes: Modes,
+    pub state: State,
+    pub protocol: Protocol,
+    pub database: u32,
+    /// Its reads count as uses, for eviction.
+    pub touches: bool,
+    pub input: Input,
+    pub transaction: Option<Box<Transaction>>,
+    pub watching: Option<Box<Watching>>,
+    /// When its unsent replies passed the soft limit, as Unix time in milliseconds.
+    pub over_soft_limit_since: Option<i64>,
+}
+
+/// Bytes that have arrived but not been run. Most of the time there are none, and no buffer.
+#[derive(Default)]
+pub struct Input {
+    pub bytes: Vec<u8>,
+    /// Where the first request that has not run begins.
+    pub start: usize,
+    pub parser: RequestParser,
+    /// The peer will send no more.
+    pub ended: bool,
+    /// The peer will read no more either.
+    pub broken: bool,
+}
+
+impl Input {
+    pub fn len(&self) -> usize {
+        self.bytes.len() - self.start
+    }
+}
+
+impl Connection {
+    pub fn new(client: Arc<Client>) -> Box<Self> {
+        let user = client.profile.lock().user.clone();
+        let is_open = user.is_enabled() && user.is_nopass();
+        Box::new(Self {
+            id: client.conn,
+            client,
+            user,
+            modes: if is_open { Modes::empty() } else { Modes::STRANGER },
+            state: State::Ready,
+            protocol: Protocol::Resp2,
+            database: 0,
+            touches: true,
+            input: Input::default(),
+            transaction: None,
+            watching: None,
+            over_soft_limit_since: None,
+        })
+    }
+
+    #[inline(always)]
+    pub fn is_ready(&self) -> bool {
+        matches!(self.state, State::Ready)
+    }
+
+    /// The memory that its unrun requests hold, which `client-query-buffer-limit` bounds.
+    pub fn query_bytes(&self) -> usize {
+        self.input.len() + self.transaction.as_ref().map_or(0, |queued| queued.bytes)
+    }
+}

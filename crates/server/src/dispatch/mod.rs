@@ -1,0 +1,212 @@
+//! One command, from its arguments to its reply: admit it, lock, run it, settle what it caused,
+//! and unlock.
+
+mod admission;
+mod routes;
+
+use commands::{Args, CommandError, Outcome};
+use keyspace::{Contended, Db};
+use resp::{Replied, Reply};
+pub use routes::{Binding, Handler, Locking, Route, Routes, bind};
+use smallvec::SmallVec;
+use spec::CommandId;
+
+use self::admission::Verdict;
+use crate::blocking;
+use crate::connection::Connection;
+use crate::shared::Shared;
+use crate::worker::Worker;
+
+/// After a command this long, the next one must not go by the time that was read before it.
+const STALE_CLOCK_TICKS: u64 = 1 << 19;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Done,
+    /// Nothing was done. The connection is no longer ready, and runs the request again later.
+    Again,
+}
+
+/// Where a command runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Context {
+    /// On its own, so that it may block, or ask to be tried again.
+    Alone,
+    /// Under the locks of an EXEC.
+    Transaction,
+}
+
+/// A running command's view of the server.
+pub struct Call<'a> {
+    pub worker: &'a mut Worker,
+    pub conn: &'a mut Connection,
+    pub context: Context,
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub fn new(worker: &'a mut Worker, conn: &'a mut Connection) -> Self {
+        Self { worker, conn, context: Context::Alone }
+    }
+
+    #[inline(always)]
+    pub fn shared(&self) -> &Shared {
+        &self.worker.shared
+    }
+
+    #[inline(always)]
+    pub fn db(&mut self) -> &mut Db {
+        &mut self.worker.db
+    }
+
+    #[inline(always)]
+    pub fn dispatch(&mut self, id: Option<CommandId>, args: &[&[u8]], reply: &mut Reply) -> Flow {
+        let Some(id) = id else { return self.refuse_unknown(args, reply) };
+        let route = self.shared().routes[id];
+        if !self.is_plainly_admitted(&route, args) {
+            match self.admit(&route, args, reply) {
+                Verdict::Run => {}
+                Verdict::Answered => return Flow::Done,
+            }
+        }
+        if self.lock(&route, args).is_err() {
+            return self.try_again();
+        }
+        let started = self.worker.last_tick;
+        let flow = match self.run(&route, args, reply) {
+            Ok(_) => Flow::Done,
+            Err(error) => self.conclude(&route, args, error, reply),
+        };
+        self.worker.shared.settle(&mut self.worker.db);
+        if self.worker.last_tick.wrapping_sub(started) > STALE_CLOCK_TICKS {
+            self.db().refresh();
+        }
+        flow
+    }
+
+    #[inline(always)]
+    fn lock(&mut self, route: &Route, args: &[&[u8]]) -> Result<(), Contended> {
+        match route.locking {
+            Locking::Key(index) => self.db().lock_key(args[usize::from(index)], route.writes()),
+            Locking::None => Ok(()),
+            Locking::Keys => {
+                let mut keys = SmallVec::<[&[u8]; 32]>::new();
+                route.keys(args, |key| keys.push(key));
+                self.db().lock_keys(keys, route.writes())
+            }
+            Locking::Roam => self.db().lock_roaming(),
+        }
+    }
+
+    /// Runs an admitted command whose locks are held, and counts it. An error is not yet written:
+    /// the caller decides whether it goes to the client or, say, to a script.
+    #[inline(always)]
+    pub fn run(&mut self, route: &Route, args: &[&[u8]], reply: &mut Reply) -> Outcome {
+        let (mark, started) = (reply.mark(), self.worker.last_tick);
+        let arguments = Args::new(args, route.name_len.into());
+        self.db().begin_command(route.writes());
+        let outcome = match route.handler {
+            Handler::Data(handler) => handler(self.db(), arguments, reply),
+            Handler::Server(handler) => handler(self, arguments, reply),
+            Handler::Help => Ok(spec::help(route.id, reply)),
+            Handler::None => Err(CommandError::arity(route.command.name)),
+        };
+        self.db().end_command(args);
+        if self.worker.db.is_eventful() {
+            self.worker.shared.announce_changes(&mut self.worker.db);
+        }
+        self.worker.last_tick = self.worker.shared.ticker.now();
+        let ticks = self.worker.last_tick.saturating_sub(started);
+        match &outcome {
+            Ok(_) => self.record(route, args, ticks, false),
+            Err(error) => {
+                reply.rewind(mark);
+                match error {
+                    CommandError::Refused(_) => self.record(route, args, ticks, true),
+                    CommandError::Blocked(_) if self.context != Context::Alone => {
+                        self.record(route, args, ticks, false);
+                    }
+                    CommandError::Blocked(_) | CommandError::Retry => {}
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Counts a command that has ended.
+    #[inline(always)]
+    pub fn record(&mut self, route: &Route, _args: &[&[u8]], ticks: u64, failed: bool) {
+        let stats = &self.worker.stats.commands[route.id.index()];
+        stats.calls.add(1);
+        stats.ticks.add(ticks);
+        if failed {
+            stats.failed.add(1);
+        }
+    }
+
+    /// Runs a command inside another, which holds its locks. It cannot wait.
+    pub fn run_nested(
+        &mut self,
+        route: &Route,
+        args: &[&[u8]],
+        reply: &mut Reply,
+    ) -> Result<Replied, Vec<u8>> {
+        match self.run(route, args, reply) {
+            Ok(replied) => Ok(replied),
+            Err(CommandError::Blocked(block)) => Ok(block.nothing.write(reply)),
+            Err(CommandError::Refused(message)) => Err(message.into_owned()),
+            Err(CommandError::Retry) => {
+                unreachable!("only a command that runs alone asks for locks")
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn conclude(
+        &mut self,
+        route: &Route,
+        args: &[&[u8]],
+        error: CommandError,
+        reply: &mut Reply,
+    ) -> Flow {
+        match error {
+            CommandError::Refused(message) => _ = self.refuse(&message, reply),
+            CommandError::Blocked(block) => self.block(route, args, *block),
+            CommandError::Retry => return self.try_again(),
+        }
+        Flow::Done
+    }
+
+    #[cold]
+    fn try_again(&mut self) -> Flow {
+        self.worker.queue(self.conn);
+        Flow::Again
+    }
+
+    /// Writes an error, and counts it.
+    #[cold]
+    pub fn refuse(&mut self, message: &[u8], reply: &mut Reply) -> Replied {
+        self.worker.stats.count_error(message);
+        reply.error_bytes(message)
+    }
+}
+
+impl Shared {
+    /// Ends a unit of work: serves the commands that were blocked on its keys, and unlocks.
+    #[inline(always)]
+    pub fn settle(&self, db: &mut Db) {
+        if db.is_eventful() {
+            self.announce_changes(db);
+            blocking::serve_waiters(self, db);
+        }
+        db.unlock();
+    }
+
+    /// Tells subscribers and caching clients what has changed. The shards are still locked, so
+    /// they hear of each key's changes in the order in which those happened.
+    #[inline(never)]
+    pub fn announce_changes(&self, db: &mut Db) {
+        db.take_notices();
+        db.take_changed_keys();
+    }
+}

@@ -1,0 +1,222 @@
+//! From a command's name to its handler, and to what must be locked for it.
+
+use std::ops::Index;
+
+use commands::{Args, Outcome};
+use config::Config;
+use foldhash::HashMap;
+use keyspace::Hint;
+use resp::Reply;
+use spec::{Categories, Command, CommandId, Flags, ResolveError};
+
+use super::Call;
+use crate::{StartError, handlers};
+
+/// The handler of a command that concerns the server or the connection, not just data.
+pub type ServerHandler = fn(&mut Call<'_>, Args<'_>, &mut Reply) -> Outcome;
+
+#[derive(Clone, Copy)]
+pub struct Binding {
+    id: CommandId,
+    handler: ServerHandler,
+    locking: Option<Locking>,
+}
+
+pub const fn bind(name: &str, handler: ServerHandler) -> Binding {
+    let id = spec::find(name.as_bytes()).expect("every handler has a description");
+    Binding { id, handler, locking: None }
+}
+
+impl Binding {
+    /// For a handler that needs other locks than its description implies.
+    pub const fn locking(self, locking: Locking) -> Self {
+        Self { locking: Some(locking), ..self }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Handler {
+    Data(commands::Handler),
+    Server(ServerHandler),
+    /// A container's HELP, which its description supplies.
+    Help,
+    /// A container without a subcommand, or a command that larder lacks.
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Locking {
+    None,
+    /// The one argument that is a key.
+    Key(u8),
+    Keys,
+    /// The token, and then shards as they are met.
+    Roam,
+}
+
+#[derive(Clone, Copy)]
+pub struct Route {
+    pub id: CommandId,
+    pub command: &'static Command,
+    pub handler: Handler,
+    pub flags: Flags,
+    pub locking: Locking,
+    pub name_len: u8,
+    /// See [`commands::Binding::member`]. Zero if the value has no members.
+    member: i8,
+}
+
+pub struct Routes {
+    by_id: Box<[Route]>,
+    /// `rename-command`: new names in lower case, and old ones as nothing.
+    renamed: HashMap<Vec<u8>, Option<CommandId>>,
+}
+
+impl Routes {
+    pub fn new(config: &Config) -> Result<Self, StartError> {
+        let mut by_id: Box<[Route]> = spec::all().map(Route::unbound).collect();
+        for binding in commands::bindings() {
+            let route = &mut by_id[binding.id.index()];
+            route.handler = Handler::Data(binding.handler);
+            if !route.command.categories.intersects(Categories::STRING | Categories::KEYSPACE) {
+                route.member = binding.member;
+            }
+        }
+        for binding in handlers::bindings() {
+            let route = &mut by_id[binding.id.index()];
+            route.handler = Handler::Server(binding.handler);
+            route.locking = binding.locking.unwrap_or(route.locking);
+        }
+        let mut renamed = HashMap::default();
+        for (old, new) in &config.rename_command {
+            let id = spec::find(old.as_bytes());
+            let unknown = || StartError::Config(format!("rename-command: no such command '{old}'"));
+            renamed.entry(old.to_lowercase().into_bytes()).or_insert(None);
+            renamed.insert(new.to_lowercase().into_bytes(), Some(id.ok_or_else(unknown)?));
+        }
+        renamed.remove(&Vec::new());
+        Ok(Self { by_id, renamed })
+    }
+
+    /// Nothing for an empty request, or one that [`Routes::resolve`] refuses.
+    #[inline(always)]
+    pub fn find(&self, args: &[&[u8]]) -> Option<CommandId> {
+        if args.is_empty() { None } else { self.resolve(args).ok() }
+    }
+
+    /// The arity is not checked. `args` must not be empty.
+    #[inline(always)]
+    pub fn resolve(&self, args: &[&[u8]]) -> Result<CommandId, ResolveError> {
+        let id =
+            if self.renamed.is_empty() { spec::resolve(args) } else { self.resolve_renamed(args) }?;
+        match self[id].handler {
+            Handler::None => self.resolve_unbound(id, args),
+            _ => Ok(id),
+        }
+    }
+
+    /// Whether the command, or any subcommand of it, can be run.
+    pub fn is_implemented(&self, id: CommandId) -> bool {
+        let is_bound =
+            |route: &Route| matches!(route.handler, Handler::Data(_) | Handler::Server(_));
+        let has_bound_child = |parent| {
+            self.by_id.iter().any(|route| route.id.parent() == Some(parent) && is_bound(route))
+        };
+        match self[id].handler {
+            Handler::Help => id.parent().is_some_and(has_bound_child),
+            Handler::None => has_bound_child(id),
+            _ => true,
+        }
+    }
+
+    #[cold]
+    fn resolve_unbound(&self, id: CommandId, args: &[&[u8]]) -> Result<CommandId, ResolveError> {
+        match id.parent() {
+            // A container on its own goes on to fail the arity check.
+            None if self.is_implemented(id) => Ok(id),
+            Some(parent) if self.is_implemented(parent) => {
+                Err(ResolveError::unknown_subcommand(parent, args[1]))
+            }
+            _ => Err(ResolveError::unknown_command(args)),
+        }
+    }
+
+    #[cold]
+    fn resolve_renamed(&self, args: &[&[u8]]) -> Result<CommandId, ResolveError> {
+        match self.renamed.get(&args[0].to_ascii_lowercase()) {
+            None => spec::resolve(args),
+            Some(None) => Err(ResolveError::unknown_command(args)),
+            Some(Some(id)) => {
+                spec::resolve(&[&[id.command().name.as_bytes()], &args[1..]].concat())
+            }
+        }
+    }
+}
+
+impl Index<CommandId> for Routes {
+    type Output = Route;
+
+    #[inline(always)]
+    fn index(&self, id: CommandId) -> &Route {
+        &self.by_id[id.index()]
+    }
+}
+
+impl Route {
+    fn unbound(id: CommandId) -> Self {
+        let command = id.command();
+        let locking = match command.sole_key() {
+            _ if command.flags.intersects(Flags::ROAMS | Flags::ALL_SHARDS) => Locking::Roam,
+            Some(index) => Locking::Key(index as u8),
+            None if command.has_keys() => Locking::Keys,
+            None => Locking::None,
+        };
+        Self {
+            id,
+            command,
+            handler: if command.name.ends_with("|help") { Handler::Help } else { Handler::None },
+            flags: command.flags,
+            locking,
+            name_len: 1 + u8::from(id.parent().is_some()),
+            member: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn writes(&self) -> bool {
+        self.flags.contains(Flags::WRITE)
+    }
+
+    /// Calls `each` with every key of the request.
+    #[inline]
+    pub fn keys<'a>(&self, args: &[&'a [u8]], mut each: impl FnMut(&'a [u8])) {
+        self.command.for_each_key(args, |index, _| each(args[index]));
+    }
+
+    /// What to load ahead of running the request, whose arity may be wrong.
+    #[inline(always)]
+    pub fn hints<'a>(&self, args: &[&'a [u8]], mut each: impl FnMut(Hint<'a>)) {
+        match self.locking {
+            Locking::None => {}
+            Locking::Key(index) => {
+                let Some(key) = args.get(usize::from(index)) else { return };
+                let member = (self.member != 0).then(|| {
+                    let from = if self.member < 0 { args.len() } else { 0 };
+                    args.get(from.wrapping_add_signed(self.member.into()))
+                        .copied()
+                        .unwrap_or_default()
+                });
+                each(Hint { key, member });
+            }
+            Locking::Keys | Locking::Roam => {
+                let mut room = keyspace::Db::MAX_HINTS;
+                self.keys(args, |key| {
+                    if room > 0 {
+                        room -= 1;
+                        each(Hint { key, member: (self.member != 0).then_some(b"") });
+                    }
+                });
+            }
+        }
+    }
+}

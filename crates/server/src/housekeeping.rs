@@ -1,0 +1,71 @@
+//! The thread that does what no client asked for: active expiry, compaction, and the eviction that
+//! writers left over. It holds one shard at a time, for microseconds.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use collections::heap;
+use keyspace::{Db, Sweeper};
+
+use crate::shared::{Gates, Shared};
+
+/// It works for this long before it lets a worker on the same core run.
+const SLICE: Duration = Duration::from_micros(250);
+
+pub fn run(shared: Arc<Shared>) {
+    let mut db = Db::new(shared.keyspace.clone());
+    let mut next_sweep = Instant::now();
+    loop {
+        db.refresh();
+        db.renew_patience();
+        if Instant::now() >= next_sweep {
+            next_sweep = sweep(&shared, &mut db);
+        }
+        let mut pacer = Pacer::new();
+        while db.is_over_limit() && shared.make_room(&mut db, 0).is_ok() && pacer.go_on(&shared) {
+            db.refresh();
+        }
+        heap::release_thread_cache();
+        shared.memory.release_idle_pages();
+        if shared.memory.is_wasteful(if db.config().maxmemory == 0 { 16 } else { 64 }) {
+            shared.memory.compact(&mut db, || _ = pacer.go_on(&shared));
+        }
+        let hz = if shared.keyspace.clock().is_manual() { 200 } else { db.config().hz.max(1) };
+        if shared.wait_until_stopping(Some(Duration::from_secs(1) / hz)) {
+            return;
+        }
+    }
+}
+
+/// Does one pass, and returns when the next may start.
+fn sweep(shared: &Shared, db: &mut Db) -> Instant {
+    let (mut sweeper, mut pacer, started) = (Sweeper::default(), Pacer::new(), Instant::now());
+    while sweeper.step(db) {
+        shared.settle(db);
+        if !pacer.go_on(shared) {
+            break;
+        }
+    }
+    // Where deadlines are spread out, a pass looks at many keys for each that it removes. Resting
+    // lets more of them fall due together, and bounds the sweep's share of a core.
+    let effort = db.config().active_expire_effort;
+    let fruitful = sweeper.expired * 10 * effort as usize >= sweeper.examined;
+    Instant::now() + if fruitful { Duration::ZERO } else { started.elapsed() * 20 / effort }
+}
+
+struct Pacer(Instant);
+
+impl Pacer {
+    fn new() -> Self {
+        Self(Instant::now())
+    }
+
+    /// Yields the core now and then, and says whether the server is still running.
+    fn go_on(&mut self, shared: &Shared) -> bool {
+        if self.0.elapsed() > SLICE {
+            std::thread::yield_now();
+            self.0 = Instant::now();
+        }
+        !shared.gates().contains(Gates::STOPPING)
+    }
+}

@@ -1,0 +1,113 @@
+//! Keeps the process's memory close to what its data needs, and that under `maxmemory`.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use collections::heap;
+use keyspace::{Db, OutOfMemory};
+
+use crate::shared::Shared;
+
+/// Empty pages that are kept for reuse.
+const KEEP_IDLE: usize = 1 << 20;
+/// Waste below this is never worth a pass over the keyspace.
+const MIN_WASTE: usize = 2 << 20;
+/// Writers look at the waste after evicting this many bytes.
+const CHECK_EVERY: usize = 256 * 1024;
+
+#[derive(Default)]
+pub struct MemoryKeeper {
+    /// Waste that the last compaction could not remove.
+    stubborn_bytes: AtomicUsize,
+    evicted_since_check: AtomicUsize,
+    /// The least that the heap has held since jemalloc last gave its free pages back.
+    low_water: AtomicUsize,
+}
+
+impl MemoryKeeper {
+    /// Whether holes make up more than one part in `parts` of the memory in use.
+    pub fn is_wasteful(&self, parts: usize) -> bool {
+        let wasted = heap::wasted_bytes();
+        let stubborn = self.stubborn_bytes.fetch_min(wasted, Relaxed).min(wasted);
+        wasted - stubborn > MIN_WASTE + heap::usage::used_bytes() / parts
+    }
+
+    /// Runs a whole compaction, calling `between` after each step.
+    pub fn compact(&self, db: &mut Db, mut between: impl FnMut()) {
+        if db.begin_compaction() {
+            while db.compact_step() {
+                between();
+            }
+        }
+        heap::release_idle_pages(KEEP_IDLE);
+        self.stubborn_bytes.store(heap::wasted_bytes(), Relaxed);
+    }
+
+    pub fn release_idle_pages(&self) {
+        heap::release_idle_pages(KEEP_IDLE);
+    }
+
+    /// Evicted keys leave holes, which values of another size cannot use. Writers that outrun the
+    /// background compaction therefore do it themselves.
+    fn keep_footprint(&self, db: &mut Db, evicted: usize) {
+        if self.evicted_since_check.fetch_add(evicted, Relaxed) < CHECK_EVERY {
+            return;
+        }
+        self.evicted_since_check.store(0, Relaxed);
+        self.release_idle_pages();
+        if self.is_wasteful(40) {
+            self.compact(db, || {});
+        }
+        // A growing heap means that long values are making way for short ones.
+        let held = heap::held_bytes();
+        if held > self.low_water.fetch_min(held, Relaxed) + MIN_WASTE {
+            self.low_water.store(held, Relaxed);
+            purge_allocator();
+        }
+    }
+}
+
+/// Makes jemalloc give its free pages back at once.
+pub fn purge_allocator() {
+    let (all_arenas, none) = (c"arena.4096.purge", std::ptr::null_mut());
+    // SAFETY: this control takes no input and gives no output.
+    unsafe { tikv_jemalloc_sys::mallctl(all_arenas.as_ptr(), none, none.cast(), none, 0) };
+}
+
+impl Shared {
+    /// Evicts until memory is under the limit. Far above it, as after lowering `maxmemory`, this
+    /// stops once its time is up and twice `wanted` bytes are free, and the housekeeper goes on.
+    pub fn make_room(&self, db: &mut Db, wanted: usize) -> Result<(), OutOfMemory> {
+        let before = self.keyspace.counted_bytes();
+        let freed = || before.saturating_sub(self.keyspace.counted_bytes());
+        let mut started = None;
+        for round in 1_usize.. {
+            if !db.is_over_limit() {
+                break;
+            }
+            db.evict_one()?;
+            self.settle(db);
+            if round % 16 == 0 {
+                let spent = started.get_or_insert_with(Instant::now).elapsed();
+                let limit = time_limit(db.config().maxmemory_eviction_tenacity);
+                // Shards that stay busy, as under a long script, must not hold this thread.
+                if spent > limit
+                    && (freed() >= 2 * wanted || spent > 20 * limit.max(Duration::from_micros(500)))
+                {
+                    break;
+                }
+            }
+        }
+        self.memory.keep_footprint(db, freed());
+        Ok(())
+    }
+}
+
+/// What `maxmemory-eviction-tenacity` means: 500 µs at its default of 10, and no limit at 100.
+fn time_limit(tenacity: u32) -> Duration {
+    match tenacity {
+        ..=10 => Duration::from_micros(50) * tenacity,
+        100.. => Duration::from_secs(3600),
+        _ => Duration::from_micros(500).mul_f64(1.15_f64.powi(tenacity as i32 - 10)),
+    }
+}

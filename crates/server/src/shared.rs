@@ -1,0 +1,120 @@
+//! What all threads of one server share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use acl::Users;
+use config::Config;
+use keyspace::{Clock, Keyspace};
+use net::{Backend, Mailbox};
+use parking_lot::{Condvar, Mutex, RwLock};
+
+use crate::StartError;
+use crate::client::Clients;
+use crate::dispatch::Routes;
+use crate::memory::MemoryKeeper;
+use crate::stats::{Ticker, WorkerStats};
+use crate::worker::{Mail, Worker};
+
+bitflags::bitflags! {
+    /// Server-wide conditions that commands must check. Normally none is set, and the check is one
+    /// load of a line that nobody writes.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Gates: u32 {
+        const STOPPING = 1;
+    }
+}
+
+pub struct Shared {
+    pub keyspace: Arc<Keyspace>,
+    pub routes: Routes,
+    pub workers: Box<[WorkerHandle]>,
+    pub backend: Backend,
+    pub ticker: Ticker,
+    pub clients: Clients,
+    pub users: RwLock<Users>,
+    pub memory: MemoryKeeper,
+    pub blocked_clients: AtomicUsize,
+    gates: Padded<AtomicU32>,
+    stopping: (Mutex<()>, Condvar),
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded<T>(T);
+
+/// What other threads may know of a worker.
+#[repr(align(128))]
+pub struct WorkerHandle {
+    pub mailbox: Mailbox<Mail>,
+    pub connections: AtomicUsize,
+    pub stats: Arc<WorkerStats>,
+}
+
+impl Shared {
+    pub fn new(config: Config, clock: Clock, backend: Backend) -> Result<Arc<Self>, StartError> {
+        let worker = |_| WorkerHandle {
+            mailbox: Mailbox::new(),
+            connections: AtomicUsize::new(0),
+            stats: Arc::default(),
+        };
+        let mut users = Users::default();
+        users.set_default_password(config.requirepass.as_deref());
+        Ok(Arc::new(Self {
+            routes: Routes::new(&config)?,
+            workers: (0..config.io_threads).map(worker).collect(),
+            backend,
+            ticker: Ticker::default(),
+            clients: Clients::default(),
+            users: RwLock::new(users),
+            memory: MemoryKeeper::default(),
+            blocked_clients: AtomicUsize::new(0),
+            gates: Padded::default(),
+            stopping: Default::default(),
+            keyspace: Keyspace::new(Arc::new(config), clock),
+        }))
+    }
+
+    #[inline(always)]
+    pub fn gates(&self) -> Gates {
+        Gates::from_bits_retain(self.gates.0.load(Ordering::Relaxed))
+    }
+
+    pub fn set_gates(&self, gates: Gates, closed: bool) {
+        match closed {
+            true => self.gates.0.fetch_or(gates.bits(), Ordering::SeqCst),
+            false => self.gates.0.fetch_and(!gates.bits(), Ordering::SeqCst),
+        };
+    }
+
+    /// Has a worker run `task` between two commands.
+    pub fn ask(&self, worker: usize, task: impl FnOnce(&mut Worker) + Send + 'static) {
+        self.workers[worker].mailbox.post(Mail::Task(Box::new(task)));
+    }
+
+    pub fn ask_all(&self, task: impl FnOnce(&mut Worker) + Clone + Send + 'static) {
+        (0..self.workers.len()).for_each(|worker| self.ask(worker, task.clone()));
+    }
+
+    /// Tells every thread to end.
+    pub fn stop(&self) {
+        let guard = self.stopping.0.lock();
+        self.set_gates(Gates::STOPPING, true);
+        self.stopping.1.notify_all();
+        drop(guard);
+        self.keyspace.stop_reaping();
+        self.ask_all(|_| {});
+    }
+
+    /// Sleeps, and says whether the server is stopping.
+    pub fn wait_until_stopping(&self, timeout: Option<Duration>) -> bool {
+        let (lock, signal) = &self.stopping;
+        let running = |_: &mut ()| !self.gates().contains(Gates::STOPPING);
+        match timeout {
+            Some(timeout) => _ = signal.wait_while_for(&mut lock.lock(), running, timeout),
+            None => signal.wait_while(&mut lock.lock(), running),
+        }
+        self.gates().contains(Gates::STOPPING)
+    }
+}

@@ -1,0 +1,259 @@
+//! Runs a connection's requests in batches: parse a few, start loading the memory that they will
+//! need, and then run them in order. Their cache misses overlap, which is most of larder's speed.
+
+use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
+
+use keyspace::{Db, Hint};
+use resp::{Limits, Parsed, ProtocolError, Reply, RequestParser};
+use smallvec::SmallVec;
+use spec::CommandId;
+
+use super::Worker;
+use crate::connection::{Connection, Modes, State};
+use crate::dispatch::{Call, Flow};
+
+const BATCH: usize = 16;
+/// After this much input, the other connections get a turn.
+const TURN_BYTES: usize = 256 * 1024;
+/// Replies are handed to the event loop at this size, and the backlog is checked.
+const SEND_BYTES: usize = 256 * 1024;
+/// An input buffer up to this size is kept for the next connection that needs one.
+const SPARE_BYTES: usize = 4 << 20;
+
+struct Request {
+    /// Nothing if the name is unknown.
+    id: Option<CommandId>,
+    /// Where its arguments end among the batch's, and where it ends in the input.
+    args_end: usize,
+    end: usize,
+}
+
+/// What follows a batch in the input.
+enum After {
+    More,
+    Incomplete,
+    Inline { len: usize, words: Vec<Vec<u8>> },
+    Broken(ProtocolError),
+}
+
+impl Worker {
+    #[inline]
+    pub(super) fn receive(&mut self, conn: &mut Connection, data: &[u8]) {
+        self.stats.reads.add(1);
+        self.stats.input_bytes.add(data.len() as u64);
+        if conn.is_ready() && conn.input.bytes.is_empty() {
+            let used = self.run_requests(conn, data);
+            self.keep_input(conn, &data[used..]);
+        } else {
+            self.keep_input(conn, data);
+            if conn.is_ready() {
+                self.resume(conn);
+            }
+        }
+    }
+
+    /// Makes the connection ready, and runs the requests that it has waiting.
+    pub fn resume(&mut self, conn: &mut Connection) {
+        conn.state = State::Ready;
+        let mut bytes = take(&mut conn.input.bytes);
+        let start = take(&mut conn.input.start);
+        let start = start + self.run_requests(conn, &bytes[start..]);
+        if start == bytes.len() {
+            bytes.clear();
+            if (self.spare_input.capacity()..=SPARE_BYTES).contains(&bytes.capacity()) {
+                self.spare_input = bytes;
+            }
+        } else if start >= bytes.len() / 2 {
+            bytes.drain(..start);
+            conn.input.bytes = bytes;
+        } else {
+            (conn.input.bytes, conn.input.start) = (bytes, start);
+        }
+    }
+
+    #[inline]
+    fn keep_input(&mut self, conn: &mut Connection, data: &[u8]) {
+        if !data.is_empty() {
+            if conn.input.bytes.capacity() == 0 {
+                conn.input.bytes = take(&mut self.spare_input);
+            }
+            conn.input.bytes.extend_from_slice(data);
+        } else if conn.transaction.is_none() {
+            return;
+        }
+        let limit = match conn.modes.contains(Modes::STRANGER) {
+            true => 1 << 20,
+            false => self.db.config().client_query_buffer_limit,
+        };
+        if conn.query_bytes() > limit {
+            let client = &conn.client;
+            tracing::warn!(
+                "Closing client id={} addr={}: its requests pass client-query-buffer-limit",
+                client.id,
+                client.peer
+            );
+            self.stats.query_limit_disconnections.add(1);
+            self.kill(conn);
+        }
+    }
+
+    /// Returns how much of the input has been run.
+    fn run_requests(&mut self, conn: &mut Connection, input: &[u8]) -> usize {
+        let mut reply = take(&mut self.reply);
+        reply.protocol = conn.protocol;
+        let hard_limit = self.output_limit(conn).hard;
+        reply.limit = if hard_limit == 0 {
+            Reply::DEFAULT_LIMIT
+        } else {
+            hard_limit.max(Reply::DEFAULT_LIMIT)
+        };
+        let mut args = recycle(take(&mut self.spare_args));
+        let mut used = 0;
+        self.hold_if_backlogged(conn);
+        while conn.is_ready() && used < input.len() {
+            if used >= TURN_BYTES {
+                self.queue(conn);
+                break;
+            }
+            self.db.refresh();
+            let mut requests = SmallVec::new();
+            let (mut parser, rest) = (take(&mut conn.input.parser), &input[used..]);
+            let after = self.parse_batch(conn, &mut parser, rest, &mut args, &mut requests);
+            if requests.len() > 1 || args.len() > 3 {
+                self.prefetch(conn, &args, &requests);
+            }
+            let (ran, all_ran) = self.run_batch(conn, &args, &requests, &mut reply);
+            args.clear();
+            used += ran;
+            match after {
+                _ if !all_ran => {}
+                After::More => {}
+                After::Incomplete => {
+                    conn.input.parser = parser;
+                    break;
+                }
+                After::Inline { len, words } => {
+                    used += self.run_inline(conn, &words, len, &mut reply)
+                }
+                After::Broken(error) => {
+                    Call::new(self, conn)
+                        .refuse(format!("ERR Protocol error: {error}").as_bytes(), &mut reply);
+                    conn.state = State::Closing;
+                }
+            }
+        }
+        conn.client.last_active_at.store(self.db.now(), Relaxed);
+        self.send(conn, &mut reply.output);
+        (self.reply, self.spare_args) = (reply, recycle(args));
+        used
+    }
+
+    #[inline(always)]
+    fn parse_batch<'a>(
+        &self,
+        conn: &Connection,
+        parser: &mut RequestParser,
+        input: &'a [u8],
+        args: &mut Vec<&'a [u8]>,
+        requests: &mut SmallVec<[Request; BATCH]>,
+    ) -> After {
+        let authenticated = !conn.modes.contains(Modes::STRANGER);
+        let limits = Limits { max_bulk_len: self.db.config().proto_max_bulk_len, authenticated };
+        // A stranger's next request may be the login that lifts the limits.
+        let batch = if authenticated { BATCH } else { 1 };
+        let mut end = 0;
+        while requests.len() < batch && args.len() < 4 * Db::MAX_HINTS {
+            let args_start = args.len();
+            match parser.parse(&input[end..], limits, args) {
+                Ok(Parsed::Array { len }) => end += len,
+                Ok(Parsed::Incomplete) => return After::Incomplete,
+                Ok(Parsed::Inline { len, words }) => return After::Inline { len, words },
+                Err(error) => return After::Broken(error),
+            }
+            let id = self.shared.routes.find(&args[args_start..]);
+            requests.push(Request { id, args_end: args.len(), end });
+        }
+        After::More
+    }
+
+    #[inline(always)]
+    fn prefetch(&mut self, conn: &Connection, args: &[&[u8]], requests: &[Request]) {
+        let mut hints = SmallVec::<[Hint; Db::MAX_HINTS]>::new();
+        let mut args_start = 0;
+        for request in requests {
+            if let Some(id) = request.id {
+                self.shared.routes[id].hints(&args[args_start..request.args_end], |hint| {
+                    if hints.len() == Db::MAX_HINTS {
+                        self.db.select(conn.database);
+                        self.db.prefetch(&hints);
+                        hints.clear();
+                    }
+                    hints.push(hint);
+                });
+            }
+            args_start = request.args_end;
+        }
+        self.db.select(conn.database);
+        self.db.prefetch(&hints);
+    }
+
+    /// Returns how much input was run, and whether that was all and the connection can go on.
+    #[inline(always)]
+    fn run_batch(
+        &mut self,
+        conn: &mut Connection,
+        args: &[&[u8]],
+        requests: &[Request],
+        reply: &mut Reply,
+    ) -> (usize, bool) {
+        self.db.select(conn.database);
+        self.db.set_touching(conn.touches);
+        self.last_tick = self.shared.ticker.now();
+        let (mut args_start, mut used) = (0, 0);
+        for request in requests {
+            let args = &args[args_start..request.args_end];
+            if Call::new(self, conn).dispatch(request.id, args, reply) == Flow::Again {
+                return (used, false);
+            }
+            (args_start, used) = (request.args_end, request.end);
+            if reply.output.len() >= SEND_BYTES {
+                self.send(conn, &mut reply.output);
+                self.hold_if_backlogged(conn);
+            }
+            if !conn.is_ready() {
+                return (used, false);
+            }
+        }
+        (used, true)
+    }
+
+    #[inline(never)]
+    fn run_inline(
+        &mut self,
+        conn: &mut Connection,
+        words: &[Vec<u8>],
+        len: usize,
+        reply: &mut Reply,
+    ) -> usize {
+        let args = Vec::from_iter(words.iter().map(Vec::as_slice));
+        // A web page can make a browser send HTTP here, with commands in its body.
+        if args.first().is_some_and(|name| {
+            name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
+        }) {
+            tracing::warn!("Closing client addr={}: it speaks HTTP", conn.client.peer);
+            self.kill(conn);
+            return len;
+        }
+        let request =
+            Request { id: self.shared.routes.find(&args), args_end: args.len(), end: len };
+        self.run_batch(conn, &args, &[request], reply).0
+    }
+}
+
+/// Keeps a list's allocation for slices of another lifetime.
+#[inline]
+fn recycle<'a>(mut args: Vec<&[u8]>) -> Vec<&'a [u8]> {
+    args.clear();
+    args.into_iter().map(|_| &[][..]).collect()
+}

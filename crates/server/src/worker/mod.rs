@@ -1,0 +1,263 @@
+//! A worker's loop: wait for events, run what has arrived, and send.
+
+mod accept;
+mod batch;
+mod mail;
+mod output;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use keyspace::Db;
+pub use mail::Mail;
+use net::{Close, ConnId, Event, Listener, Reactor};
+use resp::Reply;
+
+use crate::connection::{Connection, State};
+use crate::handlers::transactions::Transaction;
+use crate::shared::{Gates, Shared};
+use crate::stats::WorkerStats;
+
+/// How often idle connections are looked at.
+const PATROL_MS: i64 = 1000;
+/// The longest sleep. A manual clock can jump at any time, so it is looked at more often.
+const NAP: Duration = Duration::from_millis(250);
+const MANUAL_CLOCK_NAP: Duration = Duration::from_millis(2);
+
+/// Tidying that needs locks. It says whether it got them, and is tried again if not.
+type Chore = Box<dyn FnMut(&mut Db) -> bool>;
+
+pub struct Worker {
+    pub shared: Arc<Shared>,
+    pub index: usize,
+    pub reactor: Reactor,
+    pub db: Box<Db>,
+    pub stats: Arc<WorkerStats>,
+    /// The CPU's counter when the previous command ended, which is when the next one begins.
+    pub last_tick: u64,
+    /// By the index of their ids. A connection is taken out while its commands run.
+    connections: Vec<Option<Box<Connection>>>,
+    /// The connections that are taken out. There are two only while a script is busy.
+    running: Vec<ConnId>,
+    /// Events for a running connection.
+    postponed: Vec<Event>,
+    queued: VecDeque<ConnId>,
+    /// When blocked connections need attention, as Unix time in milliseconds, and their indexes.
+    pub alarms: BTreeSet<(i64, usize)>,
+    chores: Vec<Chore>,
+    mail: VecDeque<Mail>,
+    next_patrol: i64,
+    /// Buffers that the running connection borrows.
+    reply: Reply,
+    spare_args: Vec<&'static [u8]>,
+    spare_input: Vec<u8>,
+    pub spare_transaction: Option<Box<Transaction>>,
+}
+
+impl Worker {
+    pub fn new(shared: Arc<Shared>, index: usize, listeners: Vec<Listener>) -> io::Result<Self> {
+        let mut reactor = Reactor::new(shared.backend, &shared.workers[index].mailbox)?;
+        for listener in listeners {
+            reactor.listen(listener);
+        }
+        Ok(Self {
+            index,
+            reactor,
+            db: Db::new(shared.keyspace.clone()),
+            stats: shared.workers[index].stats.clone(),
+            last_tick: 0,
+            connections: Vec::new(),
+            running: Vec::new(),
+            postponed: Vec::new(),
+            queued: VecDeque::new(),
+            alarms: BTreeSet::new(),
+            chores: Vec::new(),
+            mail: VecDeque::new(),
+            next_patrol: 0,
+            reply: Reply::default(),
+            spare_args: Vec::new(),
+            spare_input: Vec::new(),
+            spare_transaction: None,
+            shared,
+        })
+    }
+
+    pub fn run(mut self) {
+        while !self.shared.gates().contains(Gates::STOPPING) {
+            let timeout = self.time_to_sleep();
+            self.turn(timeout);
+        }
+        _ = self.reactor.flush();
+    }
+
+    /// Serves the other connections once, from inside a command that has run for too long. They
+    /// get a `Db` of their own, to which the command's locks are just busy.
+    pub fn turn_while_busy(&mut self) {
+        let own = std::mem::replace(&mut self.db, Db::new(self.shared.keyspace.clone()));
+        let started = self.last_tick;
+        self.turn(Duration::ZERO);
+        (self.db, self.last_tick) = (own, started);
+    }
+
+    fn turn(&mut self, timeout: Duration) {
+        collections::heap::usage::publish();
+        if let Err(error) = self.reactor.poll(Some(timeout)) {
+            tracing::warn!("The event loop failed, so the server stops: {error}");
+            self.shared.stop();
+        }
+        self.db.renew_patience();
+        if self.running.is_empty() && !self.postponed.is_empty() {
+            std::mem::take(&mut self.postponed).into_iter().for_each(|event| self.handle(event));
+        }
+        while let Some(event) = self.reactor.next_event() {
+            // What another thread did before this input was sent must be seen to come first.
+            self.read_mail();
+            self.handle(event);
+        }
+        self.read_mail();
+        for _ in 0..self.queued.len() {
+            let Some(id) = self.queued.pop_front() else { break };
+            self.resume_if(id, |state| matches!(state, State::Queued));
+        }
+        self.db.refresh();
+        self.ring_alarms();
+        self.chores.retain_mut(|chore| !chore(&mut self.db));
+        if self.db.now() >= self.next_patrol {
+            self.patrol();
+        }
+    }
+
+    fn time_to_sleep(&self) -> Duration {
+        if !self.queued.is_empty() || !self.postponed.is_empty() || !self.mail.is_empty() {
+            return Duration::ZERO;
+        }
+        let clock_jumps = self.shared.keyspace.clock().is_manual();
+        let nap = if clock_jumps || !self.chores.is_empty() { MANUAL_CLOCK_NAP } else { NAP };
+        let until = |&(at, _): &(i64, usize)| (at - self.db.now()).max(0) as u64 + 1;
+        self.alarms.first().map_or(nap, |alarm| nap.min(Duration::from_millis(until(alarm))))
+    }
+
+    #[inline]
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Accepted { listener, stream } => self.accept(listener, stream),
+            Event::Received { conn, .. }
+            | Event::Drained { conn }
+            | Event::Eof { conn }
+            | Event::Failed { conn }
+                if self.running.contains(&conn) =>
+            {
+                self.postponed.push(event);
+            }
+            Event::Received { conn, data } => {
+                self.with_connection(conn, |worker, conn| worker.receive(conn, &data));
+            }
+            Event::Drained { conn } => {
+                self.resume_if(conn, |state| matches!(state, State::Backlogged));
+            }
+            Event::Eof { conn } => self.end_input(conn, false),
+            Event::Failed { conn } => self.end_input(conn, true),
+        }
+    }
+
+    /// Requests that arrived whole still run, as they would have had nothing held them up.
+    fn end_input(&mut self, id: ConnId, broken: bool) {
+        self.with_connection(id, |worker, conn| {
+            conn.input.ended = true;
+            conn.input.broken |= broken;
+            if broken && matches!(conn.state, State::Backlogged) {
+                worker.resume(conn);
+            }
+        });
+    }
+
+    fn resume_if(&mut self, id: ConnId, applies: impl FnOnce(&State) -> bool) {
+        self.with_connection(id, |worker, conn| {
+            if applies(&conn.state) {
+                worker.resume(conn);
+            }
+        });
+    }
+
+    /// Gives the connection another turn after the others have had theirs.
+    pub fn queue(&mut self, conn: &mut Connection) {
+        conn.state = State::Queued;
+        self.queued.push_back(conn.id);
+    }
+
+    /// Does `chore` now if nothing is held and its locks are free, and otherwise as soon as so.
+    pub fn when_unlocked(&mut self, mut chore: impl FnMut(&mut Db) -> bool + 'static) {
+        if !self.db.is_unlocked() || !chore(&mut self.db) {
+            self.chores.push(Box::new(chore));
+        }
+    }
+
+    /// Works on a connection, unless it has closed or is running, and closes it if it is done.
+    #[inline(always)]
+    pub fn with_connection<R>(
+        &mut self,
+        id: ConnId,
+        work: impl FnOnce(&mut Self, &mut Connection) -> R,
+    ) -> Option<R> {
+        let mut conn = self.connections.get_mut(id.index())?.take_if(|conn| conn.id == id)?;
+        self.running.push(id);
+        let result = work(self, &mut conn);
+        self.running.pop();
+        match conn.state {
+            State::Closing => self.close(conn),
+            State::Ready | State::Blocked(_) if conn.input.ended => self.close(conn),
+            _ => self.connections[id.index()] = Some(conn),
+        }
+        Some(result)
+    }
+
+    /// The connections that are not running.
+    pub fn connections(&self) -> impl Iterator<Item = &Connection> {
+        self.connections.iter().flatten().map(Box::as_ref)
+    }
+
+    pub fn connection_at(&self, index: usize) -> Option<&Connection> {
+        self.connections.get(index)?.as_deref()
+    }
+
+    /// Closes a connection without sending what is left.
+    pub fn kill(&mut self, conn: &mut Connection) {
+        self.abandon_wait(conn);
+        conn.input.broken = true;
+        conn.state = State::Closing;
+    }
+
+    #[inline(never)]
+    fn close(&mut self, mut conn: Box<Connection>) {
+        self.abandon_wait(&mut conn);
+        self.unwatch(&mut conn);
+        self.reactor
+            .close(conn.id, if conn.input.broken { Close::Now } else { Close::AfterSending });
+        self.shared.clients.remove(conn.client.id);
+        self.shared.workers[self.index].connections.fetch_sub(1, Relaxed);
+    }
+
+    /// Closes connections that have been idle, or over their soft output limit, for too long.
+    fn patrol(&mut self) {
+        let now = self.db.now();
+        self.next_patrol = now + PATROL_MS;
+        self.spare_input = Vec::new();
+        self.spare_args.shrink_to(1024);
+        let timeout_ms = self.db.config().timeout as i64 * 1000;
+        let is_idle = |conn: &Connection| {
+            let idle_ms = now - conn.client.last_active_at.load(Relaxed);
+            timeout_ms > 0 && idle_ms > timeout_ms && conn.is_ready()
+        };
+        let suspects =
+            self.connections().filter(|conn| is_idle(conn) || conn.over_soft_limit_since.is_some());
+        for id in Vec::from_iter(suspects.map(|conn| conn.id)) {
+            self.with_connection(id, |worker, conn| match is_idle(conn) {
+                true => worker.kill(conn),
+                false => worker.enforce_output_limit(conn),
+            });
+        }
+    }
+}

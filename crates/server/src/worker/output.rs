@@ -1,0 +1,61 @@
+//! Everything that a connection is sent passes through here.
+
+use config::BufferLimit;
+use resp::Output;
+
+use super::Worker;
+use crate::connection::{Connection, State};
+
+/// With this much unsent, a connection's further requests wait. They are still read, since many
+/// clients write a whole pipeline before they read any of it.
+const BACKLOG: usize = 16 << 20;
+
+impl Worker {
+    /// Queues the output, which leaves it empty.
+    #[inline]
+    pub fn send(&mut self, conn: &mut Connection, output: &mut Output) {
+        if output.is_empty() || conn.input.broken {
+            return output.clear();
+        }
+        self.stats.writes.add(1);
+        self.stats.output_bytes.add(output.len() as u64);
+        self.reactor.send(conn.id, output);
+        let limit = self.output_limit(conn);
+        if limit.hard | limit.soft != 0 {
+            self.enforce_output_limit(conn);
+        }
+    }
+
+    #[inline]
+    pub(super) fn output_limit(&self, _conn: &Connection) -> BufferLimit {
+        self.db.config().client_output_buffer_limit.normal
+    }
+
+    pub(super) fn enforce_output_limit(&mut self, conn: &mut Connection) {
+        let (limit, unsent, now) =
+            (self.output_limit(conn), self.reactor.unsent(conn.id), self.db.now());
+        let passes = |limit: usize| limit != 0 && unsent >= limit;
+        conn.over_soft_limit_since =
+            passes(limit.soft).then(|| conn.over_soft_limit_since.unwrap_or(now));
+        let too_long = |since: i64| (now - since) / 1000 > limit.soft_seconds as i64;
+        if passes(limit.hard) || conn.over_soft_limit_since.is_some_and(too_long) {
+            let client = &conn.client;
+            tracing::warn!(
+                "Closing client id={} addr={}: its {unsent} unsent bytes pass client-output-buffer-limit",
+                client.id,
+                client.peer
+            );
+            self.stats.output_limit_disconnections.add(1);
+            self.kill(conn);
+        }
+    }
+
+    /// Stops running a connection's requests while too many of its replies are unsent.
+    #[inline]
+    pub(super) fn hold_if_backlogged(&mut self, conn: &mut Connection) {
+        if conn.is_ready() && self.reactor.unsent(conn.id) > BACKLOG && !conn.input.broken {
+            conn.state = State::Backlogged;
+            self.reactor.notify_when_drained(conn.id);
+        }
+    }
+}
