@@ -34,6 +34,16 @@ pub fn is_comparable(args: &[Vec<u8>]) -> bool {
         "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => {
             count.is_none_or(|count| count > -1000 || count == i64::MIN)
         }
+        "SADD" if word(args, 1) == "SINGLE" => args[2..] == [b"only"],
+        // Ranges by text are defined only where all scores are equal.
+        "ZADD" if word(args, 1) == "LEX" => args[2..].iter().step_by(2).all(|score| score == b"0"),
+        // Ties between texts, and a set that is not sorted at all, come in no promised order.
+        "SORT" | "SORT_RO" => {
+            (0..args.len()).filter(|index| word(args, *index) == "BY").all(|index| {
+                let is_ordered = matches!(&*word(args, 1), "SORTABLE" | "SORTABLE-ZSET");
+                !has(args, "ALPHA") && (is_ordered || word(args, index + 1).contains('*'))
+            })
+        }
         // Redis answers twice when it has sent the old value and then refuses the digest.
         "SET" if has(args, "GET") => (0..args.len()).all(|index| {
             !word(args, index).starts_with("IFD")
@@ -56,12 +66,6 @@ pub fn tolerate(args: &[Vec<u8>], reply: Pattern) -> Pattern {
         "SCAN" | "SSCAN" | "HSCAN" | "ZSCAN" if !is_whole_scan(args) => {
             if let Pattern::Array(_, page) = &mut reply {
                 page.fill(Pattern::Any);
-            }
-        }
-        // Without a complete order, what is left is the order of a set or of an unstable sort.
-        "SORT" | "SORT_RO" if has(args, "BY") && (has(args, "ALPHA") || has(args, "NOSORT")) => {
-            if let Pattern::Array(_, items) = &mut reply {
-                items.fill(Pattern::Any);
             }
         }
         "XINFO" => blur_stream_info(&mut reply),

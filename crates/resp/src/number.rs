@@ -85,7 +85,7 @@ impl DoubleText {
         } else if size <= (i64::MAX / 2) as f64 && size == size as u64 as f64 {
             text.push(itoa::Buffer::new().format(size as u64).as_bytes());
         } else if (1e-3..1e15).contains(&size) {
-            text.push(ryu::Buffer::new().format_finite(size).as_bytes());
+            text.push_fraction(ryu::Buffer::new().format_finite(size));
         } else {
             text.push_far_from_one(size);
         }
@@ -115,6 +115,20 @@ impl DoubleText {
     fn push(&mut self, bytes: &[u8]) {
         self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
         self.len += bytes.len();
+    }
+
+    /// From ten thousand on, a number with seven decimals or more gets an exponent.
+    fn push_fraction(&mut self, plain: &str) {
+        match plain.split_once('.') {
+            Some((whole, decimals)) if whole.len() > 4 && decimals.len() > 6 => {
+                let exponent = &mut itoa::Buffer::new();
+                let (first, rest) = whole.split_at(1);
+                for part in [first, ".", rest, decimals, "e+", exponent.format(rest.len())] {
+                    self.push(part.as_bytes());
+                }
+            }
+            _ => self.push(plain.as_bytes()),
+        }
     }
 
     /// Whether such a number gets an exponent depends on how many digits it has.

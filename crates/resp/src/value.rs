@@ -5,7 +5,7 @@ use memchr::memmem;
 use crate::parse_i64;
 
 /// Deeper replies are refused, so that decoding cannot overflow the stack.
-const MAX_DEPTH: usize = 1024;
+const MAX_DEPTH: usize = 256;
 
 /// One reply, with its wire type kept.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,7 +1,6 @@
 mod access;
 mod load;
 mod manual;
-mod peers;
 mod rewrite;
 
 use std::ffi::OsString;

@@ -1,0 +1,4 @@
+//! Tests that need real Redis and Valkey. `cargo test` runs them only when asked: `--test peers`.
+
+mod numbers;
+mod transcripts;
