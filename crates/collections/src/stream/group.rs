@@ -167,6 +167,15 @@ impl Group {
         self.pending.range(start..).map(|(&id, pending)| (id, pending))
     }
 
+    /// What one of its consumers has pending.
+    pub fn pending_of(
+        &self,
+        consumer: &Consumer,
+        start: StreamId,
+    ) -> impl Iterator<Item = (StreamId, &Pending)> {
+        consumer.pending_from(start).map(|id| (id, &self.pending[&id]))
+    }
+
     /// The pending messages, from the one that has waited longest.
     pub fn pending_by_age(&mut self) -> impl Iterator<Item = (StreamId, &Pending)> {
         let pending = &self.pending;

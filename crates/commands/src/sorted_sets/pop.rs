@@ -7,6 +7,7 @@ use resp::{Replied, Reply};
 
 use super::Listing;
 use super::bounds::window;
+use crate::multi_pop::MultiPop;
 use crate::{Args, Block, CommandError, Outcome, Timeout};
 
 pub fn zpop(db: &mut Db, mut args: Args, reply: &mut Reply, order: Order) -> Outcome {
@@ -36,53 +37,30 @@ pub fn bzpop(db: &mut Db, args: Args, reply: &mut Reply, order: Order) -> Outcom
 }
 
 pub fn zmpop(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
-    Ok(MultiPop::parse(args)?.run(db, reply)?.unwrap_or_else(|| reply.null_array()))
+    Ok(pop_many(db, &MultiPop::parse(args, SIDES)?, reply)?.unwrap_or_else(|| reply.null_array()))
 }
 
 pub fn bzmpop(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let timeout = args.bytes()?;
-    let request = MultiPop::parse(args)?;
+    let request = MultiPop::parse(args, SIDES)?;
     let timeout = Timeout::from_seconds(timeout, db.now())?;
-    request.run(db, reply)?.ok_or_else(|| Block::on(request.keys, Kind::SortedSet, timeout).into())
+    pop_many(db, &request, reply)?
+        .ok_or_else(|| Block::on(request.keys, Kind::SortedSet, timeout).into())
 }
 
-struct MultiPop<'a> {
-    keys: &'a [&'a [u8]],
-    order: Order,
-    count: usize,
-}
+const SIDES: [(&str, Order); 2] = [("MIN", Order::Ascending), ("MAX", Order::Descending)];
 
-impl<'a> MultiPop<'a> {
-    fn parse(mut args: Args<'a>) -> Result<Self, CommandError> {
-        let key_count = args.integer_or(
-            1..=i64::MAX,
-            CommandError::fixed("ERR numkeys should be greater than 0"),
-        )?;
-        let keys = args.take(key_count as usize).ok_or(CommandError::SYNTAX)?;
-        let order = match args.keyword().as_deref() {
-            Some(b"MIN") => Order::Ascending,
-            Some(b"MAX") => Order::Descending,
-            _ => return Err(CommandError::SYNTAX),
-        };
-        let mut count = 1;
-        if args.eat("COUNT") {
-            count = args.integer_or(
-                1..=i64::MAX,
-                CommandError::fixed("ERR count should be greater than 0"),
-            )? as usize;
-        }
-        args.finish()?;
-        Ok(Self { keys, order, count })
-    }
-
-    fn run(&self, db: &mut Db, reply: &mut Reply) -> Result<Option<Replied>, CommandError> {
-        let header = |reply: &mut Reply, key: &[u8], len| {
-            reply.array(2);
-            reply.bulk(key);
-            reply.array(len)
-        };
-        pop(db, self.keys, self.order, Some(self.count), reply, Listing::Pairs, header)
-    }
+fn pop_many(
+    db: &mut Db,
+    request: &MultiPop<Order>,
+    reply: &mut Reply,
+) -> Result<Option<Replied>, CommandError> {
+    let header = |reply: &mut Reply, key: &[u8], len| {
+        reply.array(2);
+        reply.bulk(key);
+        reply.array(len)
+    };
+    pop(db, request.keys, request.side, Some(request.count), reply, Listing::Pairs, header)
 }
 
 /// Pops from the first of `keys` that exists, or answers nothing if none does. The effect that is

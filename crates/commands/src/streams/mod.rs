@@ -1,0 +1,101 @@
+//! Streams and their consumer groups.
+
+mod add;
+mod claim;
+mod delete;
+mod groups;
+mod ids;
+mod info;
+mod pending;
+mod producers;
+mod range;
+mod read;
+mod trim;
+mod visit;
+
+use collections::stream::{Group, Message, Messages, Stream};
+use resp::{Replied, Reply};
+
+use crate::{Binding, CommandError, bind};
+
+pub const HANDLERS: &[Binding] = &[
+    bind("xack", pending::xack),
+    bind("xackdel", delete::xackdel),
+    bind("xadd", add::xadd).without_member(),
+    bind("xautoclaim", claim::xautoclaim),
+    bind("xcfgset", producers::xcfgset),
+    bind("xclaim", claim::xclaim),
+    bind("xdel", delete::xdel),
+    bind("xdelex", delete::xdelex),
+    bind("xgroup|create", groups::create),
+    bind("xgroup|createconsumer", groups::create_consumer),
+    bind("xgroup|delconsumer", groups::delete_consumer),
+    bind("xgroup|destroy", groups::destroy),
+    bind("xgroup|setid", groups::set_id),
+    bind("xidmprecord", producers::xidmprecord),
+    bind("xinfo|consumers", info::consumers),
+    bind("xinfo|groups", info::groups),
+    bind("xinfo|stream", info::stream),
+    bind("xlen", range::xlen),
+    bind("xnack", pending::xnack),
+    bind("xpending", pending::xpending),
+    bind("xrange", range::xrange),
+    bind("xread", read::xread),
+    bind("xreadgroup", read::xreadgroup),
+    bind("xrevrange", range::xrevrange),
+    bind("xsetid", add::xsetid),
+    bind("xtrim", trim::xtrim),
+];
+
+/// Writes a message as a pair of its ID and its fields.
+#[inline]
+fn write_message(reply: &mut Reply, message: Message) -> Replied {
+    reply.array(2);
+    write_id_and_fields(reply, message)
+}
+
+#[inline]
+fn write_id_and_fields(reply: &mut Reply, message: Message) -> Replied {
+    reply.bulk(message.id.text());
+    let header = reply.array(2 * message.fields.len());
+    message.fields.fold(header, |_, [name, value]| {
+        reply.bulk(name);
+        reply.bulk(value)
+    })
+}
+
+/// Writes an array of whatever `items` turns out to hold.
+#[inline]
+fn write_each<T>(
+    reply: &mut Reply,
+    items: impl Iterator<Item = T>,
+    mut write: impl FnMut(&mut Reply, T) -> Replied,
+) -> Replied {
+    reply.counted(Reply::array, |reply| {
+        items.fold(0, |count, item| (write(reply, item), count + 1).1)
+    })
+}
+
+/// A group to change, beside the messages that it reads.
+fn group_in<'a>(stream: &'a mut Stream, name: &[u8]) -> Option<(&'a mut Group, &'a Messages)> {
+    Some((stream.groups.get_mut(name)?, &stream.messages))
+}
+
+/// Redis formats names in errors as C strings.
+fn up_to_nul(name: &[u8]) -> &[u8] {
+    &name[..memchr::memchr(0, name).unwrap_or(name.len())]
+}
+
+fn no_key_or_group(key: &[u8], group: &[u8], suffix: &str) -> CommandError {
+    let (key, group) = (up_to_nul(key), up_to_nul(group));
+    let start = b"NOGROUP No such key '";
+    CommandError::new(
+        [start, key, b"' or consumer group '", group, b"'", suffix.as_bytes()].concat(),
+    )
+}
+
+fn no_group(key: &[u8], group: &[u8]) -> CommandError {
+    let (key, group) = (up_to_nul(key), up_to_nul(group));
+    let start = b"NOGROUP No such consumer group '";
+    CommandError::new([start, group, b"' for key name '", key, b"'"].concat())
+}
