@@ -60,7 +60,6 @@ table! {
         hash_max_listpack_entries: usize = 512, Int(0, I64), alias "hash-max-ziplist-entries";
         hash_max_listpack_value: usize = 64, Bytes(0, I64), alias "hash-max-ziplist-value";
         list_max_listpack_size: i32 = -2, Int(-I32 - 1, I32), alias "list-max-ziplist-size";
-        list_compress_depth: u32 = 0, Int(0, I32);
         set_max_intset_entries: usize = 512, Int(0, I64);
         set_max_listpack_entries: usize = 128, Int(0, I64);
         set_max_listpack_value: usize = 64, Int(0, I64);
@@ -284,6 +283,10 @@ table! {
     Effect::None("larder's tables grow a segment at a time, and are always seeded at random") => {
         activerehashing: bool = true, YesNo;
         hash_seed: Option<Vec<u8>> = None, Text, fixed;
+    }
+
+    Effect::None("larder packs lists tightly, and keeps their middle quick to index") => {
+        list_compress_depth: u32 = 0, Int(0, I32);
     }
 
     Effect::None("it tunes an event loop that larder does not have") => {
