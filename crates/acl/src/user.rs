@@ -65,6 +65,11 @@ impl User {
         self.rules.is_nopass
     }
 
+    /// Whether a connection may be this user without logging in.
+    pub fn is_open(&self) -> bool {
+        self.is_enabled() && self.is_nopass()
+    }
+
     /// Whether RESTORE is asked to check payloads in depth.
     pub fn sanitizes_payloads(&self) -> bool {
         self.rules.sanitizes_payloads

@@ -57,3 +57,11 @@ pub struct Notice {
     /// The hash fields that it concerns.
     pub members: Vec<Vec<u8>>,
 }
+
+/// A key that caching clients must be told of.
+#[derive(Debug)]
+pub struct ChangedKey {
+    pub key: Vec<u8>,
+    /// False if it expired or was evicted.
+    pub by_command: bool,
+}

@@ -25,7 +25,7 @@ pub use counters::{Counter, Counters};
 pub use db::{
     Census, Compactor, Db, Edit, Expiry, Flush, Hint, OutOfMemory, Sweeper, Usage, WrongType,
 };
-pub use event::{Event, Notice};
+pub use event::{ChangedKey, Event, Notice};
 pub use interest::{Waiter, Watch};
 pub use locks::Contended;
 pub use log::{ChangeLog, LogCursor};
@@ -61,18 +61,20 @@ pub struct Keyspace {
 
 impl Keyspace {
     pub fn new(config: Arc<Config>, clock: Clock) -> Arc<Self> {
-        Arc::new(Self {
+        let keyspace = Arc::new(Self {
             shards: locks::Shards::new(),
             clock,
             hooks: AtomicU32::new(0),
-            config: RwLock::new(config),
+            config: RwLock::new(config.clone()),
             config_version: AtomicU32::new(0),
             log: ChangeLog::default(),
             reaper: reaper::Reaper::default(),
             compactor: Compactor::default(),
             exempt_bytes: AtomicUsize::new(0),
             counters: Mutex::default(),
-        })
+        });
+        keyspace.set_config(config);
+        keyspace
     }
 
     pub fn clock(&self) -> &Clock {
@@ -89,6 +91,8 @@ impl Keyspace {
 
     /// Each [`Db`] sees it after its next [`Db::refresh`].
     pub fn set_config(&self, config: Arc<Config>) {
+        let notifies = b"KESTIV".iter().any(|&letter| config.notify_keyspace_events.contains(letter));
+        self.set_hooks(Hooks::EVENTS, notifies);
         *self.config.write() = config;
         self.config_version.fetch_add(1, Ordering::Release);
     }

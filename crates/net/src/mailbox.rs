@@ -25,6 +25,7 @@ impl<M> Mailbox<M> {
         self.bell.ring();
     }
 
+    /// Whether `take` may find anything. It is one load.
     #[inline]
     pub fn has_mail(&self) -> bool {
         self.bell.rung.load(Acquire)

@@ -44,9 +44,12 @@ impl fmt::Display for Address {
     }
 }
 
-/// A bound socket. Dropping a Unix listener removes its file.
+/// A handle to a listening socket. Dropping the last one closes it, and removes its file if any.
+#[derive(Clone, Debug)]
+pub struct Listener(Arc<Bound>);
+
 #[derive(Debug)]
-pub struct Listener {
+struct Bound {
     socket: Socket,
     address: Address,
 }
@@ -61,7 +64,7 @@ impl Listener {
         socket.set_reuse_address(true)?;
         socket.bind(&address.into())?;
         let address = Address::Tcp(socket.local_addr()?.as_socket().unwrap_or(address));
-        Self { socket, address }.start(backlog)
+        Self(Arc::new(Bound { socket, address })).start(backlog)
     }
 
     /// Listens at `path`, replacing a socket left there. A `mode` of 0 leaves it to the umask.
@@ -72,7 +75,7 @@ impl Listener {
         }
         let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
         socket.bind(&SockAddr::unix(path)?)?;
-        let listener = Self { socket, address: Address::Unix(path.into()) };
+        let listener = Self(Arc::new(Bound { socket, address: Address::Unix(path.into()) }));
         if mode != 0 {
             fs::set_permissions(path, Permissions::from_mode(mode))?;
         }
@@ -80,22 +83,28 @@ impl Listener {
     }
 
     fn start(self, backlog: u32) -> io::Result<Self> {
-        self.socket.set_nonblocking(true)?;
-        self.socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
+        self.0.socket.set_nonblocking(true)?;
+        self.0.socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
         Ok(self)
     }
 
     /// The bound address, with the port that the kernel chose if 0 was asked for.
     pub fn local_address(&self) -> Address {
-        self.address.clone()
+        self.0.address.clone()
+    }
+
+    /// Stops a TCP listener for every handle, so that its port can be bound again while a reactor
+    /// on another thread still has it. Only Linux does this; elsewhere it has no effect.
+    pub fn stop(&self) {
+        let _ = self.0.socket.shutdown(Shutdown::Both);
     }
 
     pub(crate) fn raw_fd(&self) -> RawFd {
-        self.socket.as_raw_fd()
+        self.0.socket.as_raw_fd()
     }
 
     pub(crate) fn accept(&self) -> io::Result<Stream> {
-        let (socket, peer) = self.socket.accept()?;
+        let (socket, peer) = self.0.socket.accept()?;
         socket.set_nonblocking(true)?;
         let Some(peer) = peer.as_socket() else {
             return Ok(Stream { socket, peer: self.local_address(), local: self.local_address() });
@@ -108,7 +117,13 @@ impl Listener {
     }
 }
 
-impl Drop for Listener {
+impl PartialEq for Listener {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Drop for Bound {
     fn drop(&mut self) {
         // Frees the port now, though io_uring may hold the socket a little longer.
         let _ = self.socket.shutdown(Shutdown::Both);

@@ -78,6 +78,10 @@ impl Output {
         Some(&self.bytes[start..end])
     }
 
+    pub fn into_vec(self) -> Vec<u8> {
+        if self.shared.is_empty() { self.bytes } else { self.to_vec() }
+    }
+
     pub fn to_vec(&self) -> Vec<u8> {
         self.pieces().collect::<Vec<_>>().concat()
     }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use resp::Reply;
 
 use crate::client::Client;
-use crate::connection::{Connection, State};
+use crate::connection::{Connection, Modes, State};
 use crate::dispatch::{Call, Handler, Route};
 use crate::shared::Shared;
 use crate::worker::Worker;
@@ -56,6 +56,7 @@ impl Call<'_> {
             waiting: Mutex::new(true),
         });
         self.db().add_waiter(&waiter);
+        self.conn.client.profile.lock().waiter = Arc::downgrade(&waiter);
         self.shared().blocked_clients.fetch_add(1, Relaxed);
         let blocked = Blocked { waiter, route: *route, deadline: timeout.0, retry_at };
         self.worker.alarms.extend(blocked.alarm().map(|at| (at, self.conn.id.index())));
@@ -91,10 +92,15 @@ fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
     let args = Vec::from_iter(waiter.args.iter().map(Vec::as_slice));
     let (mut reply, started) = (Reply::new(waiter.protocol), shared.ticker.now());
     db.begin_command(route.writes());
-    let outcome = handler(db, Args::new(&args, route.name_len.into()), &mut reply);
+    let outcome = shared
+        .check_waiter(client, route, &args)
+        .and_then(|()| handler(db, Args::new(&args, route.name_len.into()), &mut reply));
     db.end_command(&args);
     db.commit();
-    shared.announce_changes(db);
+    shared.announce_changes(db, Some(client.id));
+    if client.profile.lock().tracker.as_ref().is_some_and(|tracker| tracker.remembers_reads(false)) {
+        shared.remember_reads(db, client, route, &args);
+    }
     let answer = match outcome {
         Ok(_) => Ok(reply),
         Err(CommandError::Refused(message)) => Err(message),
@@ -116,6 +122,28 @@ fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
     true
 }
 
+impl Shared {
+    /// Says whether it was still waiting.
+    fn claim(&self, waiter: &Waiter) -> bool {
+        let claimed = waiter.claim().map(|mut waiting| *waiting = false).is_some();
+        self.blocked_clients.fetch_sub(claimed.into(), Relaxed);
+        claimed
+    }
+
+    /// Ends a client's wait as its timeout would, or with an error. Says whether there was one.
+    pub fn unblock(&self, client: &Client, error: Option<&'static [u8]>) -> bool {
+        let waiter = client.profile.lock().waiter.upgrade();
+        let Some(waiter) = waiter.filter(|waiter| self.claim(waiter)) else { return false };
+        self.visit(client, move |worker, conn| {
+            worker.withdraw(waiter);
+            let mut reply = Reply::new(conn.protocol);
+            reply.null_array();
+            worker.wake(conn, 0, error.map_or(Ok(reply), |message| Err(message.to_vec())));
+        });
+        true
+    }
+}
+
 impl Worker {
     /// Ends a wait whose waiter has been claimed, and goes on with the connection's pipeline.
     fn wake(&mut self, conn: &mut Connection, ticks: u64, answer: Result<Reply, Vec<u8>>) {
@@ -128,7 +156,10 @@ impl Worker {
             call.refuse(&message, &mut reply);
             reply
         });
-        self.send(conn, &mut reply.output);
+        if !conn.modes.intersects(Modes::REPLY_OFF | Modes::SKIPPING) {
+            self.send(conn, &mut reply.output);
+        }
+        conn.modes.remove(Modes::SKIPPING);
         if conn.is_ready() {
             self.resume(conn);
         }
@@ -155,38 +186,25 @@ impl Worker {
         }
     }
 
-    /// Takes the waiter away from its keys, unless it has just been served.
-    fn withdraw(&mut self, waiter: Arc<Waiter>) -> bool {
-        let claimed = waiter.claim().map(|mut waiting| *waiting = false).is_some();
-        if claimed {
-            self.shared.blocked_clients.fetch_sub(1, Relaxed);
-            self.when_unlocked(move |db| {
-                let locked = db.lock_keys(waiter.keys.iter().map(Vec::as_slice), false).is_ok();
-                if locked {
-                    db.remove_waiter(&waiter);
-                    db.unlock();
-                }
-                locked
-            });
-        }
-        claimed
+    /// Takes a claimed waiter away from its keys.
+    fn withdraw(&mut self, waiter: Arc<Waiter>) {
+        self.when_unlocked(move |db| {
+            let locked = db.lock_keys(waiter.keys.iter().map(Vec::as_slice), false).is_ok();
+            if locked {
+                db.remove_waiter(&waiter);
+                db.unlock();
+            }
+            locked
+        });
     }
 
-    /// Ends a wait as its timeout would, or with an error. Says whether there was one to end.
-    pub fn unblock(&mut self, conn: &mut Connection, error: Option<&[u8]>) -> bool {
-        let State::Blocked(blocked) = &conn.state else { return false };
-        let withdrawn = self.withdraw(blocked.waiter.clone());
-        if withdrawn {
-            let mut reply = Reply::new(conn.protocol);
-            reply.null_array();
-            self.wake(conn, 0, error.map_or(Ok(reply), |message| Err(message.to_vec())));
-        }
-        withdrawn
-    }
-
-    /// For a connection that is closing.
+    /// Ends a blocked or paused connection's wait without an answer.
     pub fn abandon_wait(&mut self, conn: &mut Connection) {
-        if let Some(blocked) = self.take_blocked(conn) {
+        if matches!(conn.state, State::Paused) {
+            conn.state = State::Ready;
+            self.shared.blocked_clients.fetch_sub(1, Relaxed);
+        } else if let Some(blocked) = self.take_blocked(conn) {
+            self.shared.claim(&blocked.waiter);
             self.withdraw(blocked.waiter);
         }
     }
@@ -213,7 +231,7 @@ impl Worker {
                         worker.shared.settle(&mut worker.db);
                     }
                 }
-                _ => _ = worker.unblock(conn, None),
+                _ => _ = worker.shared.unblock(&conn.client, None),
             });
         }
     }

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::RawFd;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use keyspace::Waiter;
 use net::{Address, ConnId};
 use parking_lot::Mutex;
+
+use crate::shared::Shared;
+use crate::status::Status;
+use crate::tracking::Tracker;
 
 #[derive(Debug)]
 pub struct Client {
@@ -18,15 +23,52 @@ pub struct Client {
     pub local: Address,
     pub fd: RawFd,
     pub connected_at: i64,
-    pub last_active_at: AtomicI64,
     pub profile: Mutex<Profile>,
 }
 
-/// What a client says about itself.
+/// The part that changes. Its lock is a leaf: nothing else is locked under it.
 #[derive(Debug)]
 pub struct Profile {
-    pub name: Vec<u8>,
+    pub status: Status,
     pub user: Arc<acl::User>,
+    pub name: String,
+    pub library_name: String,
+    pub library_version: String,
+    pub no_evict: bool,
+    /// CLIENT CAPA redirect.
+    pub follows_redirects: bool,
+    pub tracker: Option<Arc<Tracker>>,
+    /// The command that it is blocked in.
+    pub waiter: Weak<Waiter>,
+}
+
+impl Profile {
+    pub fn new(user: Arc<acl::User>) -> Self {
+        Self {
+            status: Status { touches: true, ..Status::default() },
+            user,
+            name: String::new(),
+            library_name: String::new(),
+            library_version: String::new(),
+            no_evict: false,
+            follows_redirects: false,
+            tracker: None,
+            waiter: Weak::new(),
+        }
+    }
+}
+
+impl Shared {
+    /// Closes a client's connection, and says whether this call was the first to do so.
+    pub fn kill(&self, client: &Client) -> bool {
+        self.visit(client, |worker, conn| worker.kill(conn));
+        self.clients.remove(client.id)
+    }
+
+    /// The memory that all connections hold.
+    pub fn client_bytes(&self) -> usize {
+        self.workers.iter().map(|worker| worker.client_bytes.load(Relaxed)).sum()
+    }
 }
 
 #[derive(Default)]
@@ -50,9 +92,11 @@ impl Clients {
         self.by_id.lock().insert(client.id, client);
     }
 
-    pub fn remove(&self, id: u64) {
-        self.by_id.lock().remove(&id);
-        self.count.fetch_sub(1, Relaxed);
+    /// Says whether the client was still there.
+    pub fn remove(&self, id: u64) -> bool {
+        let removed = self.by_id.lock().remove(&id).is_some();
+        self.count.fetch_sub(removed.into(), Relaxed);
+        removed
     }
 
     pub fn count(&self) -> usize {

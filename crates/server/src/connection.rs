@@ -8,13 +8,28 @@ use resp::{Protocol, RequestParser};
 use crate::blocking::Blocked;
 use crate::client::Client;
 use crate::handlers::transactions::{Transaction, Watching};
+use crate::pubsub::Subscriptions;
+use crate::status::Totals;
+use crate::tracking::Tracker;
 
 bitflags::bitflags! {
     /// Whatever makes a connection's commands leave the plain path. Normally none is set.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Modes: u16 {
         const STRANGER = 1;
+        /// It speaks TLS, and has sent no request yet.
+        const TLS_UNGREETED = 1 << 15;
         const IN_MULTI = 1 << 1;
+        const SUBSCRIBED = 1 << 2;
+        const MONITORING = 1 << 3;
+        const TRACKING = 1 << 4;
+        /// CLIENT CACHING came just before.
+        const CACHING = 1 << 5;
+        const REPLY_OFF = 1 << 6;
+        /// CLIENT REPLY SKIP came just before.
+        const REPLY_SKIP = 1 << 7;
+        /// The running command is the one whose reply is skipped.
+        const SKIPPING = 1 << 8;
     }
 }
 
@@ -28,6 +43,8 @@ pub enum State {
     /// Too many of its replies are unsent.
     Backlogged,
     Blocked(Box<Blocked>),
+    /// Its next command is one that CLIENT PAUSE holds.
+    Paused,
     /// It closes once its replies are sent.
     Closing,
 }
@@ -45,6 +62,9 @@ pub struct Connection {
     pub input: Input,
     pub transaction: Option<Box<Transaction>>,
     pub watching: Option<Box<Watching>>,
+    pub subscriptions: Option<Box<Subscriptions>>,
+    pub tracker: Option<Arc<Tracker>>,
+    pub totals: Totals,
     /// When its unsent replies passed the soft limit, as Unix time in milliseconds.
     pub over_soft_limit_since: Option<i64>,
 }
@@ -71,9 +91,10 @@ impl Input {
 impl Connection {
     pub fn new(client: Arc<Client>) -> Box<Self> {
         let user = client.profile.lock().user.clone();
-        let is_open = user.is_enabled() && user.is_nopass();
+        let is_open = user.is_open();
         Box::new(Self {
             id: client.conn,
+            totals: Totals { active_at: client.connected_at, ..Totals::default() },
             client,
             user,
             modes: if is_open { Modes::empty() } else { Modes::STRANGER },
@@ -84,6 +105,8 @@ impl Connection {
             input: Input::default(),
             transaction: None,
             watching: None,
+            subscriptions: None,
+            tracker: None,
             over_soft_limit_since: None,
         })
     }

@@ -18,6 +18,8 @@ pub fn run(shared: Arc<Shared>) {
     loop {
         db.refresh();
         db.renew_patience();
+        shared.unpause_by(db.now());
+        shared.limit_tracked_keys(db.config().tracking_table_max_keys);
         if Instant::now() >= next_sweep {
             next_sweep = sweep(&shared, &mut db);
         }

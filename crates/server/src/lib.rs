@@ -12,8 +12,16 @@ mod handlers;
 mod housekeeping;
 mod listen;
 mod memory;
+mod security;
+mod monitor;
+mod pause;
+mod pubsub;
+mod push;
 mod shared;
+mod status;
+mod tracking;
 mod stats;
+mod tls;
 mod worker;
 
 use std::io;
@@ -55,7 +63,6 @@ impl Server {
             IoBackend::IoUring => Backend::Uring,
             IoBackend::Mio => Backend::Mio,
         };
-        let mut listeners = Some(listen::open(&config)?);
         let shared = Shared::new(config, clock, backend)?;
         let mut server = Self { shared, threads: Vec::new() };
         server.spawn("reaper", |shared| shared.keyspace.reap())?;
@@ -63,10 +70,9 @@ impl Server {
 
         // The first worker accepts, so it starts when the others are ready for its connections.
         for index in (0..server.shared.workers.len()).rev() {
-            let listeners = listeners.take_if(|_| index == 0).unwrap_or_default();
             let (started, outcome) = mpsc::channel();
             server.spawn(&format!("worker-{index}"), move |shared| {
-                match Worker::new(shared, index, listeners) {
+                match Worker::new(shared, index) {
                     Ok(worker) => {
                         _ = started.send(Ok(()));
                         worker.run();
@@ -105,5 +111,6 @@ impl Drop for Server {
             // A thread that panicked has said so already.
             _ = thread.join();
         }
+        self.shared.listeners.close();
     }
 }

@@ -1,39 +1,167 @@
-//! Opens the sockets that the configuration names.
+//! The sockets that the configuration names. Any thread may change them; the first worker accepts.
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use config::Config;
-use net::Listener;
+use net::{Address, Listener, TlsAcceptor};
+use parking_lot::Mutex;
 
-use crate::StartError;
+use crate::shared::Shared;
+use crate::{StartError, tls};
 
-pub fn open(config: &Config) -> Result<Vec<Listener>, StartError> {
-    let mut listeners = open_tcp(config, config.port)?;
-    if let Some(path) = &config.unixsocket {
-        let listener = Listener::unix(path, config.unixsocketperm, config.tcp_backlog);
-        let address = path.display().to_string();
-        listeners.push(listener.map_err(|source| StartError::Listen { address, source })?);
-    }
-    if listeners.is_empty() { Err(StartError::NoListener) } else { Ok(listeners) }
+pub struct Listeners(Mutex<Endpoints>);
+
+#[derive(Clone)]
+pub struct Endpoints {
+    pub sockets: Vec<Endpoint>,
+    pub acceptor: Option<TlsAcceptor>,
 }
 
-/// One listener for each `bind` address. An address marked with `-` may be absent from the machine.
-pub fn open_tcp(config: &Config, port: u16) -> Result<Vec<Listener>, StartError> {
-    let mut listeners = Vec::new();
-    for bind in config.bind.iter().filter(|_| port != 0) {
-        let host = bind.trim_start_matches('-');
-        match resolve(host, port).and_then(|address| Listener::tcp(address, config.tcp_backlog)) {
-            Ok(listener) => listeners.push(listener),
-            Err(error) if bind.starts_with('-') && error.kind() != ErrorKind::AddrInUse => {
-                tracing::debug!("Not listening on {host}:{port}: {error}");
+#[derive(Clone, PartialEq)]
+pub struct Endpoint {
+    pub listener: Listener,
+    pub is_tls: bool,
+}
+
+/// Why CONFIG SET changed nothing, in Redis's words. The log has the details.
+pub struct Refusal {
+    pub option: String,
+    pub reason: &'static str,
+}
+
+/// A TCP socket that the configuration asks for.
+struct Wanted {
+    address: SocketAddr,
+    is_tls: bool,
+    /// `bind` marks it with `-`: the machine need not have the address.
+    is_optional: bool,
+}
+
+impl Listeners {
+    pub fn open(config: &Config) -> Result<Self, StartError> {
+        let acceptor = tls::load(config).map_err(|error| StartError::Config(error.to_string()))?;
+        let mut endpoints = Endpoints { sockets: Vec::new(), acceptor };
+        endpoints.bind_tcp(config)?;
+        if let Some(path) = &config.unixsocket {
+            let listener = Listener::unix(path, config.unixsocketperm, config.tcp_backlog);
+            let address = path.display().to_string();
+            let listener = listener.map_err(|source| StartError::Listen { address, source })?;
+            endpoints.sockets.push(Endpoint { listener, is_tls: false });
+        }
+        if endpoints.sockets.is_empty() {
+            return Err(StartError::NoListener);
+        }
+        Ok(Self(Mutex::new(endpoints)))
+    }
+
+    pub fn endpoints(&self) -> Endpoints {
+        self.0.lock().clone()
+    }
+
+    /// Each address that the server listens on, and whether it speaks TLS.
+    pub fn addresses(&self) -> Vec<(Address, bool)> {
+        let describe = |socket: &Endpoint| (socket.listener.local_address(), socket.is_tls);
+        self.0.lock().sockets.iter().map(describe).collect()
+    }
+
+    pub fn close(&self) {
+        self.0.lock().sockets.clear();
+    }
+}
+
+/// Applies the options in `names` that concern listening, before `new` becomes the live
+/// configuration. Setting a TLS option reloads the files, even if its value stays the same.
+pub fn reconfigure(
+    shared: &Shared,
+    new: &Config,
+    names: &[impl AsRef<[u8]>],
+) -> Result<(), Refusal> {
+    let lowercase = |name: &[u8]| String::from_utf8_lossy(name).to_ascii_lowercase();
+    let names = || names.iter().map(|name| lowercase(name.as_ref()));
+    let about_tls = names().find(|name| name.starts_with("tls-"));
+    let about_tcp = names().find(|name| matches!(name.as_str(), "bind" | "port" | "tls-port"));
+
+    let mut endpoints = shared.listeners.0.lock();
+    let acceptor = match about_tls {
+        Some(option) => tls::load(new).map_err(|error| {
+            tracing::warn!("TLS keeps its settings: {error}");
+            Refusal { option, reason: "Unable to update TLS configuration. Check server logs." }
+        })?,
+        None if about_tcp.is_none() => return Ok(()),
+        None => endpoints.acceptor.clone(),
+    };
+    let outcome = about_tcp.map_or(Ok(()), |option| {
+        let reason = match option.as_str() {
+            "bind" => "Failed to bind to specified addresses.",
+            _ => "Unable to listen on this port. Check server logs.",
+        };
+        endpoints
+            .rebind_tcp(new, &shared.keyspace.config())
+            .then_some(())
+            .ok_or(Refusal { option, reason })
+    });
+    if outcome.is_ok() {
+        endpoints.acceptor = acceptor;
+    }
+    shared.ask(0, |worker| worker.follow_listeners());
+    outcome
+}
+
+impl Endpoints {
+    /// Returns whether the sockets of `new` are open. If not, those of `old` are.
+    fn rebind_tcp(&mut self, new: &Config, old: &Config) -> bool {
+        let Err(error) = self.bind_tcp(new) else { return true };
+        tracing::warn!("The server keeps its addresses: {error}");
+        if let Err(error) = self.bind_tcp(old) {
+            tracing::warn!("The server has lost an address: {error}");
+        }
+        false
+    }
+
+    /// Closes and opens TCP sockets to match `config`, leaving alone those that already do.
+    fn bind_tcp(&mut self, config: &Config) -> Result<(), StartError> {
+        let mut missing = wanted(config)?;
+        // Closing comes first, since `*` and a single address cannot share a port.
+        self.sockets.retain(|Endpoint { listener, is_tls }| {
+            let Address::Tcp(address) = listener.local_address() else { return true };
+            let place = missing.iter().position(|w| (w.address, w.is_tls) == (address, *is_tls));
+            match place {
+                Some(place) => drop(missing.remove(place)),
+                None => listener.stop(),
             }
-            Err(source) => {
-                return Err(StartError::Listen { address: format!("{host}:{port}"), source });
+            place.is_some()
+        });
+        for Wanted { address, is_tls, is_optional } in missing {
+            match Listener::tcp(address, config.tcp_backlog) {
+                Ok(listener) => self.sockets.push(Endpoint { listener, is_tls }),
+                Err(error) if is_optional && error.kind() != ErrorKind::AddrInUse => {
+                    tracing::debug!("Not listening on {address}: {error}");
+                }
+                Err(source) => {
+                    return Err(StartError::Listen { address: address.to_string(), source });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn wanted(config: &Config) -> Result<Vec<Wanted>, StartError> {
+    let mut wanted = Vec::new();
+    for (port, is_tls) in [(config.port, false), (config.tls_port, true)] {
+        for bind in config.bind.iter().filter(|_| port != 0) {
+            let (host, is_optional) = (bind.trim_start_matches('-'), bind.starts_with('-'));
+            match resolve(host, port) {
+                Ok(address) => wanted.push(Wanted { address, is_tls, is_optional }),
+                Err(error) if is_optional => tracing::debug!("Not listening on {host}: {error}"),
+                Err(source) => {
+                    return Err(StartError::Listen { address: format!("{host}:{port}"), source });
+                }
             }
         }
     }
-    Ok(listeners)
+    Ok(wanted)
 }
 
 fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {

@@ -13,7 +13,12 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use crate::StartError;
 use crate::client::Clients;
 use crate::dispatch::Routes;
+use crate::listen::Listeners;
 use crate::memory::MemoryKeeper;
+use crate::monitor::Monitors;
+use crate::pause::Pause;
+use crate::pubsub::PubSub;
+use crate::tracking::Tracking;
 use crate::stats::{Ticker, WorkerStats};
 use crate::worker::{Mail, Worker};
 
@@ -23,6 +28,9 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Gates: u32 {
         const STOPPING = 1;
+        const MONITORED = 1 << 8;
+        const WRITES_PAUSED = 1 << 9;
+        const ALL_PAUSED = 1 << 10;
     }
 }
 
@@ -32,9 +40,15 @@ pub struct Shared {
     pub workers: Box<[WorkerHandle]>,
     pub backend: Backend,
     pub ticker: Ticker,
+    pub listeners: Listeners,
     pub clients: Clients,
     pub users: RwLock<Users>,
+    pub acl_log: Mutex<acl::Log>,
     pub memory: MemoryKeeper,
+    pub pubsub: PubSub,
+    pub tracking: Tracking,
+    pub monitors: Monitors,
+    pub pause: Pause,
     pub blocked_clients: AtomicUsize,
     gates: Padded<AtomicU32>,
     stopping: (Mutex<()>, Condvar),
@@ -49,6 +63,8 @@ struct Padded<T>(T);
 pub struct WorkerHandle {
     pub mailbox: Mailbox<Mail>,
     pub connections: AtomicUsize,
+    /// The memory that its connections hold.
+    pub client_bytes: AtomicUsize,
     pub stats: Arc<WorkerStats>,
 }
 
@@ -57,18 +73,23 @@ impl Shared {
         let worker = |_| WorkerHandle {
             mailbox: Mailbox::new(),
             connections: AtomicUsize::new(0),
+            client_bytes: AtomicUsize::new(0),
             stats: Arc::default(),
         };
-        let mut users = Users::default();
-        users.set_default_password(config.requirepass.as_deref());
         Ok(Arc::new(Self {
             routes: Routes::new(&config)?,
             workers: (0..config.io_threads).map(worker).collect(),
             backend,
             ticker: Ticker::default(),
+            listeners: Listeners::open(&config)?,
             clients: Clients::default(),
-            users: RwLock::new(users),
+            users: RwLock::new(crate::security::load_users(&config)?),
+            acl_log: Mutex::default(),
             memory: MemoryKeeper::default(),
+            pubsub: PubSub::default(),
+            tracking: Tracking::default(),
+            monitors: Monitors::default(),
+            pause: Pause::default(),
             blocked_clients: AtomicUsize::new(0),
             gates: Padded::default(),
             stopping: Default::default(),

@@ -41,6 +41,7 @@ pub struct WorkerStats {
     pub writes: Counter,
     pub query_limit_disconnections: Counter,
     pub output_limit_disconnections: Counter,
+    pub evicted_clients: Counter,
     pub error_replies: Counter,
     pub error_codes: Mutex<BTreeMap<Vec<u8>, u64>>,
 }
@@ -66,6 +67,7 @@ impl Default for WorkerStats {
             writes: Counter::default(),
             query_limit_disconnections: Counter::default(),
             output_limit_disconnections: Counter::default(),
+            evicted_clients: Counter::default(),
             error_replies: Counter::default(),
             error_codes: Mutex::default(),
         }

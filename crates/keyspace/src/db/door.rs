@@ -13,7 +13,7 @@ use super::read::is_expired;
 use super::{Db, Ledger, Usage, WrongType};
 use crate::locks::shard_of;
 use crate::shard::Partition;
-use crate::{Counters, Event, Hooks, members};
+use crate::{ChangedKey, Counters, Event, Hooks, members};
 
 /// What becomes of a key's deadline when its value is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -460,7 +460,7 @@ impl Ledger {
         }
         if self.wants(Hooks::CHANGED_KEYS) {
             self.eventful.set(true);
-            self.changed_keys.push(key.to_vec());
+            self.changed_keys.push(ChangedKey { key: key.to_vec(), by_command: true });
         }
     }
 
@@ -496,7 +496,9 @@ impl Ledger {
         let evicted = cause.class == Event::EVICTED.class;
         (if evicted { &counters.evicted_keys } else { &counters.expired_keys }).add(1);
         self.log_aside(&[b"DEL", entry.key()]);
+        let reported = self.changed_keys.len();
         self.after_removal(partition, &entry, Some(cause));
+        self.changed_keys[reported..].iter_mut().for_each(|changed| changed.by_command = false);
         self.dispose(entry);
     }
 }

@@ -26,7 +26,7 @@ use crate::locks::{Contended, Held, SHARD_COUNT, shard_of};
 use crate::log::Effects;
 use crate::reaper::Garbage;
 use crate::recency::Moment;
-use crate::{Counters, Event, Hooks, Keyspace, Notice};
+use crate::{ChangedKey, Counters, Event, Hooks, Keyspace, Notice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WrongType;
@@ -70,7 +70,7 @@ struct Ledger {
     /// Expired keys that a read met, to be removed before the next change.
     stale: RefCell<Vec<(u32, Vec<u8>)>>,
     notices: RefCell<Vec<Notice>>,
-    changed_keys: Vec<Vec<u8>>,
+    changed_keys: Vec<ChangedKey>,
     /// Keys that changed while commands were blocked on them.
     ready: Vec<(u32, Vec<u8>)>,
     /// Dropped once the locks are released.
@@ -309,7 +309,7 @@ impl Db {
         self.ledger.notices.take()
     }
 
-    pub fn take_changed_keys(&mut self) -> Vec<Vec<u8>> {
+    pub fn take_changed_keys(&mut self) -> Vec<ChangedKey> {
         std::mem::take(&mut self.ledger.changed_keys)
     }
 

@@ -32,6 +32,8 @@ enum State {
     Queued,
     /// Out of descriptors or memory. The socket stays readable, so waiting on it would spin.
     Resting,
+    /// By `Listener::stop`.
+    Stopped,
 }
 
 impl Reactor {
@@ -51,7 +53,7 @@ impl Reactor {
         id
     }
 
-    /// Closes a listener. Its address is free when this returns.
+    /// Drops a listener. If no other handle to it is left, its address is free when this returns.
     pub fn unlisten(&mut self, id: ListenerId) {
         let Some(position) = self.listeners.iter().position(|entry| entry.id == id) else { return };
         let Listening { listener, .. } = self.listeners.swap_remove(position);
@@ -78,6 +80,10 @@ impl Reactor {
                 (entry.state, entry.accepted_this_turn) = (State::Waiting, 0);
                 entry.failure_logged = false;
                 self.driver.await_readable(source, fd);
+                return None;
+            }
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                entry.state = State::Stopped;
                 return None;
             }
             Err(error) => {

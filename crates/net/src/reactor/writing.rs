@@ -11,6 +11,11 @@ use super::table::Writing;
 use crate::driver::{Notice, Outcome, Transfer};
 use crate::id::ConnId;
 
+/// Once this much is encrypted for one exchange, other long outputs wait for the next. The
+/// ciphertext then stays in cache, and its buffers in the pool.
+const SEALED_BYTES_PER_EXCHANGE: usize = 512 * 1024;
+const LONG_OUTPUT_BYTES: usize = 16 * 1024;
+
 impl Reactor {
     /// Queues everything in `output`, and leaves it empty, usually with a buffer from a pool.
     /// None of it reaches the socket before the next `poll` or `flush`.
@@ -55,15 +60,20 @@ impl Reactor {
 
     /// Returns whether there will be more to do as soon as the transfers succeed.
     pub(super) fn prepare_transfers(&mut self) -> bool {
-        let mut more_to_do = false;
+        let (mut more_to_do, mut sealed) = (false, 0);
         let mut due = mem::take(&mut self.due);
         for id in due.drain(..) {
             let Some(conn) = self.conns.get_mut(id).filter(|c| c.writing == Writing::Due) else {
                 continue;
             };
+            if sealed >= SEALED_BYTES_PER_EXCHANGE && conn.unsent() >= LONG_OUTPUT_BYTES {
+                self.due.push(id);
+                more_to_do = true;
+                continue;
+            }
             if let Some(session) = &mut conn.tls {
                 if conn.outbox.is_none() && session.has_more_to_seal() {
-                    conn.outbox = Some(session.seal(&mut self.outboxes));
+                    sealed += conn.outbox.insert(session.seal(&mut self.outboxes)).len();
                 }
                 more_to_do |= session.has_more_to_seal();
             }

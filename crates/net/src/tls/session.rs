@@ -12,7 +12,7 @@ use crate::outbox::{Outbox, OutboxPool};
 const RECORD_BYTES: usize = 16 * 1024;
 /// How much is encrypted ahead of the socket. It bounds a slow reader's share of a turn, and
 /// leaves the rest of a shared value uncopied.
-const RECORDS_PER_SEAL: usize = 16;
+const RECORDS_PER_SEAL: usize = 8;
 const PIECES_PER_RECORD: usize = 16;
 
 pub(crate) struct Session {

@@ -1,60 +1,118 @@
 //! Whether a command may run, with the checks in the order in which Redis makes them.
 
 use commands::CommandError;
-use resp::Reply;
-use spec::Flags;
+use resp::{Protocol, Reply};
+use spec::{CommandId, Flags};
 
 use super::{Call, Flow, Route};
-use crate::connection::Modes;
+use crate::connection::{Modes, State};
 use crate::handlers::transactions;
 
 pub const OUT_OF_MEMORY: CommandError =
     CommandError::fixed("OOM command not allowed when used memory > 'maxmemory'.");
 
-pub(super) enum Verdict {
-    Run,
-    /// It was refused, or queued in a transaction.
-    Answered,
-}
+/// What a RESP2 connection may run while it is subscribed, since messages look like replies.
+const WHILE_SUBSCRIBED: [CommandId; 9] = [
+    spec::id("ping"),
+    spec::id("psubscribe"),
+    spec::id("punsubscribe"),
+    spec::id("quit"),
+    spec::id("reset"),
+    spec::id("ssubscribe"),
+    spec::id("subscribe"),
+    spec::id("sunsubscribe"),
+    spec::id("unsubscribe"),
+];
 
 impl Call<'_> {
-    /// Whether every check in [`Call::admit`] is sure to pass, as it is for nearly every command.
+    /// Whether every check in [`Call::check`] is sure to pass, as it is for nearly every command.
     #[inline(always)]
     pub(super) fn is_plainly_admitted(&self, route: &Route, args: &[&[u8]]) -> bool {
         route.command.accepts(args.len())
             && self.conn.modes.is_empty()
-            && self.shared().gates().is_empty()
+            && self.gates.is_empty()
             && !route.flags.contains(Flags::PROTECTED)
             && self.conn.user.is_unrestricted()
             && !self.worker.db.is_over_limit()
     }
 
+    /// The path of every command that is not plainly admitted, or is unknown.
     #[inline(never)]
-    pub(super) fn admit(&mut self, route: &Route, args: &[&[u8]], reply: &mut Reply) -> Verdict {
-        if let Err(CommandError::Refused(message)) = self.check(route, args) {
+    pub(super) fn dispatch_with_care(&mut self, route: Option<Route>, args: &[&[u8]], reply: &mut Reply) -> Flow {
+        if args.is_empty() {
+            return Flow::Done;
+        }
+        let before = self.conn.modes;
+        if before.intersects(Modes::SUBSCRIBED | Modes::TRACKING | Modes::MONITORING) {
+            self.worker.receive_pushes(self.conn, reply);
+        }
+        if before.contains(Modes::REPLY_SKIP) {
+            self.conn.modes = (before - Modes::REPLY_SKIP) | Modes::SKIPPING;
+        }
+        let mark = reply.mark();
+        let flow = match route {
+            Some(route) => self.admit(route, args, reply),
+            None => self.refuse_unknown(args, reply),
+        };
+        let modes = &mut self.conn.modes;
+        // Confirmations of subscribing are pushes, which CLIENT REPLY does not silence.
+        let confirms = |route: Route| route.flags.contains(Flags::PUBSUB | Flags::NOSCRIPT);
+        if modes.intersects(Modes::REPLY_OFF | Modes::SKIPPING) && !route.is_some_and(confirms) {
+            reply.rewind(mark);
+        }
+        if flow == Flow::Done && !matches!(self.conn.state, State::Blocked(_)) {
+            modes.remove(Modes::SKIPPING);
+        }
+        let is_client = |route: Route| route.id.parent() == Some(const { spec::id("client") });
+        if flow == Flow::Done && !modes.contains(Modes::IN_MULTI) && !route.is_some_and(is_client) {
+            modes.remove(Modes::CACHING);
+        }
+        flow
+    }
+
+    fn admit(&mut self, route: Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
+        if let Err(CommandError::Refused(message)) = self.check(&route, args) {
             self.worker.stats.commands[route.id.index()].rejected.add(1);
-            transactions::reject(self, Some(route), &message, reply);
-            return Verdict::Answered;
+            transactions::reject(self, Some(&route), &message, reply);
+            return Flow::Done;
         }
-        if self.conn.modes.contains(Modes::IN_MULTI)
-            && transactions::queue(self, route, args, reply)
-        {
-            return Verdict::Answered;
+        if self.gates.pause(transactions::effective_flags(self.conn, &route)) {
+            self.worker.hold_for_pause(self.conn);
+            return Flow::Again;
         }
-        Verdict::Run
+        if self.conn.modes.contains(Modes::IN_MULTI) && transactions::queue(self, &route, args, reply) {
+            return Flow::Done;
+        }
+        self.execute(route, args, reply)
+    }
+
+    /// What a connection that listens may not do.
+    fn check_listening(&self, route: &Route) -> Result<(), CommandError> {
+        let modes = self.conn.modes;
+        if modes.contains(Modes::SUBSCRIBED) && self.conn.protocol == Protocol::Resp2 && !WHILE_SUBSCRIBED.contains(&route.id) {
+            return Err(CommandError::new(format!(
+                "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
+                 RESET are allowed in this context",
+                route.command.name
+            )));
+        }
+        let uses_data = route.flags.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE);
+        if modes.contains(Modes::MONITORING) && uses_data {
+            return Err(CommandError::fixed("ERR Replica can't interact with the keyspace"));
+        }
+        Ok(())
     }
 
     fn check(&mut self, route: &Route, args: &[&[u8]]) -> Result<(), CommandError> {
         if !route.command.accepts(args.len()) {
             return Err(CommandError::arity(route.command.name));
         }
-        if self.conn.modes.contains(Modes::STRANGER) && !route.flags.contains(Flags::NO_AUTH) {
-            return Err(CommandError::fixed("NOAUTH Authentication required."));
-        }
+        self.check_login(route)?;
         let in_multi = self.conn.modes.contains(Modes::IN_MULTI);
         if in_multi && route.flags.contains(Flags::NO_MULTI) {
             return Err(CommandError::fixed("ERR Command not allowed inside a transaction"));
         }
+        self.check_rules(route, args)?;
         let flags = transactions::effective_flags(self.conn, route);
         if self.worker.db.is_over_limit() && !self.make_room(args) {
             // A queued command takes memory even if running it would not.
@@ -62,6 +120,7 @@ impl Call<'_> {
                 return Err(OUT_OF_MEMORY);
             }
         }
+        self.check_listening(route)?;
         Ok(())
     }
 
@@ -74,10 +133,8 @@ impl Call<'_> {
     }
 
     #[cold]
-    pub(super) fn refuse_unknown(&mut self, args: &[&[u8]], reply: &mut Reply) -> Flow {
-        if !args.is_empty()
-            && let Err(error) = self.shared().routes.resolve(args)
-        {
+    fn refuse_unknown(&mut self, args: &[&[u8]], reply: &mut Reply) -> Flow {
+        if let Err(error) = self.shared().routes.resolve(args) {
             transactions::reject(self, None, error.as_bytes(), reply);
         }
         Flow::Done

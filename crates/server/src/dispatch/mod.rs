@@ -9,12 +9,11 @@ use keyspace::{Contended, Db};
 use resp::{Replied, Reply};
 pub use routes::{Binding, Handler, Locking, Route, Routes, bind};
 use smallvec::SmallVec;
-use spec::CommandId;
+use spec::{CommandId, Flags};
 
-use self::admission::Verdict;
 use crate::blocking;
-use crate::connection::Connection;
-use crate::shared::Shared;
+use crate::connection::{Connection, Modes};
+use crate::shared::{Gates, Shared};
 use crate::worker::Worker;
 
 /// After a command this long, the next one must not go by the time that was read before it.
@@ -41,12 +40,14 @@ pub struct Call<'a> {
     pub worker: &'a mut Worker,
     pub conn: &'a mut Connection,
     pub context: Context,
+    /// The gates by which the command was admitted.
+    gates: Gates,
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
     pub fn new(worker: &'a mut Worker, conn: &'a mut Connection) -> Self {
-        Self { worker, conn, context: Context::Alone }
+        Self { gates: worker.shared.gates(), worker, conn, context: Context::Alone }
     }
 
     #[inline(always)]
@@ -61,15 +62,23 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn dispatch(&mut self, id: Option<CommandId>, args: &[&[u8]], reply: &mut Reply) -> Flow {
-        let Some(id) = id else { return self.refuse_unknown(args, reply) };
-        let route = self.shared().routes[id];
-        if !self.is_plainly_admitted(&route, args) {
-            match self.admit(&route, args, reply) {
-                Verdict::Run => {}
-                Verdict::Answered => return Flow::Done,
-            }
+        match id.map(|id| self.shared().routes[id]) {
+            Some(route) if self.is_plainly_admitted(&route, args) => self.execute(route, args, reply),
+            route => self.dispatch_with_care(route, args, reply),
         }
-        if self.lock(&route, args).is_err() {
+    }
+
+    /// Whether a pause or the like has begun since the command was admitted. Those who begin one
+    /// hold every shard, so the answer cannot change while the command holds its own.
+    #[inline(always)]
+    pub fn gates_have_moved(&self) -> bool {
+        self.shared().gates() != self.gates
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, route: Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
+        if self.lock(&route, args).is_err() || self.gates_have_moved() {
+            self.db().unlock();
             return self.try_again();
         }
         let started = self.worker.last_tick;
@@ -108,12 +117,12 @@ impl<'a> Call<'a> {
         let outcome = match route.handler {
             Handler::Data(handler) => handler(self.db(), arguments, reply),
             Handler::Server(handler) => handler(self, arguments, reply),
-            Handler::Help => Ok(spec::help(route.id, reply)),
+            Handler::Help => Ok(self.help(route, reply)),
             Handler::None => Err(CommandError::arity(route.command.name)),
         };
         self.db().end_command(args);
-        if self.worker.db.is_eventful() {
-            self.worker.shared.announce_changes(&mut self.worker.db);
+        if self.worker.db.is_eventful() | !self.conn.modes.is_empty() | !self.gates.is_empty() {
+            self.follow_up(route, args, &outcome);
         }
         self.worker.last_tick = self.worker.shared.ticker.now();
         let ticks = self.worker.last_tick.saturating_sub(started);
@@ -133,10 +142,28 @@ impl<'a> Call<'a> {
         outcome
     }
 
+    /// Tells those who listen what a command has changed and read.
+    #[inline(never)]
+    fn follow_up(&mut self, route: &Route, args: &[&[u8]], outcome: &Outcome) {
+        if matches!(outcome, Err(CommandError::Retry)) {
+            return;
+        }
+        self.worker.shared.announce_changes(&mut self.worker.db, Some(self.conn.client.id));
+        if let Some(tracker) = &self.conn.tracker
+            && tracker.remembers_reads(self.conn.modes.contains(Modes::CACHING))
+        {
+            self.shared().remember_reads(&self.worker.db, &self.conn.client, route, args);
+        }
+        if !route.flags.contains(Flags::SKIP_MONITOR) {
+            self.show_to_monitors(route, args);
+        }
+    }
+
     /// Counts a command that has ended.
     #[inline(always)]
     pub fn record(&mut self, route: &Route, _args: &[&[u8]], ticks: u64, failed: bool) {
         let stats = &self.worker.stats.commands[route.id.index()];
+        self.conn.totals.commands += 1;
         stats.calls.add(1);
         stats.ticks.add(ticks);
         if failed {
@@ -178,6 +205,11 @@ impl<'a> Call<'a> {
     }
 
     #[cold]
+    fn help(&self, route: &Route, reply: &mut Reply) -> Replied {
+        spec::help(route.id, |id| self.shared().routes.is_implemented(id), reply)
+    }
+
+    #[cold]
     fn try_again(&mut self) -> Flow {
         self.worker.queue(self.conn);
         Flow::Again
@@ -196,7 +228,7 @@ impl Shared {
     #[inline(always)]
     pub fn settle(&self, db: &mut Db) {
         if db.is_eventful() {
-            self.announce_changes(db);
+            self.announce_changes(db, None);
             blocking::serve_waiters(self, db);
         }
         db.unlock();
@@ -205,8 +237,16 @@ impl Shared {
     /// Tells subscribers and caching clients what has changed. The shards are still locked, so
     /// they hear of each key's changes in the order in which those happened.
     #[inline(never)]
-    pub fn announce_changes(&self, db: &mut Db) {
-        db.take_notices();
-        db.take_changed_keys();
+    pub fn announce_changes(&self, db: &mut Db, writer: Option<u64>) {
+        if !db.is_eventful() {
+            return;
+        }
+        for notice in db.take_notices() {
+            self.publish_notice(&notice, db.config().notify_keyspace_events);
+        }
+        let changed = db.take_changed_keys();
+        if !changed.is_empty() {
+            self.invalidate(&changed, writer);
+        }
     }
 }

@@ -129,6 +129,13 @@ impl Routes {
         }
     }
 
+    /// Whether COMMAND shows it. `rename-command` is there to hide a command, so it hides it here.
+    pub fn is_listed(&self, id: CommandId) -> bool {
+        let top = id.parent().unwrap_or(id);
+        self.is_implemented(id)
+            && self.renamed.get(top.command().name.as_bytes()).is_none_or(|new| *new == Some(top))
+    }
+
     #[cold]
     fn resolve_unbound(&self, id: CommandId, args: &[&[u8]]) -> Result<CommandId, ResolveError> {
         match id.parent() {

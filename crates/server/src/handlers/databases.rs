@@ -46,5 +46,6 @@ fn flush(call: &mut Call, mut args: Args, reply: &mut Reply, all: bool) -> Outco
     };
     args.finish()?;
     call.db().flush(all, how);
+    call.shared().invalidate_all();
     Ok(reply.ok())
 }

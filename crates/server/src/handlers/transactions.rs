@@ -7,7 +7,7 @@ use commands::{Args, CommandError, Outcome};
 use keyspace::{Db, Watch};
 use resp::Reply;
 use smallvec::SmallVec;
-use spec::{CommandId, Flags};
+use spec::{CommandId, Flags, id};
 
 use crate::connection::{Connection, Modes};
 use crate::dispatch::{Binding, Call, Context, Locking, Route, bind};
@@ -20,10 +20,6 @@ pub const HANDLERS: &[Binding] = &[
     bind("unwatch", unwatch),
     bind("watch", watch),
 ];
-
-const fn id(name: &str) -> CommandId {
-    spec::find(name.as_bytes()).expect("it is described")
-}
 
 const EXEC: CommandId = id("exec");
 const NEVER_QUEUED: [CommandId; 6] =
@@ -62,6 +58,7 @@ impl Transaction {
 pub struct Watching {
     watch: Arc<Watch>,
     keys: foldhash::HashSet<(u32, Vec<u8>)>,
+    pub bytes: usize,
 }
 
 impl Watching {
@@ -172,10 +169,11 @@ fn watch(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     if call.conn.transaction.is_some() {
         return Err(CommandError::fixed("ERR WATCH inside MULTI is not allowed"));
     }
-    let new = || Box::new(Watching { watch: Arc::default(), keys: Default::default() });
+    let new = || Box::new(Watching { watch: Arc::default(), keys: Default::default(), bytes: 0 });
     let watching = call.conn.watching.get_or_insert_with(new);
     for key in args.rest() {
         if watching.keys.insert((call.conn.database, key.to_vec())) {
+            watching.bytes += size_of::<(u32, Vec<u8>)>() + key.len();
             call.worker.db.watch(key, &watching.watch);
         }
     }
@@ -208,6 +206,9 @@ fn run_queued(call: &mut Call, queued: &Transaction, reply: &mut Reply) -> Outco
     let args: SmallVec<[&[u8]; 32]> =
         queued.args.iter().map(|range| &queued.text[range.clone()]).collect();
     lock(call, queued, &args)?;
+    if call.gates_have_moved() {
+        return Err(CommandError::Retry);
+    }
     call.conn.modes.remove(Modes::IN_MULTI);
     if let Some(watching) = call.conn.watching.take() {
         let db = call.db();
@@ -223,7 +224,8 @@ fn run_queued(call: &mut Call, queued: &Transaction, reply: &mut Reply) -> Outco
     call.context = Context::Transaction;
     for (id, args) in queued.each(&args) {
         let route = call.shared().routes[id];
-        if let Err(message) = call.run_nested(&route, args, reply) {
+        let allowed = call.check_nested(&route, args);
+        if let Err(message) = allowed.and_then(|()| call.run_nested(&route, args, reply)) {
             call.refuse(&message, reply);
         }
     }

@@ -2,7 +2,6 @@
 //! need, and then run them in order. Their cache misses overlap, which is most of larder's speed.
 
 use std::mem::take;
-use std::sync::atomic::Ordering::Relaxed;
 
 use keyspace::{Db, Hint};
 use resp::{Limits, Parsed, ProtocolError, Reply, RequestParser};
@@ -40,6 +39,11 @@ enum After {
 impl Worker {
     #[inline]
     pub(super) fn receive(&mut self, conn: &mut Connection, data: &[u8]) {
+        if conn.modes.contains(Modes::TLS_UNGREETED) {
+            self.greet_over_tls(conn);
+        }
+        conn.totals.reads += 1;
+        conn.totals.input_bytes += data.len() as u64;
         self.stats.reads.add(1);
         self.stats.input_bytes.add(data.len() as u64);
         if conn.is_ready() && conn.input.bytes.is_empty() {
@@ -117,6 +121,8 @@ impl Worker {
                 break;
             }
             self.db.refresh();
+            conn.totals.active_at = self.db.now();
+            conn.totals.batches += 1;
             let mut requests = SmallVec::new();
             let (mut parser, rest) = (take(&mut conn.input.parser), &input[used..]);
             let after = self.parse_batch(conn, &mut parser, rest, &mut args, &mut requests);
@@ -143,7 +149,6 @@ impl Worker {
                 }
             }
         }
-        conn.client.last_active_at.store(self.db.now(), Relaxed);
         self.send(conn, &mut reply.output);
         (self.reply, self.spare_args) = (reply, recycle(args));
         used
@@ -213,6 +218,7 @@ impl Worker {
         let (mut args_start, mut used) = (0, 0);
         for request in requests {
             let args = &args[args_start..request.args_end];
+            conn.totals.last_command = request.id;
             if Call::new(self, conn).dispatch(request.id, args, reply) == Flow::Again {
                 return (used, false);
             }

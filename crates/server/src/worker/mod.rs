@@ -11,12 +11,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+pub use accept::PROTECTED_MODE;
 use keyspace::Db;
 pub use mail::Mail;
-use net::{Close, ConnId, Event, Listener, Reactor};
+use net::{Close, ConnId, Event, Reactor};
 use resp::Reply;
 
-use crate::connection::{Connection, State};
+use crate::connection::{Connection, Modes, State};
 use crate::handlers::transactions::Transaction;
 use crate::shared::{Gates, Shared};
 use crate::stats::WorkerStats;
@@ -49,7 +50,12 @@ pub struct Worker {
     pub alarms: BTreeSet<(i64, usize)>,
     chores: Vec<Chore>,
     mail: VecDeque<Mail>,
+    /// How much of the mail has been searched for a running connection's pushes.
+    mail_searched: Option<(ConnId, usize)>,
+    paused: Vec<ConnId>,
+    pub client_bytes: usize,
     next_patrol: i64,
+    doors: Vec<accept::Door>,
     /// Buffers that the running connection borrows.
     reply: Reply,
     spare_args: Vec<&'static [u8]>,
@@ -58,11 +64,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(shared: Arc<Shared>, index: usize, listeners: Vec<Listener>) -> io::Result<Self> {
-        let mut reactor = Reactor::new(shared.backend, &shared.workers[index].mailbox)?;
-        for listener in listeners {
-            reactor.listen(listener);
-        }
+    pub fn new(shared: Arc<Shared>, index: usize) -> io::Result<Self> {
+        let reactor = Reactor::new(shared.backend, &shared.workers[index].mailbox)?;
         Ok(Self {
             index,
             reactor,
@@ -76,7 +79,11 @@ impl Worker {
             alarms: BTreeSet::new(),
             chores: Vec::new(),
             mail: VecDeque::new(),
+            mail_searched: None,
+            paused: Vec::new(),
+            client_bytes: 0,
             next_patrol: 0,
+            doors: Vec::new(),
             reply: Reply::default(),
             spare_args: Vec::new(),
             spare_input: Vec::new(),
@@ -86,6 +93,9 @@ impl Worker {
     }
 
     pub fn run(mut self) {
+        if self.index == 0 {
+            self.follow_listeners();
+        }
         while !self.shared.gates().contains(Gates::STOPPING) {
             let timeout = self.time_to_sleep();
             self.turn(timeout);
@@ -188,6 +198,24 @@ impl Worker {
         self.queued.push_back(conn.id);
     }
 
+    /// Holds the connection until the pause ends. It counts as blocked meanwhile.
+    pub fn hold_for_pause(&mut self, conn: &mut Connection) {
+        conn.state = State::Paused;
+        self.paused.push(conn.id);
+        self.shared.blocked_clients.fetch_add(1, Relaxed);
+    }
+
+    pub fn resume_paused(&mut self) {
+        for id in std::mem::take(&mut self.paused) {
+            self.with_connection(id, |worker, conn| {
+                if matches!(conn.state, State::Paused) {
+                    worker.abandon_wait(conn);
+                    worker.resume(conn);
+                }
+            });
+        }
+    }
+
     /// Does `chore` now if nothing is held and its locks are free, and otherwise as soon as so.
     pub fn when_unlocked(&mut self, mut chore: impl FnMut(&mut Db) -> bool + 'static) {
         if !self.db.is_unlocked() || !chore(&mut self.db) {
@@ -208,8 +236,11 @@ impl Worker {
         self.running.pop();
         match conn.state {
             State::Closing => self.close(conn),
-            State::Ready | State::Blocked(_) if conn.input.ended => self.close(conn),
-            _ => self.connections[id.index()] = Some(conn),
+            State::Ready | State::Blocked(_) | State::Paused if conn.input.ended => self.close(conn),
+            _ => {
+                self.publish_status(&conn);
+                self.connections[id.index()] = Some(conn);
+            }
         }
         Some(result)
     }
@@ -223,6 +254,14 @@ impl Worker {
         self.connections.get(index)?.as_deref()
     }
 
+    /// Ends its transaction, watches, subscriptions, tracking and monitoring.
+    pub fn forget_interests(&mut self, conn: &mut Connection) {
+        self.end_transaction(conn);
+        self.shared.pubsub.unsubscribe_all(conn);
+        self.shared.set_tracker(conn, None);
+        self.shared.set_monitoring(conn, false);
+    }
+
     /// Closes a connection without sending what is left.
     pub fn kill(&mut self, conn: &mut Connection) {
         self.abandon_wait(conn);
@@ -233,7 +272,10 @@ impl Worker {
     #[inline(never)]
     fn close(&mut self, mut conn: Box<Connection>) {
         self.abandon_wait(&mut conn);
-        self.unwatch(&mut conn);
+        self.forget_interests(&mut conn);
+        self.client_bytes -= std::mem::take(&mut conn.client.profile.lock().status).memory;
+        self.shared.workers[self.index].client_bytes.store(self.client_bytes, Relaxed);
+        self.log_tls_failure(&conn);
         self.reactor
             .close(conn.id, if conn.input.broken { Close::Now } else { Close::AfterSending });
         self.shared.clients.remove(conn.client.id);
@@ -246,13 +288,15 @@ impl Worker {
         self.next_patrol = now + PATROL_MS;
         self.spare_input = Vec::new();
         self.spare_args.shrink_to(1024);
+        self.end_overdue_handshakes();
         let timeout_ms = self.db.config().timeout as i64 * 1000;
         let is_idle = |conn: &Connection| {
-            let idle_ms = now - conn.client.last_active_at.load(Relaxed);
-            timeout_ms > 0 && idle_ms > timeout_ms && conn.is_ready()
+            let idle_ms = now - conn.totals.active_at;
+            let listens = conn.modes.intersects(Modes::SUBSCRIBED | Modes::MONITORING);
+            timeout_ms > 0 && idle_ms > timeout_ms && conn.is_ready() && !listens
         };
         let suspects =
-            self.connections().filter(|conn| is_idle(conn) || conn.over_soft_limit_since.is_some());
+            self.connections().filter(|conn| is_idle(conn) || conn.client.profile.lock().status.unsent_bytes > 0);
         for id in Vec::from_iter(suspects.map(|conn| conn.id)) {
             self.with_connection(id, |worker, conn| match is_idle(conn) {
                 true => worker.kill(conn),

@@ -4,7 +4,7 @@ use config::BufferLimit;
 use resp::Output;
 
 use super::Worker;
-use crate::connection::{Connection, State};
+use crate::connection::{Connection, Modes, State};
 
 /// With this much unsent, a connection's further requests wait. They are still read, since many
 /// clients write a whole pipeline before they read any of it.
@@ -17,6 +17,7 @@ impl Worker {
         if output.is_empty() || conn.input.broken {
             return output.clear();
         }
+        conn.totals.output_bytes += output.len() as u64;
         self.stats.writes.add(1);
         self.stats.output_bytes.add(output.len() as u64);
         self.reactor.send(conn.id, output);
@@ -27,8 +28,11 @@ impl Worker {
     }
 
     #[inline]
-    pub(super) fn output_limit(&self, _conn: &Connection) -> BufferLimit {
-        self.db.config().client_output_buffer_limit.normal
+    pub(super) fn output_limit(&self, conn: &Connection) -> BufferLimit {
+        let limits = &self.db.config().client_output_buffer_limit;
+        // A monitor cannot be held back as a client's own requests can, so it needs a limit too.
+        let listens = conn.modes.intersects(Modes::SUBSCRIBED | Modes::MONITORING);
+        if listens { limits.pubsub } else { limits.normal }
     }
 
     pub(super) fn enforce_output_limit(&mut self, conn: &mut Connection) {

@@ -1,0 +1,76 @@
+//! The sections that say what this server is.
+
+use std::path::Path;
+
+use net::Address;
+use nix::sys::resource::UsageWho;
+
+use super::Page;
+use crate::REDIS_VERSION;
+use crate::observe::system;
+use crate::process::Supervisor;
+
+pub fn server(page: &mut Page) {
+    let (shared, config) = (page.shared, page.config);
+    let gauges = &shared.observer.gauges;
+    let uptime = (page.now - gauges.started_at).max(0) / 1000;
+    page.field("redis_version", REDIS_VERSION);
+    page.field("server_name", "larder");
+    page.field("larder_version", env!("CARGO_PKG_VERSION"));
+    page.field("redis_mode", "standalone");
+    page.field_if_known("os", system::description());
+    page.field("arch_bits", usize::BITS);
+    page.field("multiplexing_api", shared.backend.name());
+    page.field("process_id", std::process::id());
+    page.field("process_supervised", Supervisor::detect(config.supervised).name());
+    page.field("run_id", &gauges.run_id);
+    page.field("tcp_port", if config.port == 0 { config.tls_port } else { config.port });
+    page.field("server_time_usec", shared.keyspace.clock().unix_micros());
+    page.field("uptime_in_seconds", uptime);
+    page.field("uptime_in_days", uptime / 86_400);
+    page.field("hz", config.hz);
+    page.field("configured_hz", config.hz);
+    page.field_if_known("executable", std::env::current_exe().ok().as_deref().map(Path::display));
+    page.field("config_file", config.file.as_deref().unwrap_or(Path::new("")).display());
+    page.field("io_threads_active", u8::from(shared.workers.len() > 1));
+    page.field("availability_zone", super::plain(&config.availability_zone));
+    for (index, (address, is_tls)) in shared.listeners.addresses().into_iter().enumerate() {
+        let description = match address {
+            Address::Unix(path) => format!("name=unix,bind={}", path.display()),
+            Address::Tcp(address) => {
+                let name = if is_tls { "tls" } else { "tcp" };
+                format!("name={name},bind={},port={}", address.ip(), address.port())
+            }
+        };
+        page.field(format_args!("listener{index}"), description);
+    }
+}
+
+/// Clients and monitors read these to learn that nothing is being loaded or saved.
+pub fn persistence(page: &mut Page) {
+    page.field("loading", 0);
+    page.field("async_loading", 0);
+    page.field("rdb_changes_since_last_save", page.shared.keyspace.total(|counters| &counters.changes));
+    page.field("rdb_bgsave_in_progress", 0);
+    page.field("rdb_saves", 0);
+    page.field("aof_enabled", 0);
+    page.field("aof_rewrite_in_progress", 0);
+    page.field("aof_rewrite_scheduled", 0);
+}
+
+pub fn replication(page: &mut Page) {
+    page.field("role", "master");
+    page.field("connected_slaves", 0);
+    page.field("master_failover_state", "no-failover");
+    page.field("master_repl_offset", page.shared.keyspace.log().end());
+    page.field("repl_backlog_active", 0);
+}
+
+pub fn cpu(page: &mut Page) {
+    for (whose, suffix) in [(UsageWho::RUSAGE_SELF, ""), (UsageWho::RUSAGE_CHILDREN, "_children")] {
+        let times = system::cpu_times(whose).into_iter().flatten();
+        for (mode, time) in ["sys", "user"].into_iter().zip(times) {
+            page.field(format_args!("used_cpu_{mode}{suffix}"), format_args!("{:.6}", time.as_secs_f64()));
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! What the operating system knows of this process and its machine.
+
+use std::time::Duration;
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::{TimeVal, TimeValLike};
+use nix::sys::utsname::uname;
+
+/// The system's name, release and architecture.
+pub fn description() -> Option<String> {
+    let names = uname().ok()?;
+    Some([names.sysname(), names.release(), names.machine()].map(|name| name.to_string_lossy()).join(" "))
+}
+
+pub fn resident_bytes() -> Option<usize> {
+    memory_stats::memory_stats().map(|stats| stats.physical_mem)
+}
+
+pub fn machine_bytes() -> Option<usize> {
+    // SAFETY: it only reads a setting.
+    let setting = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok();
+    setting(libc::_SC_PHYS_PAGES)?.checked_mul(setting(libc::_SC_PAGESIZE)?)
+}
+
+/// The time spent in the kernel, and outside it.
+pub fn cpu_times(whose: UsageWho) -> Option<[Duration; 2]> {
+    let usage = getrusage(whose).ok()?;
+    let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds().unsigned_abs());
+    Some([usage.system_time(), usage.user_time()].map(duration))
+}
