@@ -3,6 +3,7 @@
 
 mod client;
 mod process;
+pub mod tls;
 pub mod transcript;
 
 pub use client::{Client, PATIENCE, eventually};

@@ -58,6 +58,20 @@ fn unlisten_frees_the_port_at_once() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn stopping_frees_the_port_while_a_reactor_has_the_listener() {
+    on_each_backend(|rig| {
+        let (listener, address) = loopback_listener();
+        rig.reactor.listen(listener.clone());
+        (0..2).for_each(|_| rig.turn(Duration::ZERO));
+        listener.stop();
+        rig.reactor.listen(Listener::tcp(address, 8).unwrap());
+        let _client = TcpStream::connect(address).unwrap();
+        assert_eq!(rig.next_stream().local(), Address::Tcp(address));
+    });
+}
+
+#[test]
 fn a_unix_listener_replaces_a_stale_socket_and_removes_its_own() {
     on_each_backend(|rig| {
         let dir = tempfile::tempdir().unwrap();

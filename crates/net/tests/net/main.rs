@@ -1,6 +1,5 @@
 //! The reactor, through real sockets, on every backend that the machine allows.
 
-mod certificates;
 mod closing;
 mod input;
 mod listeners;

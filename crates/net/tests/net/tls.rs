@@ -6,8 +6,8 @@ use larder_net::{ClientAuth, Close, ConnId, TlsAcceptor, TlsSettings};
 use resp::Output;
 use rustls::version::{TLS12, TLS13};
 use rustls::{CipherSuite, ClientConfig, HandshakeKind};
+use testkit::tls::{Authority, ServerFiles, TlsClient, wrap};
 
-use crate::certificates::{Authority, TlsClient, wrap};
 use crate::rig::{FLOOD, Rig, has_input, noise, on_each_backend};
 
 fn connect(rig: &mut Rig, server: &TlsAcceptor, client: &Arc<ClientConfig>) -> (TlsClient, ConnId) {
@@ -32,15 +32,25 @@ pub fn ping(
     Ok((client, conn))
 }
 
+pub fn settings_for(authority: &Authority) -> TlsSettings {
+    let ServerFiles { cert, key, ca } = authority.server_files();
+    TlsSettings {
+        cert_file: Some(cert),
+        key_file: Some(key),
+        ca_cert_file: Some(ca),
+        ..TlsSettings::default()
+    }
+}
+
 fn acceptor(authority: &Authority, change: impl FnOnce(&mut TlsSettings)) -> TlsAcceptor {
-    let mut settings = TlsSettings { auth_clients: ClientAuth::Off, ..authority.settings() };
+    let mut settings = TlsSettings { auth_clients: ClientAuth::Off, ..settings_for(authority) };
     change(&mut settings);
     TlsAcceptor::new(&settings).unwrap()
 }
 
 #[test]
 fn large_streams_pass_both_ways_and_end_cleanly() {
-    let (authority, bytes) = (Authority::new(), noise(FLOOD));
+    let (authority, bytes) = (Authority::generate(), noise(FLOOD));
     let server = acceptor(&authority, |_| {});
     on_each_backend(|rig| {
         for version in [&TLS12, &TLS13] {
@@ -68,8 +78,21 @@ fn large_streams_pass_both_ways_and_end_cleanly() {
 }
 
 #[test]
+fn many_long_outputs_take_turns_and_all_arrive() {
+    let (authority, bytes) = (Authority::generate(), noise(400_000));
+    let (server, config) = (acceptor(&authority, |_| {}), authority.client(&TLS13, None));
+    on_each_backend(|rig| {
+        let mut clients: Vec<_> = (0..12).map(|_| ping(rig, &server, &config).unwrap()).collect();
+        clients.iter().for_each(|(_, conn)| rig.send(*conn, &bytes));
+        for (client, _) in clients.iter_mut().rev() {
+            assert!(rig.read(client, bytes.len()) == bytes);
+        }
+    });
+}
+
+#[test]
 fn a_refusal_queued_before_the_handshake_still_arrives() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let server = acceptor(&authority, |_| {});
     on_each_backend(|rig| {
         let (mut client, conn) = connect(rig, &server, &authority.client(&TLS13, None));
@@ -83,7 +106,7 @@ fn a_refusal_queued_before_the_handshake_still_arrives() {
 
 #[test]
 fn records_may_arrive_a_byte_at_a_time() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let server = acceptor(&authority, |_| {});
     on_each_backend(|rig| {
         let (mut client, conn) = ping(rig, &server, &authority.client(&TLS13, None)).unwrap();
@@ -100,7 +123,7 @@ fn records_may_arrive_a_byte_at_a_time() {
 
 #[test]
 fn plain_text_or_an_abandoned_handshake_fails_the_connection() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     let server = acceptor(&authority, |_| {});
     on_each_backend(|rig| {
         for (bytes, is_protocol_error) in
@@ -118,7 +141,7 @@ fn plain_text_or_an_abandoned_handshake_fails_the_connection() {
 
 #[test]
 fn client_certificates_are_checked_as_configured() {
-    let (ours, theirs) = (Authority::new(), Authority::new());
+    let (ours, theirs) = (Authority::generate(), Authority::generate());
     let (refused, anonymous, alice) = (None, Some(None), Some(Some("alice")));
     on_each_backend(|rig| {
         for (mode, expected) in [
@@ -141,7 +164,7 @@ fn client_certificates_are_checked_as_configured() {
 
 #[test]
 fn only_the_listed_protocols_are_spoken() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     on_each_backend(|rig| {
         for (list, expected) in [("TLSv1.1 tlsv1.2", [true, false]), ("TLSv1.3", [false, true])] {
             let server = acceptor(&authority, |settings| settings.protocols = Some(list.into()));
@@ -158,7 +181,7 @@ fn cipher_lists_choose_and_order_the_suites() {
         TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384 as AES256,
         TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256 as CHACHA20,
     };
-    let authority = Authority::new();
+    let authority = Authority::generate();
     on_each_backend(|rig| {
         let mut negotiate = |version, change: &dyn Fn(&mut TlsSettings)| {
             let server = acceptor(&authority, change);
@@ -188,7 +211,7 @@ fn cipher_lists_choose_and_order_the_suites() {
 
 #[test]
 fn sessions_resume_with_their_identity_unless_caching_is_off_or_they_expired() {
-    let authority = Authority::new();
+    let authority = Authority::generate();
     on_each_backend(|rig| {
         for (caching, secs, expected) in [(true, 300, true), (false, 300, false), (true, 0, false)]
         {

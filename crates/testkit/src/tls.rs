@@ -5,9 +5,9 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use larder_net::TlsSettings;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
+pub use rustls::version::{TLS12, TLS13};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion,
 };
@@ -21,8 +21,14 @@ pub struct Authority {
     pub dir: TempDir,
 }
 
+pub struct ServerFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    pub ca: PathBuf,
+}
+
 impl Authority {
-    pub fn new() -> Self {
+    pub fn generate() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
@@ -38,19 +44,19 @@ impl Authority {
         (params.signed_by(&key, &self.issuer).unwrap(), key)
     }
 
-    pub fn write(&self, name: &str, text: &str) -> Option<PathBuf> {
+    pub fn write(&self, name: &str, text: &str) -> PathBuf {
         let path = self.dir.path().join(name);
         fs::write(&path, text).unwrap();
-        Some(path)
+        path
     }
 
-    pub fn settings(&self) -> TlsSettings {
+    /// Writes the authority's own certificate, and a new certificate and key for `localhost`.
+    pub fn server_files(&self) -> ServerFiles {
         let (certificate, key) = self.issue("server");
-        TlsSettings {
-            cert_file: self.write("server.crt", &certificate.pem()),
-            key_file: self.write("server.key", &key.serialize_pem()),
-            ca_cert_file: self.write("ca.crt", &self.issuer.pem()),
-            ..TlsSettings::default()
+        ServerFiles {
+            cert: self.write("server.crt", &certificate.pem()),
+            key: self.write("server.key", &key.serialize_pem()),
+            ca: self.write("ca.crt", &self.issuer.pem()),
         }
     }
 
