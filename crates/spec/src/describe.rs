@@ -6,6 +6,9 @@ use crate::keys::{Begin, Extent, KeySpec};
 use crate::usage::{Argument, Kind};
 use crate::{Categories, Command, CommandId, Flags, KeyFlags, all, find, glob, resolve};
 
+/// Nothing has been written if it is an error.
+pub type Answer = Result<Replied, &'static str>;
+
 /// The commands that a server admits to having: those for which the function is true.
 /// Each method takes the arguments after the subcommand's name.
 #[derive(Clone, Copy)]
@@ -17,7 +20,7 @@ impl Catalog<'_> {
     }
 
     /// COMMAND INFO. With no names it is also plain COMMAND.
-    pub fn info(self, names: &[&[u8]], reply: &mut Reply) -> Replied {
+    pub fn info(self, names: &[&[u8]], reply: &mut Reply) -> Answer {
         let ids: Vec<_> = match names {
             [] => self.top_level().into_iter().map(Some).collect(),
             _ => names.iter().map(|name| self.find(name)).collect(),
@@ -28,7 +31,7 @@ impl Catalog<'_> {
         })
     }
 
-    pub fn docs(self, names: &[&[u8]], reply: &mut Reply) -> Replied {
+    pub fn docs(self, names: &[&[u8]], reply: &mut Reply) -> Answer {
         let ids = match names {
             [] => self.top_level(),
             _ => names.iter().filter_map(|name| self.find(name)).collect(),
@@ -36,7 +39,7 @@ impl Catalog<'_> {
         write_bounded(Reply::map, ids, reply, |id, reply| self.write_docs(id, reply))
     }
 
-    pub fn list(self, filter: &[&[u8]], reply: &mut Reply) -> Replied {
+    pub fn list(self, filter: &[&[u8]], reply: &mut Reply) -> Answer {
         let is = |arg: &[u8], word: &str| arg.eq_ignore_ascii_case(word.as_bytes());
         let mut commands: Vec<_> = all().filter(|id| self.0(*id)).map(CommandId::command).collect();
         match *filter {
@@ -49,29 +52,24 @@ impl Catalog<'_> {
             [by, kind, pattern] if is(by, "filterby") && is(kind, "pattern") => {
                 commands.retain(|command| glob::matches(pattern, command.name.as_bytes(), true));
             }
-            _ => return reply.error("ERR syntax error"),
+            _ => return Err("ERR syntax error"),
         }
-        reply.bulks(commands.iter().map(|command| command.name))
+        Ok(reply.bulks(commands.iter().map(|command| command.name)))
     }
 
     /// COMMAND GETKEYS.
-    pub fn keys(self, request: &[&[u8]], reply: &mut Reply) -> Replied {
-        match self.find_keys(request) {
-            Ok(keys) => reply.bulks(keys.iter().map(|(index, _)| request[*index])),
-            Err(message) => reply.error(message),
-        }
+    pub fn keys(self, request: &[&[u8]], reply: &mut Reply) -> Answer {
+        Ok(reply.bulks(self.find_keys(request)?.iter().map(|(index, _)| request[*index])))
     }
 
     /// COMMAND GETKEYSANDFLAGS.
-    pub fn keys_and_flags(self, request: &[&[u8]], reply: &mut Reply) -> Replied {
-        match self.find_keys(request) {
-            Ok(keys) => keys.iter().fold(reply.array(keys.len()), |_, (index, flags)| {
-                reply.array(2);
-                reply.bulk(request[*index]);
-                write_names(flags.names(), reply)
-            }),
-            Err(message) => reply.error(message),
-        }
+    pub fn keys_and_flags(self, request: &[&[u8]], reply: &mut Reply) -> Answer {
+        let keys = self.find_keys(request)?;
+        Ok(keys.iter().fold(reply.array(keys.len()), |_, (index, flags)| {
+            reply.array(2);
+            reply.bulk(request[*index]);
+            write_names(flags.names(), reply)
+        }))
     }
 
     fn find_keys(self, request: &[&[u8]]) -> Result<Vec<(usize, KeyFlags)>, &'static str> {
@@ -169,17 +167,17 @@ fn write_bounded<T>(
     items: Vec<T>,
     reply: &mut Reply,
     write: impl Fn(T, &mut Reply) -> Replied,
-) -> Replied {
+) -> Answer {
     let mark = reply.mark();
     let replied = header(reply, items.len());
     for item in items {
         if reply.is_full() {
             reply.rewind(mark);
-            return reply.error("ERR the reply would exceed the output buffer limit");
+            return Err("ERR the reply would be larger than the client's output buffer may be");
         }
         write(item, reply);
     }
-    replied
+    Ok(replied)
 }
 
 /// The first key, last key and step that COMMAND gave before it had key specs.

@@ -4,13 +4,8 @@ use resp::{Replied, Reply};
 
 use crate::CommandId;
 
-/// Lists the subcommands of a container. Its HELP subcommand may be passed in its place.
-pub fn help(container: CommandId, reply: &mut Reply) -> Replied {
-    help_among(container, |_| true, reply)
-}
-
-/// [`help`], for a server that has only some of the subcommands.
-pub fn help_among(id: CommandId, has: impl Fn(CommandId) -> bool, reply: &mut Reply) -> Replied {
+/// Lists those subcommands of a container that the server `has`. `id` is the container or its HELP.
+pub fn help(id: CommandId, has: impl Fn(CommandId) -> bool, reply: &mut Reply) -> Replied {
     let container = id.parent().unwrap_or(id);
     let mut subcommands: Vec<_> = container.subcommands().filter(|id| has(*id)).collect();
     subcommands.sort_by_key(|id| id.own_name() == "help");

@@ -14,7 +14,7 @@ mod usage;
 
 pub use command::Command;
 pub use flags::{Categories, Flags, KeyFlags};
-pub use help::{help, help_among};
-pub use lookup::{ResolveError, find, resolve};
+pub use help::help;
+pub use lookup::{ResolveError, find, id, resolve};
 pub use slot::{SLOT_COUNT, hash_tag, slot};
 pub use table::{CommandId, all, count};

@@ -38,6 +38,11 @@ pub const fn find(name: &[u8]) -> Option<CommandId> {
     }
 }
 
+/// [`find`] for a constant, which fails to compile if there is no such command.
+pub const fn id(name: &str) -> CommandId {
+    find(name.as_bytes()).expect("no command has this name")
+}
+
 /// The error reply to a request that names no known command.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResolveError(Box<[u8]>);

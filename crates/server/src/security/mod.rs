@@ -15,6 +15,7 @@ pub use redact::redact;
 
 use crate::StartError;
 use crate::connection::{Connection, Modes};
+use crate::pubsub::Topic;
 use crate::shared::Shared;
 use crate::worker::Worker;
 
@@ -111,7 +112,11 @@ impl Connection {
         true
     }
 
-    fn may_keep_subscriptions(&self, _user: &User) -> bool {
-        true
+    fn may_keep_subscriptions(&self, user: &User) -> bool {
+        let Some(subscriptions) = &self.subscriptions else { return true };
+        [Topic::Channel, Topic::Pattern, Topic::ShardChannel].into_iter().all(|topic| {
+            let is_pattern = topic == Topic::Pattern;
+            subscriptions.of(topic).iter().all(|name| user.may_use_channel(name, is_pattern))
+        })
     }
 }

@@ -50,8 +50,9 @@ fn a_usage_becomes_a_tree() {
 
 #[test]
 fn help_gives_each_subcommand_with_its_arguments() {
-    let help =
-        written(|reply| larder_spec::help(larder_spec::find(b"memory|help").unwrap(), reply));
+    let help = written(|reply| {
+        larder_spec::help(larder_spec::find(b"memory|help").unwrap(), |_| true, reply)
+    });
     assert!(help.starts_with("(MEMORY <subcommand> "), "{help}");
     assert!(help.contains("USAGE <key> [SAMPLES <count>]     Estimates"), "{help}");
 }
@@ -68,6 +69,6 @@ fn a_catalog_hides_what_the_server_lacks() {
 #[test]
 fn a_reply_past_the_limit_becomes_an_error() {
     let mut reply = Reply { limit: 10_000, ..Reply::default() };
-    EVERYTHING.docs(&[&b"client"[..]; 1000], &mut reply);
-    assert!(reply.output.to_vec().starts_with(b"-ERR the reply would exceed"));
+    assert!(EVERYTHING.docs(&[&b"client"[..]; 1000], &mut reply).is_err());
+    assert!(reply.output.is_empty());
 }
