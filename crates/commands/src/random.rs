@@ -66,7 +66,7 @@ impl Draw {
         };
         match count {
             0.. => population.choose_distinct(len, rng).try_for_each(write_item)?,
-            _ => population.choose_repeatedly(rng).take(len).try_for_each(write_item)?,
+            _ => population.choose_repeatedly(len, rng).take(len).try_for_each(write_item)?,
         }
         Ok(replied)
     }

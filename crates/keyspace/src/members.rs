@@ -13,7 +13,9 @@ pub(crate) fn next_deadline(entry: &Entry) -> Option<i64> {
 }
 
 pub(crate) fn expire(db: &mut Db, key: &[u8]) {
-    db.expire_some_fields(key, SWEEP_SLICE);
+    if !(db.keyspace().hooks().contains(Hooks::SNAPSHOT) && db.must_wait_for_snapshot(key)) {
+        db.expire_some_fields(key, SWEEP_SLICE);
+    }
 }
 
 impl Db {

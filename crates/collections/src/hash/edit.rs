@@ -97,6 +97,13 @@ impl HashMut<'_> {
         }
     }
 
+    /// Redis calls a packed hash `listpackex` from the first attempt to give it a deadline.
+    pub fn expect_deadlines(&mut self) {
+        if let Form::Packed(mut bytes) = self.0.form() {
+            list::mark(&mut bytes);
+        }
+    }
+
     /// Says whether there is such a field.
     pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) -> bool {
         let Some(value) = self.view().value(name) else { return false };

@@ -142,6 +142,15 @@ impl<'a> Population for Hash<'a> {
         draws.find(|field| !field.is_expired(self.now))
     }
 
+    fn draw_batch(self, count: usize, rng: &mut Rng, batch: &mut impl Extend<Field<'a>>) {
+        match self.stored {
+            Stored::Large(large) if self.now == BEFORE_ALL_DEADLINES => {
+                batch.extend(large.table.draw(count, rng));
+            }
+            _ => batch.extend(iter::from_fn(|| self.draw(rng)).take(count)),
+        }
+    }
+
     fn identity(field: &Self::Item) -> &[u8] {
         field.name
     }

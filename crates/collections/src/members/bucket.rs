@@ -57,6 +57,11 @@ impl Bucket {
         self.places().nth(index).map(|place| self.record(place))
     }
 
+    #[inline]
+    pub fn inline_bytes(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn count(&self) -> usize {
         self.places().count()
     }

@@ -164,20 +164,41 @@ impl<L: Layout> MemberTable<L> {
         }
     }
 
-    /// Every item is equally likely: this draws a bucket and a rank until they name one.
     pub fn random(&self, rng: &mut Rng) -> Option<L::Item<'_>> {
+        self.draw(1, rng).next()
+    }
+
+    /// `count` independent choices, up to [`PREFETCH_BATCH`], made together so that their cache
+    /// misses overlap. Every item is equally likely: a choice is a bucket and a rank in it, drawn
+    /// anew until they name an item.
+    #[inline]
+    pub fn draw<'a>(
+        &'a self,
+        count: usize,
+        rng: &mut Rng,
+    ) -> impl Iterator<Item = L::Item<'a>> + use<'a, L> {
         let ranks = self.fullest.bound.min(self.len());
-        if ranks == 0 {
-            return None;
-        }
-        loop {
-            // Several draws at once, so that their cache misses overlap.
-            let draws = [(); 4].map(|()| &self.buckets[rng.usize(..self.bucket_count)]);
-            draws.iter().for_each(|bucket| bucket.prefetch_slots());
-            if let Some(record) = draws.iter().find_map(|bucket| bucket.nth(rng.usize(..ranks))) {
-                return Some(L::read(record));
+        let count = if ranks == 0 { 0 } else { count.min(PREFETCH_BATCH) };
+        let mut records = SmallVec::<[&[u8]; PREFETCH_BATCH]>::new();
+        let mut tries = [(&self.buckets[0], 0); PREFETCH_BATCH];
+        while records.len() < count {
+            let tries = &mut tries[..count - records.len()];
+            let mut plausible = 0;
+            // A bucket's size is in its pointer, and rules out most ranks that it does not have.
+            while let Some(next) = tries.get_mut(plausible) {
+                let (bucket, rank) =
+                    (&self.buckets[rng.usize(..self.bucket_count)], rng.usize(..ranks));
+                *next = (bucket, rank);
+                plausible += usize::from(rank * self.usage.least_inline < bucket.inline_bytes());
+            }
+            tries.iter().for_each(|(bucket, _)| bucket.prefetch_slots());
+            for record in tries.iter().filter_map(|(bucket, rank)| bucket.nth(*rank)) {
+                prefetch(record.as_ptr());
+                prefetch(record.as_ptr_range().end.wrapping_sub(1));
+                records.push(record);
             }
         }
+        records.into_iter().map(L::read)
     }
 
     /// Stage 0 fetches the member's place in the directory, 1 its bucket's slots, 2 its record.
@@ -342,13 +363,17 @@ struct Usage {
     items: usize,
     inline_bytes: usize,
     spilled_bytes: usize,
+    /// No item takes fewer bytes in its bucket.
+    least_inline: usize,
 }
 
 impl Usage {
     #[inline]
     fn add(&mut self, record_len: usize) {
+        let inline = inline_bytes(record_len);
+        self.least_inline = if self.items == 0 { inline } else { self.least_inline.min(inline) };
         self.items += 1;
-        self.inline_bytes += inline_bytes(record_len);
+        self.inline_bytes += inline;
         self.spilled_bytes += spilled_bytes(record_len);
     }
 

@@ -106,6 +106,13 @@ impl<'a> Population for Set<'a> {
         }
     }
 
+    fn draw_batch(self, count: usize, rng: &mut Rng, batch: &mut impl Extend<Member<'a>>) {
+        match self.0 {
+            Shape::Table(table) => batch.extend(table.draw(count, rng).map(Member::from)),
+            _ => batch.extend((0..count).map_while(|_| self.draw(rng))),
+        }
+    }
+
     fn identity(member: &Self::Item) -> &[u8] {
         member
     }

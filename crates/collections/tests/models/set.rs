@@ -155,7 +155,7 @@ fn every_member_can_be_drawn_from_a_set_that_was_filled_in_scan_order_or_has_shr
     });
     for len in [2000, 700, 90, 3] {
         edit(&mut entry).remove_all(&(len..2000).map(named).collect::<Vec<_>>());
-        let draws = view(&entry).choose_repeatedly(rng).take(len * 30);
+        let draws = view(&entry).choose_repeatedly(len, rng).take(len * 30);
         assert_eq!(draws.map(|member| member.to_vec()).collect::<BTreeSet<_>>().len(), len);
     }
 }

@@ -170,6 +170,9 @@ fn retime(
     deadline: Option<i64>,
     mut admit: impl FnMut(Option<Field<'_>>) -> bool,
 ) {
+    if deadline.is_some() {
+        hash.expect_deadlines();
+    }
     let removes = deadline.is_some_and(|deadline| deadline <= edit.now());
     let is_changed = |name: &&[u8]| {
         admit(hash.view().get(name))
