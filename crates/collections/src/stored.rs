@@ -3,11 +3,12 @@
 use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
 
 use crate::{Entry, Kind, Splice};
 
 /// The large form of a collection. The type also stands for the collection as a whole.
-pub trait Large: Clone + Send + 'static {
+pub trait Large: Clone + Send + Sync + 'static {
     const KIND: Kind;
 
     fn len(&self) -> usize;
@@ -114,7 +115,7 @@ impl<'a, L: Large> StoredMut<'a, L> {
     }
 
     pub fn set_large(&mut self, large: L) {
-        self.entry.set_large(L::KIND, Box::new(large));
+        self.entry.set_large(L::KIND, Arc::new(large));
     }
 
     pub fn set_packed(&mut self, bytes: &[u8]) {
@@ -169,12 +170,12 @@ impl Splice for Packed<'_> {
 }
 
 /// [`Large`], for an entry that does not know which.
-pub(crate) trait AnyLarge: Any + Send {
+pub(crate) trait AnyLarge: Any + Send + Sync {
     fn len(&self) -> usize;
     fn heap_bytes(&self) -> usize;
     fn compact(&mut self, cursor: usize) -> Option<usize>;
     fn prefetch(&self, member: &[u8], stage: u8);
-    fn duplicate(&self) -> Box<dyn AnyLarge>;
+    fn duplicate(&self) -> Arc<dyn AnyLarge>;
 }
 
 impl<L: Large> AnyLarge for L {
@@ -194,7 +195,7 @@ impl<L: Large> AnyLarge for L {
         Large::prefetch(self, member, stage);
     }
 
-    fn duplicate(&self) -> Box<dyn AnyLarge> {
-        Box::new(self.clone())
+    fn duplicate(&self) -> Arc<dyn AnyLarge> {
+        Arc::new(self.clone())
     }
 }

@@ -23,7 +23,7 @@ pub use clock::Clock;
 use config::Config;
 pub use counters::{Counter, Counters};
 pub use db::{
-    Census, Compactor, Db, Edit, Expiry, Flush, Hint, OutOfMemory, Sweeper, Usage, WrongType,
+    Census, Compactor, Db, Edit, Expiry, Flush, Hint, OutOfMemory, Saved, Snapshot, Sweeper, Usage, Walk, WrongType,
 };
 pub use event::{ChangedKey, Event, Notice};
 pub use interest::{Waiter, Watch};
@@ -43,6 +43,10 @@ bitflags::bitflags! {
         const CHANGED_KEYS = 4;
         /// Expired keys are hidden but not removed, and nothing is evicted: writes are paused.
         const FROZEN = 8;
+        /// A snapshot is running. Only the keyspace sets this.
+        const SNAPSHOT = 16;
+        /// The saved bit of the entries that no snapshot still needs. It flips as one begins.
+        const SAVED_BIT = 32;
     }
 }
 
@@ -55,6 +59,7 @@ pub struct Keyspace {
     log: ChangeLog,
     reaper: reaper::Reaper,
     compactor: Compactor,
+    handover: db::Handover,
     exempt_bytes: AtomicUsize,
     counters: Mutex<Vec<Arc<Counters>>>,
 }
@@ -70,6 +75,7 @@ impl Keyspace {
             log: ChangeLog::default(),
             reaper: reaper::Reaper::default(),
             compactor: Compactor::default(),
+            handover: db::Handover::default(),
             exempt_bytes: AtomicUsize::new(0),
             counters: Mutex::default(),
         });

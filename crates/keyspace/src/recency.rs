@@ -9,6 +9,8 @@ use std::cell::Cell;
 use collections::{Entry, KeyTable};
 use config::{Config, MaxmemoryPolicy};
 
+use crate::Usage;
+
 /// Stamps from here up are seconds after the base. Those below are ages before it.
 const SPAN: u32 = 1 << 15;
 /// A new key's counter, so that it is not the first to go.
@@ -86,6 +88,12 @@ impl Moment {
                 .saturating_add(1)
                 .saturating_add(lengthen(SPAN - 1 - stamp))
         }
+    }
+
+    #[inline]
+    pub fn usage(self, entry: &Entry) -> Usage {
+        let measure = self.measure(entry.stamp());
+        if self.counts_uses() { Usage::Frequency(measure) } else { Usage::IdleSeconds(measure) }
     }
 
     /// Records a use. `random` is asked only when uses are counted.

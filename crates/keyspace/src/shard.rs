@@ -2,6 +2,7 @@
 
 use collections::KeyTable;
 
+use crate::db::Unwalked;
 use crate::interest::Interests;
 use crate::recency::Recency;
 
@@ -11,8 +12,6 @@ use crate::recency::Recency;
 pub(crate) struct Shard {
     /// Blocked commands here that also need other shards. Whoever may wake one needs the token.
     pub roaming_waiters: u32,
-    /// An entry whose saved bit equals this is of no concern to a running snapshot.
-    pub saved_bit: bool,
     first: Partition,
     /// Sorted by database number.
     others: Vec<(u32, Partition)>,
@@ -37,6 +36,8 @@ pub(crate) struct Contents {
     pub deadline_sum: i128,
     /// Nothing here expires before this, if it is set.
     pub earliest: Option<i64>,
+    /// Set while a snapshot has yet to walk some of the table.
+    pub unwalked: Option<Unwalked>,
 }
 
 impl Contents {
@@ -87,6 +88,11 @@ impl Shard {
     pub fn partitions(&self) -> impl Iterator<Item = (u32, &Partition)> {
         let others = self.others.iter().map(|(number, partition)| (*number, partition));
         std::iter::once((0, &self.first)).chain(others)
+    }
+
+    pub fn partitions_mut(&mut self) -> impl Iterator<Item = (u32, &mut Partition)> {
+        let others = self.others.iter_mut().map(|(number, partition)| (*number, partition));
+        std::iter::once((0, &mut self.first)).chain(others)
     }
 
     /// The lowest database from `start` on that has a partition here.

@@ -4,10 +4,11 @@ mod shape;
 mod string;
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
-use std::sync::Arc;
+use std::sync::{Arc, atomic};
 
 use shape::{Layout, Shape};
 pub use string::{Str, StrMut};
@@ -65,7 +66,7 @@ impl Kind {
 ///
 /// Invariant: the address is [`VACANT`]'s, or that of an owned allocation laid out as its header
 /// says. A value that is apart is an owned `Arc<Vec<u8>>` for a string, and an owned
-/// `Box<dyn AnyLarge>` otherwise, as a raw pointer at an address aligned to nothing.
+/// `Arc<dyn AnyLarge>` otherwise, as a raw pointer at an address aligned to nothing.
 pub struct Entry(Cell<*mut u8>);
 
 // SAFETY: it owns its bytes and its value, which are `Send`.
@@ -80,7 +81,7 @@ const LARGE: usize = 4;
 const ADDRESS: usize = ADDRESS_MASK & !7;
 
 type SharedPointer = *const Vec<u8>;
-type LargePointer = *mut dyn AnyLarge;
+type LargePointer = *const dyn AnyLarge;
 
 impl Default for Entry {
     /// What fills an empty place in a table. It owns nothing.
@@ -148,9 +149,20 @@ impl Entry {
 
     /// A deep copy under another key. A long string's bytes are shared until one side changes.
     pub fn duplicate(&self, key: &[u8]) -> Self {
+        self.copy(key, self.large().map(AnyLarge::duplicate))
+    }
+
+    /// A copy that shares a large collection too. Whichever side changes it first pays for a copy.
+    #[inline]
+    pub fn share(&self) -> Self {
+        self.copy(self.key(), self.large_arc().map(|large| Arc::clone(&large)))
+    }
+
+    #[inline]
+    fn copy(&self, key: &[u8], large: Option<Arc<dyn AnyLarge>>) -> Self {
         let mut copy = Self::inline(key, self.kind(), self.inline_value(), self.deadline());
-        if let Some(large) = self.large() {
-            copy.set_large(self.kind(), large.duplicate());
+        if let Some(large) = large {
+            copy.set_large(self.kind(), large);
         } else if let Some(Str::Shared(bytes)) = self.as_str() {
             copy.set_shared(self.kind(), bytes.to_arc());
         }
@@ -219,6 +231,11 @@ impl Entry {
         crate::prefetch(self.start().wrapping_add(56));
     }
 
+    #[inline]
+    pub(crate) fn prefetch_lines(&self, lines: usize) {
+        (0..lines).for_each(|line| crate::prefetch(self.start().wrapping_add(64 * line)));
+    }
+
     /// Once the start has arrived, loads more of the value, or the way to `member` in it.
     #[inline]
     pub fn prefetch_value(&self, member: &[u8], stage: u8) {
@@ -250,7 +267,7 @@ impl Entry {
 
     /// See [`crate::Large::compact`].
     pub fn compact_large(&mut self, cursor: usize) -> Option<usize> {
-        self.large_mut()?.compact(cursor)
+        if self.is_large_shared() { None } else { self.large_mut()?.compact(cursor) }
     }
 
     /// Whether dropping it would hold up other commands.
@@ -340,12 +357,12 @@ impl Entry {
         }
     }
 
-    pub(crate) fn set_large(&mut self, kind: Kind, large: Box<dyn AnyLarge>) {
+    pub(crate) fn set_large(&mut self, kind: Kind, large: Arc<dyn AnyLarge>) {
         assert!(!kind.is_string());
         // SAFETY: the value is filled at once, with what a collection keeps apart.
         unsafe {
             let to = self.replace_value(kind, true, size_of::<LargePointer>());
-            to.cast::<LargePointer>().write_unaligned(Box::into_raw(large));
+            to.cast::<LargePointer>().write_unaligned(Arc::into_raw(large));
         }
     }
 
@@ -357,9 +374,25 @@ impl Entry {
 
     #[inline]
     pub(crate) fn large_mut(&mut self) -> Option<&mut dyn AnyLarge> {
-        // SAFETY: as above.
-        self.is_large()
-            .then(|| unsafe { &mut *self.value_place::<LargePointer>().read_unaligned() })
+        if self.is_large_shared() {
+            self.set_large(self.kind(), self.large()?.duplicate());
+        }
+        // Pairs with the release by which another thread dropped its share.
+        atomic::fence(atomic::Ordering::Acquire);
+        // SAFETY: as above. This is the only count, and only this entry could make another.
+        self.is_large().then(|| unsafe { &mut *self.value_place::<LargePointer>().read_unaligned().cast_mut() })
+    }
+
+    #[inline]
+    fn is_large_shared(&self) -> bool {
+        self.large_arc().is_some_and(|large| Arc::strong_count(&large) > 1)
+    }
+
+    #[inline]
+    fn large_arc(&self) -> Option<ManuallyDrop<Arc<dyn AnyLarge>>> {
+        let pointer = self.value_place::<LargePointer>();
+        // SAFETY: as above; the entry's own count is left alone.
+        self.is_large().then(|| ManuallyDrop::new(unsafe { Arc::from_raw(pointer.read_unaligned()) }))
     }
 
     #[inline(always)]
@@ -467,7 +500,7 @@ impl Entry {
 
     /// Moves the value to an allocation with another key or deadline.
     fn rebuild(&mut self, key: Option<&[u8]>, deadline: Option<i64>) {
-        let before = std::mem::ManuallyDrop::new(self.take_allocation());
+        let before = ManuallyDrop::new(self.take_allocation());
         let Shape { kind, apart, value_len, .. } = before.layout().shape;
         // SAFETY: the value's bytes move as they are, so what they own is not dropped.
         unsafe {
@@ -494,7 +527,7 @@ impl Drop for Entry {
         // SAFETY: the invariant says what a value that is apart points to.
         unsafe {
             if self.is_large() {
-                drop(Box::from_raw(self.value_place::<LargePointer>().read_unaligned()));
+                drop(Arc::from_raw(self.value_place::<LargePointer>().read_unaligned()));
             } else if self.is_apart() {
                 drop(Arc::from_raw(self.value_place::<SharedPointer>().read_unaligned()));
             }

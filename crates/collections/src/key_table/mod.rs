@@ -183,12 +183,16 @@ impl KeyTable {
         u32::try_from(u64::from(cursor) + advance).ok()
     }
 
-    /// Visits the whole segment at the cursor, and returns the cursor of the next. This is faster
-    /// than [`KeyTable::scan`], but after a merge it visits some entries again.
-    pub fn walk(&self, cursor: u32, visit: impl FnMut(&Entry)) -> Option<u32> {
+    /// Visits the entries of the segment at the cursor that `picks` chooses by their words alone,
+    /// and returns the cursor of the next. After a merge it meets some entries again.
+    pub fn walk(&self, cursor: u32, picks: impl Fn(&Entry) -> bool, visit: impl FnMut(&Entry)) -> Option<u32> {
+        const AHEAD: usize = 12;
         let segment = self.segments.get(self.index_of(cursor))?;
-        segment.entries().for_each(Entry::prefetch);
-        segment.entries().for_each(visit);
+        let picked = Vec::from_iter(segment.entries().filter(|entry| picks(entry)));
+        let load = |entry: &&Entry| entry.prefetch_lines(3);
+        picked.iter().take(AHEAD).for_each(load);
+        let steps = picked.iter().enumerate().inspect(|(at, _)| picked.get(at + AHEAD).into_iter().for_each(load));
+        steps.map(|(_, entry)| *entry).for_each(visit);
         end_of(cursor, segment.depth)
     }
 

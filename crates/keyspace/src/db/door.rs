@@ -1,7 +1,7 @@
 //! The one door for change.
 //!
 //! Every write goes through [`Db::change`] or [`Db::take`]. They keep deadlines, usage and counts
-//! right, and tell WATCH, blocked commands, tracking, notifications and the log. A handler only
+//! right, protect a running snapshot, and tell WATCH, blocked commands, tracking, notifications and the log. A handler only
 //! says what it did, with [`Edit::changed`].
 
 use std::sync::Arc;
@@ -337,14 +337,15 @@ impl Db {
         self.remove_stale();
         let hash = hash_bytes(key);
         let Self { held, ledger } = self;
-        let shard = held.shard_mut(shard_of(hash));
-        let saved_bit = shard.saved_bit;
-        let partition = shard.partition_mut(ledger.database);
+        let partition = held.shard_mut(shard_of(hash)).partition_mut(ledger.database);
         let moment = partition.contents.recency.align(&partition.contents.table, ledger.moment);
 
         let mut fresh = None;
         let (entry, is_new) = match partition.contents.table.get_mut(hash, key) {
-            Some(entry) if !is_expired(entry, ledger.now) => (entry, false),
+            Some(entry) if !is_expired(entry, ledger.now) => {
+                ledger.protect(entry, &partition.contents.unwalked, moment);
+                (entry, false)
+            }
             found => {
                 if found.is_some() {
                     ledger.expire(partition, hash, key);
@@ -367,7 +368,7 @@ impl Db {
 
         if is_new {
             entry.set_stamp(moment.first_stamp());
-            entry.set_saved_bit(saved_bit);
+            entry.set_saved_bit(ledger.saved_bit());
         } else if ledger.touching && (changed || !moment.writes_only) {
             moment.touch(entry, || ledger.rng().u32(..));
         }
@@ -472,6 +473,7 @@ impl Ledger {
 
     #[inline]
     fn after_removal(&mut self, partition: &mut Partition, entry: &Entry, event: Option<Event>) {
+        self.protect_in(&partition.contents, entry);
         partition.contents.replace_deadline(entry.deadline(), None);
         event.into_iter().for_each(|event| self.notify(event, entry.key()));
         self.signal(partition, entry.key());

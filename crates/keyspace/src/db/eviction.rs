@@ -31,7 +31,7 @@ impl Keyspace {
     /// The memory that counts against `maxmemory`.
     #[inline]
     pub fn counted_bytes(&self) -> usize {
-        let exempt = self.reaper.pending_bytes() + self.exempt_bytes();
+        let exempt = self.reaper.pending_bytes() + self.exempt_bytes() + self.snapshot_backlog_bytes();
         heap::usage::used_bytes().saturating_sub(exempt)
     }
 }

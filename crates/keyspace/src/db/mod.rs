@@ -4,6 +4,7 @@ mod compaction;
 mod door;
 mod eviction;
 mod read;
+mod snapshot;
 mod sweep;
 mod waiting;
 mod whole;
@@ -19,6 +20,8 @@ pub use door::{Edit, Expiry};
 pub use eviction::OutOfMemory;
 pub use read::{Hint, Usage};
 use smallvec::SmallVec;
+pub(crate) use snapshot::{Handover, Unwalked};
+pub use snapshot::{Saved, Snapshot, Walk};
 pub use sweep::Sweeper;
 pub use whole::{Census, Flush};
 
@@ -128,6 +131,14 @@ impl Db {
         ledger.moment = Moment::new(&ledger.config, now);
     }
 
+    /// Takes up a new configuration without moving the time, as a transaction needs.
+    pub fn refresh_config(&mut self) {
+        let ledger = &mut self.ledger;
+        ledger.config_version = ledger.keyspace.config_version.load(Ordering::Acquire);
+        ledger.config = ledger.keyspace.config();
+        ledger.moment = Moment::new(&ledger.config, ledger.now);
+    }
+
     /// Unix time in milliseconds.
     #[inline]
     pub fn now(&self) -> i64 {
@@ -187,7 +198,7 @@ impl Db {
     /// Locks one key's shard. With `writes`, also takes the token if waking a waiter may need it.
     #[inline(always)]
     pub fn lock_key(&mut self, key: &[u8], writes: bool) -> Result<(), Contended> {
-        self.lock_shards(&[shard_of(hash_bytes(key)) as u16], writes)
+        self.lock_shards(&[key], &[shard_of(hash_bytes(key)) as u16], writes)
     }
 
     pub fn lock_keys<'k>(
@@ -195,16 +206,24 @@ impl Db {
         keys: impl IntoIterator<Item = &'k [u8]>,
         writes: bool,
     ) -> Result<(), Contended> {
-        let shards = keys.into_iter().map(|key| shard_of(hash_bytes(key)) as u16);
-        self.lock_shards(&shards.collect::<SmallVec<[u16; 32]>>(), writes)
+        let keys = SmallVec::<[_; 32]>::from_iter(keys);
+        let shards = keys.iter().map(|key| shard_of(hash_bytes(key)) as u16);
+        self.lock_shards(&keys, &shards.collect::<SmallVec<[u16; 32]>>(), writes)
     }
 
     #[inline(always)]
-    fn lock_shards(&mut self, shards: &[u16], writes: bool) -> Result<(), Contended> {
+    fn lock_shards(&mut self, keys: &[&[u8]], shards: &[u16], writes: bool) -> Result<(), Contended> {
         debug_assert!(self.held.is_empty());
         self.held.lock(shards)?;
+        if !writes {
+            return Ok(());
+        }
+        if self.ledger.wants(Hooks::SNAPSHOT) && keys.iter().any(|key| self.must_wait_for_snapshot(key)) {
+            self.held.release();
+            return Err(Contended);
+        }
         let has_roamers = |&at: &u16| self.held.shard(at.into()).roaming_waiters > 0;
-        if writes && shards.iter().any(has_roamers) && !self.held.has_token() {
+        if shards.iter().any(has_roamers) && !self.held.has_token() {
             return self.held.lock_with_token(shards);
         }
         Ok(())

@@ -67,13 +67,7 @@ impl Db {
 
     pub fn usage(&self, key: &[u8]) -> Option<Usage> {
         let (contents, entry) = self.locate(key)?;
-        let moment = contents.recency.align(&contents.table, self.ledger.moment);
-        let measure = moment.measure(entry.stamp());
-        Some(if moment.counts_uses() {
-            Usage::Frequency(measure)
-        } else {
-            Usage::IdleSeconds(measure)
-        })
+        Some(contents.recency.align(&contents.table, self.ledger.moment).usage(entry))
     }
 
     /// Has no effect unless the policy keeps this kind of figure.

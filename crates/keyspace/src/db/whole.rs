@@ -145,6 +145,7 @@ impl Db {
         let values: usize = removed.iter().map(|contents| contents.table.len()).sum();
         self.ledger.changed = true;
         self.ledger.counters.changes.add(values as u64);
+        let removed = self.ledger.spare_unwalked(removed);
         if how == Flush::Async && values > 0 {
             let bytes = removed.iter().map(estimate_bytes).sum();
             self.keyspace().reaper.hand_over(Garbage { data: Box::new(removed), values, bytes });

@@ -46,6 +46,8 @@ pub struct Worker {
     /// Events for a running connection.
     postponed: Vec<Event>,
     queued: VecDeque<ConnId>,
+    /// Turns in a row in which the queued connections could run nothing.
+    stalled_turns: u32,
     /// When blocked connections need attention, as Unix time in milliseconds, and their indexes.
     pub alarms: BTreeSet<(i64, usize)>,
     chores: Vec<Chore>,
@@ -76,6 +78,7 @@ impl Worker {
             running: Vec::new(),
             postponed: Vec::new(),
             queued: VecDeque::new(),
+            stalled_turns: 0,
             alarms: BTreeSet::new(),
             chores: Vec::new(),
             mail: VecDeque::new(),
@@ -128,10 +131,7 @@ impl Worker {
             self.handle(event);
         }
         self.read_mail();
-        for _ in 0..self.queued.len() {
-            let Some(id) = self.queued.pop_front() else { break };
-            self.resume_if(id, |state| matches!(state, State::Queued));
-        }
+        self.run_queued();
         self.db.refresh();
         self.ring_alarms();
         self.chores.retain_mut(|chore| !chore(&mut self.db));
@@ -140,9 +140,28 @@ impl Worker {
         }
     }
 
+    fn run_queued(&mut self) {
+        let mut stalled = !self.queued.is_empty();
+        for _ in 0..self.queued.len() {
+            let Some(id) = self.queued.pop_front() else { break };
+            self.with_connection(id, |worker, conn| {
+                let waiting = conn.input.len();
+                if matches!(conn.state, State::Queued) {
+                    worker.resume(conn);
+                }
+                stalled &= conn.input.len() == waiting;
+            });
+        }
+        self.stalled_turns = if stalled { self.stalled_turns.saturating_add(1) } else { 0 };
+    }
+
     fn time_to_sleep(&self) -> Duration {
-        if !self.queued.is_empty() || !self.postponed.is_empty() || !self.mail.is_empty() {
+        if !self.postponed.is_empty() || !self.mail.is_empty() {
             return Duration::ZERO;
+        }
+        if !self.queued.is_empty() {
+            // What they wait for is taking long, and may need this core.
+            return Duration::from_micros(50) * self.stalled_turns.saturating_sub(2).min(20);
         }
         let clock_jumps = self.shared.keyspace.clock().is_manual();
         let nap = if clock_jumps || !self.chores.is_empty() { MANUAL_CLOCK_NAP } else { NAP };

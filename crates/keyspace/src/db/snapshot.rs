@@ -1,0 +1,256 @@
+//! The data as it was at one instant, read while writes go on, without a fork.
+//!
+//! Each entry has a saved bit, whose meaning flips when a snapshot begins; new entries are born
+//! saved. A walk hands over the unsaved ones. A writer that gets to one first sets a copy of only
+//! that entry aside. Long strings and large collections are not copied but shared, and are read
+//! with no lock held; a command that would change a huge one waits until it has been read.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use collections::{Entry, hash_bytes};
+use parking_lot::Mutex;
+
+use super::{Db, Ledger, Usage};
+use crate::locks::{SHARD_COUNT, shard_of};
+use crate::recency::Moment;
+use crate::shard::Contents;
+use crate::{Hooks, Keyspace};
+
+/// With this much set aside and not yet collected, writers wait for the snapshot's reader.
+const MAX_BACKLOG: usize = 12 << 20;
+/// A value of this size is too slow to copy while a lock is held.
+const HUGE: usize = 1 << 20;
+
+/// How far a snapshot has come in one table.
+#[derive(Clone, Copy)]
+pub(crate) struct Unwalked {
+    /// The table's database when the snapshot began, whatever SWAPDB has done since.
+    database: u32,
+    position: u32,
+}
+
+/// What writers leave for the running snapshot.
+#[derive(Default)]
+pub(crate) struct Handover {
+    aside: Mutex<Vec<Saved>>,
+    backlog_bytes: AtomicUsize,
+    /// Tables that were flushed before they had been walked.
+    flushed: Mutex<Vec<Contents>>,
+    /// The hashes of the keys whose huge values are being read.
+    pinned: Mutex<Vec<u64>>,
+}
+
+/// An entry as it was when the snapshot began.
+pub struct Saved {
+    pub database: u32,
+    pub entry: Entry,
+    pub usage: Usage,
+    pin: Option<Pin>,
+}
+
+impl Saved {
+    /// Its writers wait until this is dropped. Go on collecting while it is being written out, or
+    /// all other writers will come to wait too.
+    pub fn is_huge(&self) -> bool {
+        self.pin.is_some()
+    }
+}
+
+struct Pin(Arc<Keyspace>, u64);
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        let mut pinned = self.0.handover.pinned.lock();
+        if let Some(at) = pinned.iter().position(|hash| *hash == self.1) {
+            pinned.swap_remove(at);
+        }
+    }
+}
+
+fn is_huge(entry: &Entry) -> bool {
+    entry.is_apart() && entry.heap_bytes() >= HUGE
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Walk {
+    More,
+    /// The next shard is locked, perhaps by a long script.
+    Busy,
+    /// One last [`Snapshot::collect`] gives the rest.
+    Done,
+}
+
+/// Every key is handed over exactly once, by [`Snapshot::walk`] or by [`Snapshot::collect`].
+/// Dropping it early still takes a walk over the tables, though not over their entries.
+pub struct Snapshot {
+    db: Box<Db>,
+    shard: usize,
+    saved_bit: bool,
+    flushed: Vec<Contents>,
+}
+
+impl Db {
+    /// Begins a snapshot, unless one is running. This needs the token, and leaves every shard
+    /// locked: until [`Db::unlock`], the log's end is the offset that the snapshot equals.
+    pub fn begin_snapshot(&mut self) -> Option<Snapshot> {
+        self.stop_the_world();
+        if self.ledger.wants(Hooks::SNAPSHOT) {
+            return None;
+        }
+        self.remove_stale();
+        self.commit();
+        let saved_bit = !self.ledger.saved_bit();
+        self.keyspace().set_hooks(Hooks::SAVED_BIT, saved_bit);
+        for index in 0..SHARD_COUNT {
+            for (database, partition) in self.held.shard_mut(index).partitions_mut() {
+                let contents = &mut partition.contents;
+                contents.unwalked = (!contents.table.is_empty()).then_some(Unwalked { database, position: 0 });
+            }
+        }
+        self.keyspace().set_hooks(Hooks::SNAPSHOT, true);
+        Some(Snapshot { db: Db::new(self.keyspace().clone()), shard: 0, saved_bit, flushed: Vec::new() })
+    }
+
+    /// Whether a write to this key, whose shard is held, should wait for the snapshot's reader.
+    #[inline(never)]
+    pub(crate) fn must_wait_for_snapshot(&self, key: &[u8]) -> bool {
+        let (hash, handover) = (hash_bytes(key), &self.keyspace().handover);
+        if handover.backlog_bytes.load(Relaxed) > MAX_BACKLOG {
+            return true;
+        }
+        let shard = self.held.shard(shard_of(hash));
+        let Some(contents) = shard.partition(self.database()).map(|part| &part.contents) else { return false };
+        contents.table.get(hash, key).filter(|entry| is_huge(entry)).is_some_and(|entry| {
+            self.ledger.protect_in(contents, entry);
+            handover.pinned.lock().contains(&hash)
+        })
+    }
+}
+
+impl Ledger {
+    #[inline(always)]
+    pub(super) fn saved_bit(&self) -> bool {
+        self.wants(Hooks::SAVED_BIT)
+    }
+
+    /// Must come before any change to an entry, and with its removal.
+    #[inline(always)]
+    pub(super) fn protect(&self, entry: &Entry, unwalked: &Option<Unwalked>, moment: Moment) {
+        if entry.saved_bit() != self.saved_bit() {
+            entry.set_saved_bit(self.saved_bit());
+            self.set_aside(entry, unwalked.expect("an unsaved entry has not been walked").database, moment);
+        }
+    }
+
+    #[inline]
+    pub(super) fn protect_in(&self, contents: &Contents, entry: &Entry) {
+        if contents.unwalked.is_some() {
+            self.protect(entry, &contents.unwalked, contents.recency.align(&contents.table, self.moment));
+        }
+    }
+
+    #[inline(never)]
+    fn set_aside(&self, entry: &Entry, database: u32, moment: Moment) {
+        let (handover, hash) = (&self.keyspace.handover, || hash_bytes(entry.key()));
+        let pin = is_huge(entry).then(|| {
+            handover.pinned.lock().push(hash());
+            Pin(self.keyspace.clone(), hash())
+        });
+        let bytes = size_of::<Saved>() + if pin.is_some() { 0 } else { entry.heap_bytes() };
+        let saved = Saved { database, entry: entry.share(), usage: moment.usage(entry), pin };
+        let mut aside = handover.aside.lock();
+        aside.push(saved);
+        handover.backlog_bytes.store(handover.backlog_bytes.load(Relaxed) + bytes, Relaxed);
+    }
+
+    /// Gives flushed tables to the snapshot if it still needs them, and returns the others.
+    pub(super) fn spare_unwalked(&self, mut flushed: Vec<Contents>) -> Vec<Contents> {
+        let needed = flushed.extract_if(.., |contents| contents.unwalked.is_some());
+        self.keyspace.handover.flushed.lock().extend(needed);
+        flushed
+    }
+}
+
+impl Keyspace {
+    /// The memory of the entries that wait to be collected.
+    #[inline]
+    pub fn snapshot_backlog_bytes(&self) -> usize {
+        self.handover.backlog_bytes.load(Relaxed)
+    }
+}
+
+impl Snapshot {
+    /// Shows `visit` the next few hundred small entries, with their database, under their shard's
+    /// lock. Others are set aside for [`Snapshot::collect`].
+    pub fn walk(&mut self, mut visit: impl FnMut(u32, &Entry, Usage)) -> Walk {
+        let saved_bit = self.saved_bit;
+        self.step(|ledger, contents, unwalked| {
+            let moment = contents.recency.align(&contents.table, ledger.moment);
+            contents.table.walk(unwalked.position, |entry| entry.saved_bit() != saved_bit, |entry| {
+                if entry.is_apart() {
+                    return ledger.protect(entry, &contents.unwalked, moment);
+                }
+                entry.set_saved_bit(saved_bit);
+                visit(unwalked.database, entry, moment.usage(entry));
+            })
+        })
+    }
+
+    /// Takes what has been set aside. Call it after every few steps of the walk, since writers wait
+    /// once too much has gathered.
+    pub fn collect(&mut self, into: &mut Vec<Saved>) {
+        let handover = &self.db.keyspace().handover;
+        let mut aside = handover.aside.lock();
+        if into.is_empty() { std::mem::swap(into, &mut aside) } else { into.append(&mut aside) }
+        handover.backlog_bytes.store(0, Relaxed);
+    }
+
+    /// Runs `advance` on the next table that has not been walked to its end.
+    fn step(&mut self, advance: impl FnOnce(&Ledger, &Contents, Unwalked) -> Option<u32>) -> Walk {
+        let Db { held, ledger } = &mut *self.db;
+        let step = |contents: &mut Contents| {
+            let unwalked = contents.unwalked.expect("it was picked for that");
+            let next = advance(ledger, contents, unwalked);
+            contents.unwalked = next.map(|position| Unwalked { position, ..unwalked });
+        };
+        while self.shard < SHARD_COUNT {
+            if !held.try_lock(self.shard) {
+                return Walk::Busy;
+            }
+            let mut all = held.shard_mut(self.shard).partitions_mut().map(|(_, part)| &mut part.contents);
+            if let Some(contents) = all.find(|contents| contents.unwalked.is_some()) {
+                step(contents);
+                drop(all);
+                held.release();
+                return Walk::More;
+            }
+            drop(all);
+            held.release();
+            self.shard += 1;
+        }
+        self.flushed.pop_if(|contents| contents.unwalked.is_none());
+        self.flushed.append(&mut ledger.keyspace.handover.flushed.lock());
+        self.flushed.last_mut().map(step).map_or(Walk::Done, |()| Walk::More)
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        let saved_bit = self.saved_bit;
+        let mark_all = |_: &Ledger, contents: &Contents, _| {
+            contents.table.words().for_each(|entry| entry.set_saved_bit(saved_bit));
+            None
+        };
+        loop {
+            self.collect(&mut Vec::new());
+            match self.step(mark_all) {
+                Walk::More => {}
+                Walk::Busy => std::thread::sleep(std::time::Duration::from_micros(100)),
+                Walk::Done => break,
+            }
+        }
+        self.collect(&mut Vec::new());
+        self.db.keyspace().set_hooks(Hooks::SNAPSHOT, false);
+    }
+}
