@@ -3,5 +3,8 @@
 mod atomicity;
 mod harness;
 mod limits;
+mod process;
 mod scanning;
+mod security;
+mod tls;
 mod transcripts;
