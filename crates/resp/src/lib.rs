@@ -1,5 +1,7 @@
 //! RESP2 and RESP3, read and written. Knows nothing of commands or sockets.
 
+mod grisu;
+mod grisu;
 mod number;
 mod output;
 mod reply;

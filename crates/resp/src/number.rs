@@ -1,6 +1,6 @@
 //! Numbers as Redis reads and prints them.
 
-use std::io::Write;
+use crate::grisu;
 
 /// Reads an integer in its one canonical spelling: no `+`, spaces or leading zeros.
 #[inline]
@@ -63,7 +63,7 @@ fn parse_hexadecimal(text: &str) -> Option<f64> {
     in_range.then_some(if text.starts_with('-') { -size } else { size })
 }
 
-/// The shortest text that reads back as the same double, laid out as Redis lays it out.
+/// Text that reads back as the same double, as Redis prints it.
 pub struct DoubleText {
     bytes: [u8; 40],
     len: usize,
@@ -84,10 +84,9 @@ impl DoubleText {
             text.push(b"inf");
         } else if size <= (i64::MAX / 2) as f64 && size == size as u64 as f64 {
             text.push(itoa::Buffer::new().format(size as u64).as_bytes());
-        } else if (1e-3..1e15).contains(&size) {
-            text.push_fraction(ryu::Buffer::new().format_finite(size));
         } else {
-            text.push_far_from_one(size);
+            let (digits, power) = grisu::decimal(size);
+            text.push_decimal(itoa::Buffer::new().format(digits), power);
         }
         text
     }
@@ -98,10 +97,12 @@ impl DoubleText {
             return Self::new(number);
         }
         let trimmed = |digits: &str| digits.trim_end_matches('0').trim_end_matches('.').to_owned();
-        let (mantissa, exponent) = split_exponent(format!("{number:.16e}"));
+        let scientific = format!("{number:.16e}");
+        let (mantissa, exponent) = scientific.split_once('e').expect("`e` writes an exponent");
+        let exponent: i32 = exponent.parse().expect("an exponent is an integer");
         let spelled = match exponent {
             -4..17 => trimmed(&format!("{number:.*}", (16 - exponent) as usize)),
-            _ => format!("{}e{exponent:+03}", trimmed(&mantissa)),
+            _ => format!("{}e{exponent:+03}", trimmed(mantissa)),
         };
         let mut text = Self { bytes: [0; 40], len: 0 };
         text.push(spelled.as_bytes());
@@ -117,41 +118,27 @@ impl DoubleText {
         self.len += bytes.len();
     }
 
-    /// From ten thousand on, a number with seven decimals or more gets an exponent.
-    fn push_fraction(&mut self, plain: &str) {
-        match plain.split_once('.') {
-            Some((whole, decimals)) if whole.len() > 4 && decimals.len() > 6 => {
-                let exponent = &mut itoa::Buffer::new();
-                let (first, rest) = whole.split_at(1);
-                for part in [first, ".", rest, decimals, "e+", exponent.format(rest.len())] {
-                    self.push(part.as_bytes());
-                }
+    /// Whether `digits` times ten to the `power` gets an exponent depends on both.
+    fn push_decimal(&mut self, digits: &str, power: i32) {
+        const ZEROS: &str = "0000000";
+        // How many digits stand before the point, or minus how many zeros follow it.
+        let point = digits.len() as i32 + power;
+        match power {
+            0..8 => self.push_all(&[digits, &ZEROS[..power as usize]]),
+            ..0 if power > -7 || (point - 1).abs() < 4 => match usize::try_from(point) {
+                Ok(point @ 1..) => self.push_all(&[&digits[..point], ".", &digits[point..]]),
+                _ => self.push_all(&["0.", &ZEROS[..-point as usize], digits]),
+            },
+            _ => {
+                let (first, rest) = digits.split_at(1);
+                let dot = if rest.is_empty() { "" } else { "." };
+                let marker = if point > 0 { "e+" } else { "e" };
+                self.push_all(&[first, dot, rest, marker, itoa::Buffer::new().format(point - 1)]);
             }
-            _ => self.push(plain.as_bytes()),
         }
     }
 
-    /// Whether such a number gets an exponent depends on how many digits it has.
-    fn push_far_from_one(&mut self, size: f64) {
-        let (mantissa, exponent) = split_exponent(format!("{size:e}"));
-        let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
-        let trailing_zeros = exponent + 1 - digits;
-        let plain = match trailing_zeros {
-            0.. => trailing_zeros < 8,
-            _ => trailing_zeros > -7 || exponent.abs() < 4,
-        };
-        let mut rest = &mut self.bytes[self.len..];
-        let room = rest.len();
-        let written =
-            if plain { write!(rest, "{size}") } else { write!(rest, "{mantissa}e{exponent:+}") };
-        written.expect("40 bytes hold any of these forms");
-        self.len += room - rest.len();
+    fn push_all(&mut self, parts: &[&str]) {
+        parts.iter().for_each(|part| self.push(part.as_bytes()));
     }
-}
-
-fn split_exponent(mut scientific: String) -> (String, i32) {
-    let at = scientific.find('e').expect("`e` writes an exponent");
-    let exponent = scientific[at + 1..].parse().expect("an exponent is an integer");
-    scientific.truncate(at);
-    (scientific, exponent)
 }

@@ -73,10 +73,11 @@ impl Cell {
 
     /// Steps wrap around the map's edges.
     pub fn neighbour(self, east: i32, north: i32) -> Self {
-        if (east, north) == (0, 0) {
-            return self;
-        }
-        let step = |line: u32, by: i32| line.wrapping_add_signed(by) % (1 << self.level);
+        // A place exactly on the northern or eastern edge is in a line beyond the grid's last.
+        let step = |line: u32, by: i32| match by {
+            0 => line,
+            _ => line.wrapping_add_signed(by) % (1 << self.level),
+        };
         Self { column: step(self.column, east), row: step(self.row, north), ..self }
     }
 

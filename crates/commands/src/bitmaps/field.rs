@@ -41,10 +41,12 @@ impl Step {
     /// What the field should hold afterwards, or `None` if the step fails.
     fn result(&self, old: i64) -> Option<i64> {
         let field = self.field;
+        let is_far_below =
+            |value: i64| field.width < 64 && (field.max() as i64).checked_sub(value).is_none();
         let wanted = match self.action {
             Action::Get => return Some(old),
-            Action::Set(value) if field.is_signed => value.into(),
-            // A negative value is too large for an unsigned field, not too small.
+            Action::Set(value) if field.is_signed && !is_far_below(value) => value.into(),
+            // To Redis, a negative value is then too large rather than too small.
             Action::Set(value) => (value as u64).into(),
             Action::Add(step) => i128::from(old) + i128::from(step),
         };
