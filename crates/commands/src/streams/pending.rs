@@ -48,7 +48,7 @@ impl Release {
             match (&*Keyword::new(option), args.len()) {
                 (b"IDS", 1..) => {
                     let not_positive = CommandError::fixed("ERR numids must be a positive integer");
-                    let count = args.integer_or(1..=i64::MAX, not_positive)?;
+                    let count = args.integer_or(1..=i32::MAX.into(), not_positive)?;
                     let too_few = CommandError::fixed("ERR number of IDs doesn't match numids");
                     ids = Some(args.take(count as usize).ok_or(too_few)?);
                 }
