@@ -5,8 +5,6 @@ use std::ffi::OsString;
 use clap::{Parser, Subcommand};
 use collections::heap::usage::Counted;
 use config::Config;
-use keyspace::Clock;
-use server::Server;
 use tikv_jemallocator::Jemalloc;
 
 #[global_allocator]
@@ -38,11 +36,6 @@ struct ServerArgs {
 fn main() -> anyhow::Result<()> {
     let cli = Cli::parse();
     match cli.command.unwrap_or(Command::Server(cli.server)) {
-        Command::Server(ServerArgs { args }) => {
-            let server = Server::start(Config::load(&args)?, Clock::system())?;
-            server.wait();
-            // Freeing the data key by key would only delay the exit.
-            std::process::exit(0)
-        }
+        Command::Server(ServerArgs { args }) => server::run(Config::load(&args)?),
     }
 }

@@ -16,7 +16,9 @@ pub fn purge() {
 pub fn restart_background_threads() {
     let (name, mut on) = (c"background_thread", true);
     // SAFETY: this control reads one `bool`.
-    unsafe { mallctl(name.as_ptr(), null_mut(), null_mut(), (&raw mut on).cast(), size_of::<bool>()) };
+    unsafe {
+        mallctl(name.as_ptr(), null_mut(), null_mut(), (&raw mut on).cast(), size_of::<bool>())
+    };
 }
 
 /// jemalloc's own description of its state.

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::Path;
 
 use config::Config;
 use net::{Address, Listener, TlsAcceptor};
@@ -44,7 +45,8 @@ impl Listeners {
         let mut endpoints = Endpoints { sockets: Vec::new(), acceptor };
         endpoints.bind_tcp(config)?;
         if let Some(path) = &config.unixsocket {
-            let listener = Listener::unix(path, config.unixsocketperm, config.tcp_backlog);
+            let listener = Listener::unix(path, config.unixsocketperm, config.tcp_backlog)
+                .and_then(|listener| give_to_group(path, config).map(|()| listener));
             let address = path.display().to_string();
             let listener = listener.map_err(|source| StartError::Listen { address, source })?;
             endpoints.sockets.push(Endpoint { listener, is_tls: false });
@@ -145,6 +147,13 @@ impl Endpoints {
         }
         Ok(())
     }
+}
+
+fn give_to_group(socket: &Path, config: &Config) -> io::Result<()> {
+    let Some(name) = &config.unixsocketgroup else { return Ok(()) };
+    let unknown = || io::Error::other(format!("unixsocketgroup: there is no group '{name}'"));
+    let group = nix::unistd::Group::from_name(name)?.ok_or_else(unknown)?;
+    std::os::unix::fs::chown(socket, None, Some(group.gid.as_raw()))
 }
 
 fn wanted(config: &Config) -> Result<Vec<Wanted>, StartError> {

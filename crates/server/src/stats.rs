@@ -4,6 +4,10 @@ use std::collections::BTreeMap;
 
 use keyspace::Counter;
 use parking_lot::Mutex;
+use spec::CommandId;
+
+use crate::observe::{Distribution, Histogram, LogKind};
+use crate::shared::Shared;
 
 /// Scripts can invent error codes, so only this many are told apart.
 const MAX_ERROR_CODES: usize = 128;
@@ -30,6 +34,7 @@ impl Ticker {
     }
 }
 
+#[derive(Default)]
 pub struct WorkerStats {
     /// By command id.
     pub commands: Box<[CommandStats]>,
@@ -42,6 +47,7 @@ pub struct WorkerStats {
     pub query_limit_disconnections: Counter,
     pub output_limit_disconnections: Counter,
     pub evicted_clients: Counter,
+    pub evicted_scripts: Counter,
     pub error_replies: Counter,
     pub error_codes: Mutex<BTreeMap<Vec<u8>, u64>>,
 }
@@ -53,28 +59,37 @@ pub struct CommandStats {
     pub ticks: Counter,
     pub rejected: Counter,
     pub failed: Counter,
-}
-
-impl Default for WorkerStats {
-    fn default() -> Self {
-        Self {
-            commands: (0..spec::count()).map(|_| CommandStats::default()).collect(),
-            connections_received: Counter::default(),
-            connections_rejected: Counter::default(),
-            input_bytes: Counter::default(),
-            output_bytes: Counter::default(),
-            reads: Counter::default(),
-            writes: Counter::default(),
-            query_limit_disconnections: Counter::default(),
-            output_limit_disconnections: Counter::default(),
-            evicted_clients: Counter::default(),
-            error_replies: Counter::default(),
-            error_codes: Mutex::default(),
-        }
-    }
+    pub histogram: Histogram,
 }
 
 impl WorkerStats {
+    pub fn new() -> Self {
+        let commands = (0..spec::count()).map(|_| CommandStats::default()).collect();
+        Self { commands, ..Self::default() }
+    }
+
+    fn reset(&self) {
+        let counters = [
+            &self.connections_received,
+            &self.connections_rejected,
+            &self.input_bytes,
+            &self.output_bytes,
+            &self.reads,
+            &self.writes,
+            &self.query_limit_disconnections,
+            &self.output_limit_disconnections,
+            &self.evicted_clients,
+            &self.evicted_scripts,
+            &self.error_replies,
+        ];
+        counters.into_iter().for_each(Counter::reset);
+        for CommandStats { calls, ticks, rejected, failed, histogram } in &self.commands {
+            [calls, ticks, rejected, failed].into_iter().for_each(Counter::reset);
+            histogram.reset();
+        }
+        self.error_codes.lock().clear();
+    }
+
     pub fn count_error(&self, message: &[u8]) {
         self.error_replies.add(1);
         let code = message.split(|&byte| byte == b' ').next().filter(|code| code.len() < 32);
@@ -85,5 +100,33 @@ impl WorkerStats {
         } else if codes.len() < MAX_ERROR_CODES {
             codes.insert(code.to_vec(), 1);
         }
+    }
+}
+
+impl Shared {
+    /// One counter, summed over all workers.
+    pub fn total(&self, pick: impl Fn(&WorkerStats) -> &Counter) -> u64 {
+        self.workers.iter().map(|worker| pick(&worker.stats).get()).sum()
+    }
+
+    pub fn commands_processed(&self) -> u64 {
+        let commands = self.workers.iter().flat_map(|worker| &worker.stats.commands);
+        commands.map(|command| command.calls.get()).sum()
+    }
+
+    /// How long a command's calls took, if it has had any.
+    pub fn distribution(&self, id: CommandId) -> Option<Distribution> {
+        Distribution::of(
+            self.workers.iter().map(|worker| &worker.stats.commands[id.index()].histogram),
+        )
+    }
+
+    /// CONFIG RESETSTAT.
+    pub fn reset_stats(&self) {
+        self.workers.iter().for_each(|worker| worker.stats.reset());
+        self.keyspace.reset_counters();
+        self.acl_log.lock().reset_totals();
+        self.observer.gauges.reset();
+        self.observer.log(LogKind::Slow).lock().reset_totals();
     }
 }

@@ -32,7 +32,9 @@ fn kind(mut args: Args) -> Result<LogKind, CommandError> {
         Some(b"SLOW") => Ok(LogKind::Slow),
         Some(b"LARGE-REQUEST") => Ok(LogKind::LargeRequest),
         Some(b"LARGE-REPLY") => Ok(LogKind::LargeReply),
-        _ => Err(CommandError::fixed("ERR type should be one of the following: slow, large-request, large-reply")),
+        _ => Err(CommandError::fixed(
+            "ERR type should be one of the following: slow, large-request, large-reply",
+        )),
     }
 }
 

@@ -1,5 +1,6 @@
 //! CONFIG.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::{fs, io};
 
@@ -45,7 +46,6 @@ impl Shared {
         let allow_protected = old.enable_protected_configs.allows(is_local);
         let mut new = old.with(pairs.iter().map(|[name, value]| (name, value)), allow_protected)?;
         let names = Vec::from_iter(pairs.iter().map(|[name, _]| *name));
-        let is_named = |option: &str| names.iter().any(|name| name.eq_ignore_ascii_case(option.as_bytes()));
 
         // What can fail comes first, and last of that the one step that would need undoing.
         if new.dir != old.dir {
@@ -57,41 +57,48 @@ impl Shared {
             && let possible = process::fit_open_files(&new)
             && possible < new.maxclients
         {
-            let reason = format!("The operating system is not able to handle the specified number of clients, try with {possible}");
+            let reason = format!(
+                "The operating system is not able to handle the specified number of clients, try with {possible}"
+            );
             return Err(SetError::refused("maxclients", reason));
         }
-        listen::reconfigure(self, &new, &names).map_err(|refusal| SetError::refused(refusal.option, refusal.reason))?;
+        listen::reconfigure(self, &new, &names)
+            .map_err(|refusal| SetError::refused(refusal.option, refusal.reason))?;
 
         let new = Arc::new(new);
         self.keyspace.set_config(new.clone());
         self.observer.reconfigure(&new, &self.ticker);
         process::log::reconfigure(&new);
         self.reconfigure_users(&old, &new);
-        // ACL SETUSER may have changed the password since this option last did.
-        if is_named("requirepass") && new.requirepass == old.requirepass {
-            self.change_users(|users| users.set_default_password(new.requirepass.as_deref()));
-        }
-        if is_named("maxmemory") && (1..self.keyspace.counted_bytes() as u64).contains(&new.maxmemory) {
-            tracing::warn!("The new maxmemory is below the memory in use: keys will be evicted, or writes refused");
+        if new.maxmemory != old.maxmemory
+            && (1..self.keyspace.counted_bytes() as u64).contains(&new.maxmemory)
+        {
+            tracing::warn!(
+                "The new maxmemory is below the memory in use: keys will be evicted, or writes refused"
+            );
         }
         Ok(())
     }
 
     /// The `user` lines that give today's users. One who has not changed keeps the line as written.
     fn user_lines_for(&self, config: &Config) -> Vec<Vec<Vec<u8>>> {
-        let mut current = self.user_lines();
-        let configured = config.aclfile.is_none().then(|| security::load_users(config).ok()).flatten();
+        let mut current =
+            BTreeMap::from_iter(self.user_lines().into_iter().map(|line| (line[0].clone(), line)));
+        let configured =
+            config.aclfile.is_none().then(|| security::load_users(config).ok()).flatten();
         let is_as_configured = |line: &Vec<Vec<u8>>| {
-            configured.as_ref().and_then(|users| users.get(&line[0])).is_some_and(|user| user.words() == *line)
+            configured
+                .as_ref()
+                .and_then(|users| users.get(&line[0]))
+                .is_some_and(|user| user.words() == *line)
         };
         let mut lines = Vec::new();
         for written in &config.users {
-            if let Some(at) = current.iter().position(|line| line[0] == written[0]) {
-                let line = current.remove(at);
+            if let Some(line) = current.remove(&written[0]) {
                 lines.push(if is_as_configured(&line) { written.clone() } else { line });
             }
         }
-        lines.extend(current.into_iter().filter(|line| !is_as_configured(line)));
+        lines.extend(current.into_values().filter(|line| !is_as_configured(line)));
         lines
     }
 }

@@ -55,7 +55,8 @@ fn reset(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
 fn graph(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
     let (event, now) = (args.bytes()?, call.db().now() / 1000);
     let monitor = call.shared().observer.latency.lock();
-    let missing = || CommandError::new([b"ERR No samples available for event '", event, b"'"].concat());
+    let missing =
+        || CommandError::new([b"ERR No samples available for event '", event, b"'"].concat());
     let history = monitor.history(event).ok_or_else(missing)?;
     Ok(reply.text(draw(&String::from_utf8_lossy(event), history, now)))
 }
@@ -66,7 +67,8 @@ fn draw(event: &str, history: &EventHistory, now: i64) -> String {
     let times = || history.samples.iter().map(|sample| sample.millis);
     let (high, low) = (times().max().unwrap_or(0), times().min().unwrap_or(0));
     let worst = history.worst_millis;
-    let mut text = format!("{event} - high {high} ms, low {low} ms (all time high {worst} ms)\n{:-<80}\n", "");
+    let mut text =
+        format!("{event} - high {high} ms, low {low} ms (all time high {worst} ms)\n{:-<80}\n", "");
     for Sample { at, millis } in &history.samples {
         let bar = "#".repeat((millis * WIDTH).div_ceil(high.max(1)) as usize);
         _ = writeln!(text, "{:>7}s ago {millis:>7} ms {bar}", now - at);
@@ -84,7 +86,11 @@ fn doctor(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
     };
     for (event, EventHistory { samples, worst_millis }) in &monitor.events {
         let mean = samples.iter().map(|sample| sample.millis).sum::<u64>() / samples.len() as u64;
-        _ = writeln!(text, "{event}: spikes in {} seconds, of {mean} ms on average. The worst took {worst_millis} ms.", samples.len());
+        _ = writeln!(
+            text,
+            "{event}: spikes in {} seconds, of {mean} ms on average. The worst took {worst_millis} ms.",
+            samples.len()
+        );
         if let Some((_, advice)) = ADVICE.iter().find(|(name, _)| name == event) {
             _ = writeln!(text, "  {advice}");
         }
@@ -94,8 +100,14 @@ fn doctor(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
 
 const ADVICE: [(&str, &str); 3] = [
     ("command", "SLOWLOG GET names them. Read large collections in parts, and use SCAN for KEYS."),
-    ("fast-command", "These do little work, so a worker probably lost its core. Look for swapping, a CPU quota, or more `io-threads` than cores."),
-    ("eviction-cycle", "Writes waited for room. Lower `maxmemory-eviction-tenacity`, or raise `maxmemory`."),
+    (
+        "fast-command",
+        "These do little work, so a worker probably lost its core. Look for swapping, a CPU quota, or more `io-threads` than cores.",
+    ),
+    (
+        "eviction-cycle",
+        "Writes waited for room. Lower `maxmemory-eviction-tenacity`, or raise `maxmemory`.",
+    ),
 ];
 
 fn histogram(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
@@ -104,9 +116,13 @@ fn histogram(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     let mut seen = BTreeSet::new();
     let wanted: Vec<CommandId> = match args.is_empty() {
         true => spec::all().collect(),
-        false => named.flat_map(|id| [id].into_iter().chain(id.subcommands())).filter(|&id| seen.insert(id)).collect(),
+        false => named
+            .flat_map(|id| [id].into_iter().chain(id.subcommands()))
+            .filter(|&id| seen.insert(id))
+            .collect(),
     };
-    let found = Vec::from_iter(wanted.into_iter().filter_map(|id| Some((id, shared.distribution(id)?))));
+    let found =
+        Vec::from_iter(wanted.into_iter().filter_map(|id| Some((id, shared.distribution(id)?))));
     let replied = reply.map(found.len());
     for (id, times) in found {
         // Steps come in order, so the last one in each doubling has its running total.

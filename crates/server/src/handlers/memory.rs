@@ -42,7 +42,10 @@ fn stats(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
         ]
         .map(|(name, number)| (name, number as i64)),
     );
-    let mut doubles = vec![("dataset.percentage", memory.dataset_percent()), ("peak.percentage", memory.peak_percent())];
+    let mut doubles = vec![
+        ("dataset.percentage", memory.dataset_percent()),
+        ("peak.percentage", memory.peak_percent()),
+    ];
     if let Some((ratio, bytes)) = memory.fragmentation() {
         doubles.push(("fragmentation", ratio));
         integers.push(("fragmentation.bytes", bytes));
@@ -77,13 +80,27 @@ fn doctor(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
     let memory = MemoryUse::measure(call.shared(), &survey);
     let beyond_used = |bytes: usize| bytes.saturating_sub(memory.used);
     let findings = [
-        (beyond_used(memory.peak.bytes), "more was in use at the peak. Leave room for that, or set `maxmemory`"),
-        (memory.heap_wasted, "lies in holes that deleted values left. Compaction returns it in the background"),
-        (beyond_used(memory.resident.unwrap_or(0)), "more is resident than is in use. MEMORY PURGE returns the free pages"),
-        (memory.clients, "is in clients' buffers. CLIENT LIST shows whose, and `maxmemory-clients` bounds it"),
+        (
+            beyond_used(memory.peak.bytes),
+            "more was in use at the peak. Leave room for that, or set `maxmemory`",
+        ),
+        (
+            memory.heap_wasted,
+            "lies in holes that deleted values left. Compaction returns it in the background",
+        ),
+        (
+            beyond_used(memory.resident.unwrap_or(0)),
+            "more is resident than is in use. MEMORY PURGE returns the free pages",
+        ),
+        (
+            memory.clients,
+            "is in clients' buffers. CLIENT LIST shows whose, and `maxmemory-clients` bounds it",
+        ),
     ];
     let notable = findings.iter().filter(|(bytes, _)| *bytes > NOTABLE.max(memory.used / 3));
-    let lines: String = notable.map(|(bytes, finding)| format!("- {} {finding}.\n", human(*bytes as u64))).collect();
+    let lines: String = notable
+        .map(|(bytes, finding)| format!("- {} {finding}.\n", human(*bytes as u64)))
+        .collect();
     let verdict = if lines.is_empty() { "Nothing looks wrong.\n" } else { &lines };
     Ok(reply.text(format!("{} is in use.\n{verdict}", human(memory.used as u64))))
 }

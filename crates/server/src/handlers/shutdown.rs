@@ -39,7 +39,9 @@ impl Shared {
     /// Stops the server, unless data would be lost that `flags` ask to keep.
     pub fn shut_down(&self, flags: ShutdownFlags) -> Result<(), CommandError> {
         if flags.save && !flags.force {
-            tracing::warn!("The server goes on: it was asked to save first, and has no persistence");
+            tracing::warn!(
+                "The server goes on: it was asked to save first, and has no persistence"
+            );
             return Err(CommandError::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
         }
         self.stop();

@@ -9,16 +9,22 @@ use super::{Page, plain};
 use crate::observe::LogKind;
 use crate::pubsub::Topic;
 use crate::stats::CommandStats;
+use crate::status::Status;
 
 pub fn clients(page: &mut Page) {
     let shared = page.shared;
-    let buffers = shared.client_buffers();
+    let statuses =
+        Vec::from_iter(shared.clients.all().iter().map(|client| client.profile.lock().status));
+    let largest = |size: fn(&Status) -> usize| statuses.iter().map(size).max().unwrap_or(0);
+    let count = |has: fn(&&Status) -> bool| statuses.iter().filter(has).count();
     page.field("connected_clients", shared.clients.count());
     page.field("maxclients", page.config.maxclients);
-    page.field("client_recent_max_input_buffer", buffers.largest_input);
-    page.field("client_recent_max_output_buffer", buffers.largest_output);
+    page.field("client_recent_max_input_buffer", largest(|status| status.input_capacity));
+    page.field("client_recent_max_output_buffer", largest(|status| status.unsent_bytes));
     page.field("blocked_clients", shared.blocked_clients.load(Relaxed));
     page.field("tracking_clients", shared.tracking.census().clients);
+    page.field("pubsub_clients", count(|status| status.subscriptions != [0; 3]));
+    page.field("watching_clients", count(|status| status.watched_keys > 0));
     page.field("total_watched_keys", page.survey.watched_keys);
     page.field("total_blocking_keys", page.survey.awaited_keys);
 }
@@ -27,7 +33,10 @@ pub fn threads(page: &mut Page) {
     for (index, worker) in page.shared.workers.iter().enumerate() {
         let clients = worker.connections.load(Relaxed);
         let (reads, writes) = (worker.stats.reads.get(), worker.stats.writes.get());
-        page.field(format_args!("io_thread_{index}"), format_args!("clients={clients},reads={reads},writes={writes}"));
+        page.field(
+            format_args!("io_thread_{index}"),
+            format_args!("clients={clients},reads={reads},writes={writes}"),
+        );
     }
 }
 
@@ -47,13 +56,14 @@ pub fn stats(page: &mut Page) {
     page.field("expired_keys", keyspace.total(|counters| &counters.expired_keys));
     page.field("expired_keys_active", keyspace.total(|counters| &counters.expired_keys_active));
     page.field("evicted_keys", keyspace.total(|counters| &counters.evicted_keys));
+    page.field("evicted_scripts", shared.total(|stats| &stats.evicted_scripts));
     page.field("evicted_clients", shared.total(|stats| &stats.evicted_clients));
     page.field("keyspace_hits", keyspace.total(|counters| &counters.hits));
     page.field("keyspace_misses", keyspace.total(|counters| &counters.misses));
 
     page.field("pubsub_channels", shared.pubsub.count(Topic::Channel));
     page.field("pubsub_patterns", shared.pubsub.count(Topic::Pattern));
-    page.field("pubsubshard_channels", shared.pubsub.count(Topic::Shard));
+    page.field("pubsubshard_channels", shared.pubsub.count(Topic::ShardChannel));
     let tracking = shared.tracking.census();
     page.field("tracking_total_keys", tracking.keys);
     page.field("tracking_total_items", tracking.items);
@@ -62,8 +72,14 @@ pub fn stats(page: &mut Page) {
     page.field("total_error_replies", shared.total(|stats| &stats.error_replies));
     page.field("total_reads_processed", shared.total(|stats| &stats.reads));
     page.field("total_writes_processed", shared.total(|stats| &stats.writes));
-    page.field("client_query_buffer_limit_disconnections", shared.total(|stats| &stats.query_limit_disconnections));
-    page.field("client_output_buffer_limit_disconnections", shared.total(|stats| &stats.output_limit_disconnections));
+    page.field(
+        "client_query_buffer_limit_disconnections",
+        shared.total(|stats| &stats.query_limit_disconnections),
+    );
+    page.field(
+        "client_output_buffer_limit_disconnections",
+        shared.total(|stats| &stats.output_limit_disconnections),
+    );
 
     let slow = shared.observer.log(LogKind::Slow).lock().totals;
     page.field("slowlog_commands_count", slow.count);
@@ -84,17 +100,27 @@ pub fn commands(page: &mut Page) {
     let shared = page.shared;
     let slow = shared.observer.log(LogKind::Slow).lock().totals_by_command.clone();
     for id in spec::all() {
-        let total = |pick: fn(&CommandStats) -> &_| shared.total(|stats| pick(&stats.commands[id.index()]));
-        let (calls, rejected, failed) = (total(|stats| &stats.calls), total(|stats| &stats.rejected), total(|stats| &stats.failed));
+        let total =
+            |pick: fn(&CommandStats) -> &_| shared.total(|stats| pick(&stats.commands[id.index()]));
+        let (calls, rejected, failed) = (
+            total(|stats| &stats.calls),
+            total(|stats| &stats.rejected),
+            total(|stats| &stats.failed),
+        );
         if calls + rejected + failed == 0 {
             continue;
         }
         let nanos = shared.ticker.nanos(total(|stats| &stats.ticks));
         let (micros, each) = (nanos / 1000, nanos as f64 / 1000.0 / calls.max(1) as f64);
-        let mut line = format!("calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}");
+        let mut line = format!(
+            "calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
+        );
         if let Some(slow) = slow.get(&id) {
-            let (count, sum, max) = (slow.count, slow.sum as f64 / 1000.0, slow.max as f64 / 1000.0);
-            line += &format!(",slowlog_count={count},slowlog_time_ms_sum={sum:.2},slowlog_time_ms_max={max:.2}");
+            let (count, sum, max) =
+                (slow.count, slow.sum as f64 / 1000.0, slow.max as f64 / 1000.0);
+            line += &format!(
+                ",slowlog_count={count},slowlog_time_ms_sum={sum:.2},slowlog_time_ms_max={max:.2}"
+            );
         }
         page.field(format_args!("cmdstat_{}", id.command().name), line);
     }
@@ -120,7 +146,8 @@ pub fn latencies(page: &mut Page) {
             let micros = shared.ticker.nanos(times.ticks_at(percentile)) as f64 / 1000.0;
             format!("p{percentile}={micros:.3}")
         };
-        let line = Vec::from_iter(config.latency_tracking_info_percentiles.iter().map(show)).join(",");
+        let line =
+            Vec::from_iter(config.latency_tracking_info_percentiles.iter().map(show)).join(",");
         page.field(format_args!("latency_percentiles_usec_{}", id.command().name), line);
     }
 }

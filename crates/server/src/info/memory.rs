@@ -25,7 +25,7 @@ pub struct MemoryUse {
 impl MemoryUse {
     pub fn measure(shared: &Shared, survey: &Survey) -> Self {
         let (gauges, used) = (&shared.observer.gauges, heap::usage::used_bytes());
-        let (clients, exempt) = (shared.client_buffers().total, shared.keyspace.exempt_bytes());
+        let (clients, exempt) = (shared.client_bytes(), shared.keyspace.exempt_bytes());
         let tables: usize = survey.table_bytes.values().sum();
         Self {
             used,
@@ -59,7 +59,8 @@ impl MemoryUse {
 
     /// How far resident memory exceeds used memory, as a ratio and in bytes.
     pub fn fragmentation(&self) -> Option<(f64, i64)> {
-        self.resident.map(|resident| (ratio(resident, self.used), resident as i64 - self.used as i64))
+        self.resident
+            .map(|resident| (ratio(resident, self.used), resident as i64 - self.used as i64))
     }
 }
 

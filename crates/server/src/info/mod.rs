@@ -51,7 +51,8 @@ impl Survey {
     pub fn take(call: &mut Call) -> Self {
         let db = call.db();
         let (databases, (watched_keys, awaited_keys)) = (db.census(), db.interest_counts());
-        let measure = |&database| (database, db.in_database(database, |db: &mut Db| db.table_bytes()));
+        let measure =
+            |&database| (database, db.in_database(database, |db: &mut Db| db.table_bytes()));
         let table_bytes = databases.keys().map(measure).collect();
         if call.context == Context::Alone {
             call.db().unlock();
@@ -99,7 +100,8 @@ fn info(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     let survey = if needs_survey { Survey::take(call) } else { Survey::default() };
 
     let (shared, db) = (call.shared(), &call.worker.db);
-    let mut page = Page { shared, config: db.config(), survey: &survey, now: db.now(), text: String::new() };
+    let mut page =
+        Page { shared, config: db.config(), survey: &survey, now: db.now(), text: String::new() };
     for (name, section) in SECTIONS.iter().filter(|(name, _)| is_wanted(name)) {
         let gap = if page.text.is_empty() { "" } else { "\r\n" };
         _ = write!(page.text, "{gap}# {name}\r\n");
@@ -111,6 +113,9 @@ fn info(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
 fn keyspace(page: &mut Page) {
     for (database, census) in &page.survey.databases {
         let (keys, expires, ttl) = (census.keys, census.expiring, census.average_ttl_ms(page.now));
-        page.field(format_args!("db{database}"), format_args!("keys={keys},expires={expires},avg_ttl={ttl}"));
+        page.field(
+            format_args!("db{database}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={ttl}"),
+        );
     }
 }

@@ -6,7 +6,7 @@ use net::Address;
 use nix::sys::resource::UsageWho;
 
 use super::Page;
-use crate::REDIS_VERSION;
+use crate::handlers::connection::REDIS_VERSION;
 use crate::observe::system;
 use crate::process::Supervisor;
 
@@ -50,7 +50,10 @@ pub fn server(page: &mut Page) {
 pub fn persistence(page: &mut Page) {
     page.field("loading", 0);
     page.field("async_loading", 0);
-    page.field("rdb_changes_since_last_save", page.shared.keyspace.total(|counters| &counters.changes));
+    page.field(
+        "rdb_changes_since_last_save",
+        page.shared.keyspace.total(|counters| &counters.changes),
+    );
     page.field("rdb_bgsave_in_progress", 0);
     page.field("rdb_saves", 0);
     page.field("aof_enabled", 0);
@@ -70,7 +73,10 @@ pub fn cpu(page: &mut Page) {
     for (whose, suffix) in [(UsageWho::RUSAGE_SELF, ""), (UsageWho::RUSAGE_CHILDREN, "_children")] {
         let times = system::cpu_times(whose).into_iter().flatten();
         for (mode, time) in ["sys", "user"].into_iter().zip(times) {
-            page.field(format_args!("used_cpu_{mode}{suffix}"), format_args!("{:.6}", time.as_secs_f64()));
+            page.field(
+                format_args!("used_cpu_{mode}{suffix}"),
+                format_args!("{:.6}", time.as_secs_f64()),
+            );
         }
     }
 }

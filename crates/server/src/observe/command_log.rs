@@ -46,19 +46,30 @@ pub struct Entry {
     pub measure: u64,
     pub args: Vec<Vec<u8>>,
     pub address: String,
-    pub client_name: Vec<u8>,
+    pub client_name: String,
 }
 
 impl Entry {
     /// Keeps only the start of a long argument, and of a long list of them.
-    pub(super) fn new(config: &Config, client: &Client, command: CommandId, args: &[&[u8]], at: i64, measure: u64) -> Self {
-        let shorten = |arg: &&[u8]| match arg.split_at_checked(config.slowlog_entry_max_string_len) {
-            Some((start, rest @ [_, ..])) => [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat(),
+    pub(super) fn new(
+        config: &Config,
+        client: &Client,
+        command: CommandId,
+        args: &[&[u8]],
+        at: i64,
+        measure: u64,
+    ) -> Self {
+        let shorten = |arg: &&[u8]| match arg.split_at_checked(config.slowlog_entry_max_string_len)
+        {
+            Some((start, rest @ [_, ..])) => {
+                [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()
+            }
             _ => arg.to_vec(),
         };
         let most = config.slowlog_entry_max_argc;
         let (kept, dropped) = args.split_at(if args.len() > most { most - 1 } else { args.len() });
-        let note = (!dropped.is_empty()).then(|| format!("... ({} more arguments)", dropped.len()).into_bytes());
+        let note = (!dropped.is_empty())
+            .then(|| format!("... ({} more arguments)", dropped.len()).into_bytes());
         Self {
             command,
             at,
@@ -80,7 +91,11 @@ pub struct Totals {
 
 impl Totals {
     fn add(&mut self, measure: u64) {
-        *self = Self { count: self.count + 1, sum: self.sum.saturating_add(measure), max: self.max.max(measure) };
+        *self = Self {
+            count: self.count + 1,
+            sum: self.sum.saturating_add(measure),
+            max: self.max.max(measure),
+        };
     }
 }
 

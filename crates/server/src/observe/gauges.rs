@@ -54,9 +54,9 @@ impl Gauges {
     pub fn rates(&self) -> [f64; 3] {
         let readings = self.readings.lock();
         match readings.front().zip(readings.back()) {
-            Some(((start, first), (end, last))) if end > start => {
-                std::array::from_fn(|at| last[at].saturating_sub(first[at]) as f64 * 1000.0 / (end - start) as f64)
-            }
+            Some(((start, first), (end, last))) if end > start => std::array::from_fn(|at| {
+                last[at].saturating_sub(first[at]) as f64 * 1000.0 / (end - start) as f64
+            }),
             _ => [0.0; 3],
         }
     }
@@ -73,7 +73,8 @@ impl Shared {
         gauges.note_memory(used_bytes(), now);
         let mut readings = gauges.readings.lock();
         if readings.back().is_none_or(|(at, _)| (now - at).abs() >= READING_EVERY_MS) {
-            let traffic = [self.total(|stats| &stats.input_bytes), self.total(|stats| &stats.output_bytes)];
+            let traffic =
+                [self.total(|stats| &stats.input_bytes), self.total(|stats| &stats.output_bytes)];
             readings.push_back((now, [self.commands_processed(), traffic[0], traffic[1]]));
         }
         if readings.len() > READINGS_KEPT {

@@ -52,7 +52,9 @@ pub struct Distribution(Vec<(u64, u64)>);
 impl Distribution {
     /// Nothing if there were no calls.
     pub fn of<'a>(histograms: impl Iterator<Item = &'a Histogram>) -> Option<Self> {
-        let used = Vec::from_iter(histograms.map(Histogram::buckets).filter(|buckets| !buckets.is_empty()));
+        let used = Vec::from_iter(
+            histograms.map(Histogram::buckets).filter(|buckets| !buckets.is_empty()),
+        );
         let (mut steps, mut calls) = (Vec::new(), 0);
         for bucket in 0..used.first()?.len() {
             let count: u64 = used.iter().map(|buckets| buckets[bucket].get()).sum();

@@ -7,11 +7,10 @@ mod latency;
 pub mod system;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 pub use command_log::{CommandLog, LogKind};
 use config::Config;
-pub use gauges::Gauges;
+pub use gauges::{Gauges, Peak};
 pub use histogram::{Distribution, Histogram};
 pub use latency::{EventHistory, LatencyMonitor, Sample};
 use parking_lot::Mutex;
@@ -52,11 +51,14 @@ impl Observer {
     }
 
     pub fn reconfigure(&self, config: &Config, ticker: &Ticker) {
-        let monitored = Some(config.latency_monitor_threshold.saturating_mul(1000)).filter(|&micros| micros > 0);
+        let monitored = Some(config.latency_monitor_threshold.saturating_mul(1000))
+            .filter(|&micros| micros > 0);
         let micros = [LogKind::Slow.threshold(config), monitored].into_iter().flatten().min();
         let sizes = [LogKind::LargeRequest, LogKind::LargeReply].map(|kind| kind.threshold(config));
         let bytes = sizes.into_iter().flatten().min().and_then(|bytes| bytes.try_into().ok());
-        self.triggers.ticks.store(micros.map_or(u64::MAX, |micros| ticker.ticks_in_micros(micros)), Relaxed);
+        self.triggers
+            .ticks
+            .store(micros.map_or(u64::MAX, |micros| ticker.ticks_in_micros(micros)), Relaxed);
         self.triggers.bytes.store(bytes.unwrap_or(usize::MAX), Relaxed);
         self.triggers.keeps_histograms.store(config.latency_tracking, Relaxed);
     }
@@ -68,8 +70,8 @@ impl Observer {
 
 impl Shared {
     /// Tells the latency monitor of something that held clients up.
-    pub fn note_latency(&self, config: &Config, event: &'static str, duration: Duration) {
-        let millis = duration.as_millis().try_into().unwrap_or(u64::MAX);
+    pub fn note_latency(&self, config: &Config, event: &'static str, ticks: u64) {
+        let millis = self.ticker.nanos(ticks) / 1_000_000;
         if (1..=millis).contains(&config.latency_monitor_threshold) {
             let at = self.keyspace.clock().unix_ms() / 1000;
             self.observer.latency.lock().add(event, Sample { at, millis });
@@ -93,17 +95,22 @@ impl Call<'_> {
     #[cold]
     fn observe_slow(&self, route: &Route, args: &[&[u8]], ticks: u64) {
         let (shared, config) = (self.shared(), self.worker.db.config());
-        let duration = Duration::from_nanos(shared.ticker.nanos(ticks));
         let event = if route.flags.contains(Flags::FAST) { "fast-command" } else { "command" };
-        shared.note_latency(config, event, duration);
+        shared.note_latency(config, event, ticks);
         if !route.flags.contains(Flags::SKIP_SLOWLOG) {
-            self.log_command(LogKind::Slow, route, args, duration.as_micros() as u64);
+            self.log_command(LogKind::Slow, route, args, shared.ticker.nanos(ticks) / 1000);
         }
     }
 
     /// Notes the sizes on the wire of a request and of its reply.
     #[inline(always)]
-    pub fn observe_sizes(&self, id: Option<spec::CommandId>, args: &[&[u8]], request: usize, reply: usize) {
+    pub fn observe_sizes(
+        &self,
+        id: Option<spec::CommandId>,
+        args: &[&[u8]],
+        request: usize,
+        reply: usize,
+    ) {
         if request.max(reply) > self.shared().observer.triggers.bytes.load(Relaxed)
             && let Some(id) = id
         {
@@ -119,7 +126,8 @@ impl Call<'_> {
         if kind.admits(config, measure) {
             let args = crate::security::redact(route.id, args);
             let at = shared.keyspace.clock().unix_ms() / 1000;
-            let entry = command_log::Entry::new(config, &self.conn.client, route.id, &args, at, measure);
+            let entry =
+                command_log::Entry::new(config, &self.conn.client, route.id, &args, at, measure);
             shared.observer.log(kind).lock().add(entry, kind.capacity(config));
         }
     }

@@ -9,7 +9,11 @@ use nix::sys::utsname::uname;
 /// The system's name, release and architecture.
 pub fn description() -> Option<String> {
     let names = uname().ok()?;
-    Some([names.sysname(), names.release(), names.machine()].map(|name| name.to_string_lossy()).join(" "))
+    Some(
+        [names.sysname(), names.release(), names.machine()]
+            .map(|name| name.to_string_lossy())
+            .join(" "),
+    )
 }
 
 pub fn resident_bytes() -> Option<usize> {

@@ -23,7 +23,8 @@ impl Parent {
 
 /// Returns in a child that has no terminal. The parent never returns.
 pub fn detach() -> io::Result<Parent> {
-    let check = |result: libc::c_int| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
+    let check =
+        |result: libc::c_int| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
     let (mut news, parent) = io::pipe()?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
     // SAFETY: the only other threads are jemalloc's, and it makes its locks safe across a fork.

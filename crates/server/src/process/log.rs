@@ -107,7 +107,10 @@ fn format_line(config: &Config, level: LogLevel, message: &str) -> String {
             let mark = ['.', '-', '*', '#'][level as usize];
             format!("{pid}:M {time} {mark} {message}\n")
         }
-        LogFormat::Logfmt => format!("pid={pid} role=primary timestamp=\"{time}\" level={name} message=\"{}\"\n", quoted()),
+        LogFormat::Logfmt => format!(
+            "pid={pid} role=primary timestamp=\"{time}\" level={name} message=\"{}\"\n",
+            quoted()
+        ),
         LogFormat::Json => format!(
             "{{\"pid\":{pid},\"role\":\"primary\",\"timestamp\":\"{time}\",\"level\":\"{name}\",\"message\":\"{}\"}}\n",
             quoted()
@@ -134,7 +137,8 @@ fn open_syslog(config: &Config) -> io::Result<()> {
 }
 
 fn write_syslog(level: LogLevel, message: &str) {
-    let priority = [libc::LOG_DEBUG, libc::LOG_INFO, libc::LOG_NOTICE, libc::LOG_WARNING][level as usize];
+    let priority =
+        [libc::LOG_DEBUG, libc::LOG_INFO, libc::LOG_NOTICE, libc::LOG_WARNING][level as usize];
     if let Ok(message) = CString::new(message) {
         // SAFETY: the format takes exactly one string, which outlives the call.
         unsafe { libc::syslog(priority, c"%s".as_ptr(), message.as_ptr()) };

@@ -44,7 +44,7 @@ pub fn run(config: Config) -> ! {
     let addresses = server.shared.listeners.addresses();
     tracing::info!(
         "Ready to accept connections on {}, with {} workers on {}",
-        Vec::from_iter(addresses.iter().map(|(_, address)| address.to_string())).join(", "),
+        Vec::from_iter(addresses.iter().map(|(address, _)| address.to_string())).join(", "),
         config.io_threads,
         server.shared.backend.name()
     );
@@ -56,7 +56,9 @@ pub fn run(config: Config) -> ! {
     server.wait();
     supervisor.announce_stopping();
     let stopped_at = Instant::now();
-    while !server.threads.iter().all(|thread| thread.is_finished()) && stopped_at.elapsed() < LAST_WORDS {
+    while !server.threads.iter().all(|thread| thread.is_finished())
+        && stopped_at.elapsed() < LAST_WORDS
+    {
         thread::sleep(Duration::from_millis(1));
     }
     for file in [&pidfile, &config.unixsocket].into_iter().flatten() {
@@ -67,9 +69,14 @@ pub fn run(config: Config) -> ! {
     process::exit(0)
 }
 
-fn start(mut config: Config, supervisor: Supervisor, parent: &mut Option<Parent>) -> Result<Server, StartError> {
+fn start(
+    mut config: Config,
+    supervisor: Supervisor,
+    parent: &mut Option<Parent>,
+) -> Result<Server, StartError> {
     let failed = |what: String| move |source: io::Error| StartError::Process { what, source };
-    env::set_current_dir(&config.dir).map_err(failed(format!("enter dir {}", config.dir.display())))?;
+    env::set_current_dir(&config.dir)
+        .map_err(failed(format!("enter dir {}", config.dir.display())))?;
     log::install(&config).map_err(failed("open the logfile".into()))?;
     if config.daemonize && supervisor == Supervisor::None {
         *parent = Some(daemon::detach().map_err(failed("become a daemon".into()))?);
@@ -79,19 +86,27 @@ fn start(mut config: Config, supervisor: Supervisor, parent: &mut Option<Parent>
         Some(file) => tracing::info!("Configuration loaded from {}", file.display()),
         None => tracing::info!("No configuration file was given"),
     }
-    tracing::warn!("larder has no persistence: `save` and `appendonly` do nothing, and data ends with the process");
+    tracing::warn!(
+        "larder has no persistence: `save` and `appendonly` do nothing, and data ends with the process"
+    );
 
     let possible = fit_open_files(&config);
     if possible == 0 {
-        return Err(StartError::Config("the limit on open files leaves none for clients; raise `ulimit -n`".into()));
+        return Err(StartError::Config(
+            "the limit on open files leaves none for clients; raise `ulimit -n`".into(),
+        ));
     }
     if possible < config.maxclients {
-        tracing::warn!("maxclients is lowered from {} to {possible} to fit the limit on open files; raise `ulimit -n` for more", config.maxclients);
+        tracing::warn!(
+            "maxclients is lowered from {} to {possible} to fit the limit on open files; raise `ulimit -n` for more",
+            config.maxclients
+        );
         config.maxclients = possible;
     }
 
     // Registered first, so that a signal during the start is not lost.
-    let signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(failed("handle signals".into()))?;
+    let signals =
+        Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(failed("handle signals".into()))?;
     let is_stopping = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register_conditional_shutdown(SIGINT, 1, is_stopping.clone())
         .map_err(failed("handle signals".into()))?;
@@ -128,6 +143,10 @@ pub(crate) fn fit_open_files(config: &Config) -> usize {
 fn write_pidfile(config: &Config, is_daemon: bool) -> Option<PathBuf> {
     let path = config.pidfile.clone().or_else(|| is_daemon.then(|| "/var/run/redis.pid".into()))?;
     let written = fs::write(&path, format!("{}\n", process::id()));
-    written.inspect_err(|error| tracing::warn!("Cannot write the pid file {}: {error}", path.display())).ok()?;
+    written
+        .inspect_err(|error| {
+            tracing::warn!("Cannot write the pid file {}: {error}", path.display())
+        })
+        .ok()?;
     Some(path)
 }

@@ -39,7 +39,9 @@ impl Supervisor {
     pub fn announce_ready(self) {
         match self {
             Self::None => {}
-            Self::Systemd => notify(&[NotifyState::Status("Ready to accept connections"), NotifyState::Ready]),
+            Self::Systemd => {
+                notify(&[NotifyState::Status("Ready to accept connections"), NotifyState::Ready])
+            }
             // Upstart takes a stopped job to be ready, and continues it.
             Self::Upstart => _ = signal_hook::low_level::raise(SIGSTOP),
         }
