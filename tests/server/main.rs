@@ -3,6 +3,7 @@
 mod atomicity;
 mod harness;
 mod limits;
+mod memory;
 mod process;
 mod scanning;
 mod security;

@@ -33,7 +33,7 @@ impl Effects {
         write_request(&mut self.bytes, args);
     }
 
-    fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.commands = 0;
         self.bytes.clear();
         self.bytes.shrink_to(CHUNK);

@@ -2,7 +2,7 @@
 //!
 //! Stamps count from a base time that their table keeps. When the clock runs past the range, the
 //! base moves up and the table's stamps are rewritten, which touches no entry. So stamps never
-//! wrap: idle times are exact to the second for nine hours, and to a part in a thousand beyond.
+//! wrap: idle times are exact for half an hour at least, and to about a part in a thousand beyond.
 
 use std::cell::Cell;
 

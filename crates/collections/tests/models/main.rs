@@ -1,7 +1,9 @@
 mod bitmap;
+mod entry;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod key_table;
 mod list;
 mod set;
 mod stream;

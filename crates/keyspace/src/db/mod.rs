@@ -60,6 +60,8 @@ struct Ledger {
     touching: bool,
     /// Commands come from a change log, not from a client.
     replaying: bool,
+    /// Commands come from a script.
+    scripted: bool,
     /// The running command changed something.
     changed: bool,
     /// The running command gave its own effects, so it is not logged as it came.
@@ -95,6 +97,7 @@ impl Db {
             reading: false,
             touching: true,
             replaying: false,
+            scripted: false,
             changed: false,
             effects_given: false,
             effects_muted: false,
@@ -189,6 +192,16 @@ impl Db {
     #[inline]
     pub fn is_replaying(&self) -> bool {
         self.ledger.replaying
+    }
+
+    /// A script gets a fixed order where a client may get any.
+    #[inline]
+    pub fn set_scripted(&mut self, scripted: bool) {
+        self.ledger.scripted = scripted;
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.ledger.scripted
     }
 
     pub fn is_touching(&self) -> bool {
@@ -298,6 +311,11 @@ impl Db {
         let result = work(self);
         (self.ledger.changed, self.ledger.touching) = before;
         result
+    }
+
+    /// Forgets the effects that are not yet committed, when the server stops in the middle of them.
+    pub fn discard_effects(&mut self) {
+        self.ledger.effects.clear();
     }
 
     /// Counts a change that concerns no key, such as a new function library.
