@@ -1,7 +1,6 @@
 //! RESP2 and RESP3, read and written. Knows nothing of commands or sockets.
 
 mod grisu;
-mod grisu;
 mod number;
 mod output;
 mod reply;
