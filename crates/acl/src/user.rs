@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use indexmap::IndexSet;
 use resp::{Replied, Reply};
-use spec::{CommandId, KeyFlags};
+use spec::CommandId;
 
 use crate::error::lossy;
 use crate::password::PasswordHash;
@@ -70,11 +70,6 @@ impl User {
         self.is_enabled() && self.is_nopass()
     }
 
-    /// Whether RESTORE is asked to check payloads in depth.
-    pub fn sanitizes_payloads(&self) -> bool {
-        self.rules.sanitizes_payloads
-    }
-
     /// `args` is the whole request, which must satisfy the command's arity.
     pub fn check(&self, id: CommandId, args: &[&[u8]]) -> Result<(), Denial> {
         let Err(mut nearest) = self.rules.root.check(id, args) else { return Ok(()) };
@@ -90,10 +85,6 @@ impl User {
     pub fn may_read_any_key_in(&self, id: CommandId, args: &[&[u8]]) -> bool {
         let mut selectors = self.rules.all_selectors();
         selectors.any(|selector| selector.reads_every_key() && selector.check(id, args).is_ok())
-    }
-
-    pub fn may_use_key(&self, key: &[u8], flags: KeyFlags) -> bool {
-        self.rules.all_selectors().any(|selector| selector.allows_key(key, flags))
     }
 
     pub fn may_use_channel(&self, channel: &[u8], is_pattern: bool) -> bool {
