@@ -103,6 +103,10 @@ impl Findings {
 }
 
 fn report(Difference { mut case, explanation, command }: Difference, seed: u64) {
+    // The listener's earlier PINGs found nothing, and only get in the reader's way.
+    let last = case.steps.pop();
+    case.steps.retain(|step| step.request_line() != format!("{}> PING", oracle::LISTENER));
+    case.steps.extend(last);
     case.name = format!("{command}, from seed {seed}");
     println!("{case}# {}\n", explanation.trim().replace('\n', "\n# "));
 }

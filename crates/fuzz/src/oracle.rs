@@ -10,7 +10,7 @@ use testkit::{Client, Peer, ServerProcess};
 use crate::plan::{Command, Plan};
 use crate::tolerance::{tolerate, word};
 
-const LISTENER: &str = "listener";
+pub const LISTENER: &str = "listener";
 const INSPECTOR: &str = "inspector";
 
 /// The grammar uses no others.
@@ -35,9 +35,6 @@ pub fn transcribe(plan: &Plan) -> Result<Case> {
     }
     for command in &plan.commands {
         oracle.play(command)?;
-    }
-    if plan.listens {
-        oracle.call(LISTENER, vec![b"PING".to_vec()])?;
     }
     oracle.inspect_data()?;
     Ok(Case { options, steps: oracle.steps, ..Case::default() })
@@ -88,6 +85,7 @@ impl Oracle {
     }
 
     /// Whatever reaches the listener before the answer to a PING was caused by the last command.
+    /// The transcript has a PING after those messages too, to catch any more that larder sends.
     fn collect_messages(&mut self) -> Result<()> {
         let Some(listener) = self.connections.get_mut(LISTENER) else { return Ok(()) };
         let is_pong = |reply: &Value| reply.as_items().is_some_and(|items| items.len() == 2);
@@ -95,9 +93,11 @@ impl Oracle {
         while !messages.last().is_some_and(is_pong) {
             messages.push(listener.client.read()?);
         }
-        for message in &messages[..messages.len() - 1] {
+        let pong = messages.pop();
+        for message in &messages {
             self.note(LISTENER, Action::Read, Some(message.into()));
         }
+        self.note(LISTENER, Action::Call(vec![b"PING".into()]), pong.as_ref().map(Pattern::from));
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use testkit::ServerProcess;
 use testkit::transcript::{Action, Case, first_failure};
 
-use crate::oracle::transcribe;
+use crate::oracle::{LISTENER, transcribe};
 use crate::plan::Plan;
 use crate::tolerance::{unwrap_script, word};
 
@@ -73,10 +73,13 @@ impl Trial<'_> {
         let larder = ServerProcess::larder(self.larder, &[self.options, &case.options].concat())?;
         let Some((index, error)) = first_failure(&case, &larder, patience) else { return Ok(None) };
         case.steps.truncate(index + 1);
-        let command = case.steps.iter().rev().find_map(|step| match &step.action {
-            Action::Call(args) | Action::Send(args) => Some(word(unwrap_script(args), 0)),
-            _ => None,
-        });
+        let command =
+            case.steps.iter().rev().filter(|step| step.connection != LISTENER).find_map(|step| {
+                match &step.action {
+                    Action::Call(args) | Action::Send(args) => Some(word(unwrap_script(args), 0)),
+                    _ => None,
+                }
+            });
         let mut explanation = format!("{error:#}");
         let log = larder.log();
         if let Some(start) = log.find("panicked at") {

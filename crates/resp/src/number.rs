@@ -25,7 +25,7 @@ pub fn parse_u64(text: &[u8]) -> Option<u64> {
     }
 }
 
-/// Reads a double. Infinities may be spelled out, but NaN and text that over- or underflows are
+/// Reads a double. Infinities may be spelled out, but NaN and text that is far out of range are
 /// refused.
 #[inline]
 pub fn parse_f64(text: &[u8]) -> Option<f64> {
@@ -38,7 +38,17 @@ fn parse_fraction(text: &[u8]) -> Option<f64> {
     let mantissa = text.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
     let out_of_range = (number == 0.0 || number.is_infinite())
         && mantissa.into_iter().any(|byte| matches!(byte, b'1'..=b'9'));
-    (!number.is_nan() && !out_of_range).then_some(number)
+    (!number.is_nan() && (!out_of_range || is_nearly_in_range(spelled))).then_some(number)
+}
+
+/// Redis rounds such text to zero or infinity, where it refuses any other that is out of range.
+#[cold]
+fn is_nearly_in_range(text: &str) -> bool {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let decimals = mantissa.split_once('.').map_or(0, |(_, decimals)| decimals.len() as i64);
+    let powers = decimals - 342..=decimals + 308;
+    mantissa.bytes().filter(u8::is_ascii_digit).count() <= 19
+        && exponent.parse().is_ok_and(|power: i64| powers.contains(&power))
 }
 
 /// C's notation, such as `-0x1.8p3`.
@@ -48,14 +58,14 @@ fn parse_hexadecimal(text: &str) -> Option<f64> {
     let body = unsigned.strip_prefix('0')?.strip_prefix(['x', 'X'])?;
     let (digits, exponent) = body.split_once(['p', 'P']).unwrap_or((body, "0"));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let mut exponent = i64::from(exponent.parse::<i32>().ok()?) - 4 * fraction.len() as i64;
+    let mut exponent = i128::from(exponent.parse::<i64>().ok()?) - 4 * fraction.len() as i128;
     let mut mantissa = None;
     for digit in whole.chars().chain(fraction.chars()) {
         let (digit, so_far) = (u64::from(digit.to_digit(16)?), mantissa.unwrap_or(0u64));
         // Digits that no longer fit can still decide the rounding.
         let is_full = so_far >> 60 != 0;
         mantissa = Some(if is_full { so_far | u64::from(digit != 0) } else { so_far << 4 | digit });
-        exponent += 4 * i64::from(is_full);
+        exponent += 4 * i128::from(is_full);
     }
     let (mantissa, exponent) = (mantissa?, exponent.clamp(-2000, 2000) as i32);
     let size = mantissa as f64 * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2);

@@ -27,7 +27,15 @@ fn doubles_out_of_range_are_refused() {
 
 #[test]
 fn doubles_are_laid_out_as_redis_does() {
-    let cases = [(3.0, "3"), (-0.0, "-0"), (0.1, "0.1"), (1e-7, "1e-7"), (1e30, "1e+30")];
+    let cases = [
+        (3.0, "3"),
+        (-0.0, "-0"),
+        (0.1, "0.1"),
+        (1e-7, "1e-7"),
+        (1e30, "1e+30"),
+        (1e23, "99999999999999990000000"),
+        (5e-324, "5e-324"),
+    ];
     for (number, text) in cases {
         assert_eq!(DoubleText::new(number).as_bytes(), text.as_bytes());
     }
