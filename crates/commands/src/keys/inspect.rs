@@ -19,7 +19,7 @@ pub fn type_of(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub fn help(_: &mut Db, _: Args, reply: &mut Reply) -> Outcome {
-    Ok(spec::help(const { spec::find(b"object").unwrap() }, reply))
+    Ok(spec::help(const { spec::id("object") }, |_| true, reply))
 }
 
 pub fn encoding(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
