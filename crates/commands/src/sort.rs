@@ -128,13 +128,13 @@ impl<'a> Request<'a> {
         } else {
             let set = entry.stored().map(LargeSet::view).ok_or(CommandError::WRONG_TYPE)?;
             let members = set.iter().map(|member| Blob::from(&*member));
-            return match (self.keeps_order, self.destination) {
+            return match (self.keeps_order, self.destination.is_some() || db.is_scripted()) {
                 (false, _) => self.sort(db, members.collect()),
-                // A set has no order to keep, so a stored one is given the order of its bytes.
-                (true, Some(_)) => {
+                // A set has no order to keep, so for STORE or a script it gets that of its bytes.
+                (true, true) => {
                     Ok(self.select(members.collect(), |a, b| self.direct(a[..].cmp(b))))
                 }
-                (true, None) => Ok(members.skip(self.offset).take(self.count).collect()),
+                (true, false) => Ok(members.skip(self.offset).take(self.count).collect()),
             };
         }
         if !self.keeps_order {

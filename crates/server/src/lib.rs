@@ -4,17 +4,22 @@
 //! A request's path is `worker` (events) → `worker::batch` (parse, prefetch) → `dispatch` (admit,
 //! lock, run, unlock) → `worker::output` (send).
 
+mod allocator;
 mod blocking;
 mod client;
 mod connection;
 mod dispatch;
 mod handlers;
 mod housekeeping;
+mod info;
 mod listen;
 mod memory;
+mod scripts;
 mod security;
 mod monitor;
+mod observe;
 mod pause;
+mod process;
 mod pubsub;
 mod push;
 mod shared;
@@ -32,6 +37,7 @@ use config::{Config, IoBackend};
 use keyspace::Clock;
 use net::Backend;
 
+pub use crate::process::run;
 use crate::shared::Shared;
 use crate::worker::Worker;
 
@@ -45,6 +51,8 @@ pub enum StartError {
     EventLoop { backend: &'static str, source: io::Error },
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
+    #[error("cannot {what}: {source}")]
+    Process { what: String, source: io::Error },
     #[error("{0}")]
     Config(String),
 }

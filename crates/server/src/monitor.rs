@@ -37,7 +37,7 @@ impl Call<'_> {
         }
         let micros = self.shared().keyspace.clock().unix_micros();
         let origin = match &self.conn.client.peer {
-            _ if !matches!(self.context, Context::Alone | Context::Transaction) => "lua".into(),
+            _ if self.context == Context::Script => "lua".into(),
             net::Address::Unix(path) => format!("unix:{}", path.display()),
             peer => peer.to_string(),
         };

@@ -15,9 +15,11 @@ use crate::client::Clients;
 use crate::dispatch::Routes;
 use crate::listen::Listeners;
 use crate::memory::MemoryKeeper;
+use crate::observe::Observer;
 use crate::monitor::Monitors;
 use crate::pause::Pause;
 use crate::pubsub::PubSub;
+use crate::scripts::Scripting;
 use crate::tracking::Tracking;
 use crate::stats::{Ticker, WorkerStats};
 use crate::worker::{Mail, Worker};
@@ -28,6 +30,8 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Gates: u32 {
         const STOPPING = 1;
+        /// A script has passed `busy-reply-threshold`.
+        const BUSY = 1 << 1;
         const MONITORED = 1 << 8;
         const WRITES_PAUSED = 1 << 9;
         const ALL_PAUSED = 1 << 10;
@@ -49,6 +53,10 @@ pub struct Shared {
     pub tracking: Tracking,
     pub monitors: Monitors,
     pub pause: Pause,
+    pub scripting: Scripting,
+    pub observer: Observer,
+    /// Held from reading the configuration to replacing or rewriting it.
+    pub configuring: Mutex<()>,
     pub blocked_clients: AtomicUsize,
     gates: Padded<AtomicU32>,
     stopping: (Mutex<()>, Condvar),
@@ -74,13 +82,16 @@ impl Shared {
             mailbox: Mailbox::new(),
             connections: AtomicUsize::new(0),
             client_bytes: AtomicUsize::new(0),
-            stats: Arc::default(),
+            stats: Arc::new(WorkerStats::new()),
         };
+        let ticker = Ticker::default();
         Ok(Arc::new(Self {
             routes: Routes::new(&config)?,
             workers: (0..config.io_threads).map(worker).collect(),
             backend,
-            ticker: Ticker::default(),
+            observer: Observer::new(&config, &ticker, clock.unix_ms()),
+            configuring: Mutex::default(),
+            ticker,
             listeners: Listeners::open(&config)?,
             clients: Clients::default(),
             users: RwLock::new(crate::security::load_users(&config)?),
@@ -90,6 +101,7 @@ impl Shared {
             tracking: Tracking::default(),
             monitors: Monitors::default(),
             pause: Pause::default(),
+            scripting: Scripting::default(),
             blocked_clients: AtomicUsize::new(0),
             gates: Padded::default(),
             stopping: Default::default(),

@@ -10,7 +10,7 @@ use collections::{Collection, Entry, StoredMut, StrMut, hash_bytes};
 use config::Config;
 
 use super::read::is_expired;
-use super::{Db, Ledger, Usage, WrongType};
+use super::{Db, Ledger, WrongType};
 use crate::locks::shard_of;
 use crate::shard::Partition;
 use crate::{ChangedKey, Counters, Event, Hooks, members};
@@ -285,11 +285,10 @@ impl Db {
         Some(entry)
     }
 
-    /// Moves a key's value, deadline and usage to another name or database, in the place of whatever
+    /// Moves a key's value and deadline to another name or database, in the place of whatever
     /// is there. `events` are those of the old and the new place. Says whether the key existed.
     pub fn relocate(&mut self, key: &[u8], to: (u32, &[u8]), events: [Event; 2]) -> bool {
         let (database, new_key) = to;
-        let usage = self.usage(key).filter(|usage| matches!(usage, Usage::Frequency(_)));
         let Some(mut entry) = self.detach(key, None) else { return false };
         if key != new_key {
             entry.set_key(new_key);
@@ -300,7 +299,6 @@ impl Db {
                 db.in_database(from, |db| db.notify(events[0], key));
                 db.notify(events[1], new_key);
             });
-            usage.into_iter().for_each(|usage| db.set_usage(new_key, usage));
         });
         true
     }

@@ -71,6 +71,7 @@ impl Call<'_> {
     }
 
     fn admit(&mut self, route: Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
+        let route = self.with_script_flags(route, args);
         if let Err(CommandError::Refused(message)) = self.check(&route, args) {
             self.worker.stats.commands[route.id.index()].rejected.add(1);
             transactions::reject(self, Some(&route), &message, reply);
@@ -115,20 +116,23 @@ impl Call<'_> {
         self.check_rules(route, args)?;
         let flags = transactions::effective_flags(self.conn, route);
         if self.worker.db.is_over_limit() && !self.make_room(args) {
+            self.is_out_of_memory = true;
             // A queued command takes memory even if running it would not.
             if flags.contains(Flags::DENYOOM) || in_multi && transactions::is_queued(route) {
                 return Err(OUT_OF_MEMORY);
             }
         }
         self.check_listening(route)?;
-        Ok(())
+        self.check_not_busy(route, args)
     }
 
     fn make_room(&mut self, args: &[&[u8]]) -> bool {
         let worker = &mut *self.worker;
         let wanted = args.iter().map(|arg| arg.len()).sum();
         let made = worker.shared.make_room(&mut worker.db, wanted).is_ok();
-        worker.last_tick = worker.shared.ticker.now();
+        let started = std::mem::replace(&mut worker.last_tick, worker.shared.ticker.now());
+        let ticks = worker.last_tick.saturating_sub(started);
+        worker.shared.note_latency(worker.db.config(), "eviction-cycle", ticks);
         made
     }
 

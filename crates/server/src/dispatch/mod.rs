@@ -4,6 +4,7 @@
 mod admission;
 mod routes;
 
+pub use admission::OUT_OF_MEMORY;
 use commands::{Args, CommandError, Outcome};
 use keyspace::{Contended, Db};
 use resp::{Replied, Reply};
@@ -33,6 +34,8 @@ pub enum Context {
     Alone,
     /// Under the locks of an EXEC.
     Transaction,
+    /// Called by a script, which holds the token.
+    Script,
 }
 
 /// A running command's view of the server.
@@ -42,12 +45,14 @@ pub struct Call<'a> {
     pub context: Context,
     /// The gates by which the command was admitted.
     gates: Gates,
+    /// Eviction could not make room when the command was admitted.
+    pub is_out_of_memory: bool,
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
     pub fn new(worker: &'a mut Worker, conn: &'a mut Connection) -> Self {
-        Self { gates: worker.shared.gates(), worker, conn, context: Context::Alone }
+        Self { gates: worker.shared.gates(), worker, conn, context: Context::Alone, is_out_of_memory: false }
     }
 
     #[inline(always)]
@@ -161,7 +166,7 @@ impl<'a> Call<'a> {
 
     /// Counts a command that has ended.
     #[inline(always)]
-    pub fn record(&mut self, route: &Route, _args: &[&[u8]], ticks: u64, failed: bool) {
+    pub fn record(&mut self, route: &Route, args: &[&[u8]], ticks: u64, failed: bool) {
         let stats = &self.worker.stats.commands[route.id.index()];
         self.conn.totals.commands += 1;
         stats.calls.add(1);
@@ -169,6 +174,7 @@ impl<'a> Call<'a> {
         if failed {
             stats.failed.add(1);
         }
+        self.observe_time(route, args, ticks);
     }
 
     /// Runs a command inside another, which holds its locks. It cannot wait.

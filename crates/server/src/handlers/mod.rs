@@ -5,7 +5,12 @@ pub mod auth;
 mod command;
 mod client;
 pub mod connection;
+mod command_log;
+mod config;
 mod databases;
+mod latency;
+mod memory;
+mod shutdown;
 pub mod transactions;
 
 use crate::dispatch::Binding;
@@ -20,8 +25,15 @@ const FAMILIES: &[&[Binding]] = &[
     crate::monitor::HANDLERS,
     crate::pause::HANDLERS,
     crate::pubsub::HANDLERS,
+    crate::scripts::HANDLERS,
     crate::tracking::HANDLERS,
+    crate::info::HANDLERS,
+    command_log::HANDLERS,
+    config::HANDLERS,
     databases::HANDLERS,
+    latency::HANDLERS,
+    memory::HANDLERS,
+    shutdown::HANDLERS,
     transactions::HANDLERS,
 ];
 

@@ -86,6 +86,20 @@ impl Page<'_> {
     }
 }
 
+fn scripts(page: &mut Page) {
+    let lua = page.shared.scripting.figures();
+    page.size("used_memory_lua", lua.script_vm_bytes as u64);
+    page.field("used_memory_vm_eval", lua.script_vm_bytes);
+    page.field("used_memory_scripts_eval", lua.script_cache_bytes);
+    page.field("number_of_cached_scripts", lua.scripts);
+    page.field("number_of_functions", lua.functions);
+    page.field("number_of_libraries", lua.libraries);
+    page.field("used_memory_vm_functions", lua.library_vm_bytes);
+    page.size("used_memory_vm_total", (lua.script_vm_bytes + lua.library_vm_bytes) as u64);
+    page.field("used_memory_functions", lua.library_cache_bytes);
+    page.size("used_memory_scripts", (lua.script_cache_bytes + lua.library_cache_bytes) as u64);
+}
+
 pub(super) fn memory(page: &mut Page) {
     let memory = MemoryUse::measure(page.shared, page.survey);
     page.size("used_memory", memory.used as u64);
@@ -102,6 +116,7 @@ pub(super) fn memory(page: &mut Page) {
     if let Some(machine) = system::machine_bytes() {
         page.size("total_system_memory", machine as u64);
     }
+    scripts(page);
     page.size("maxmemory", page.config.maxmemory);
     page.field("maxmemory_policy", page.config.maxmemory_policy.name());
     page.field("heap_held_bytes", memory.heap_held);

@@ -61,6 +61,7 @@ impl Call<'_> {
         match self.context {
             Context::Alone => denial.error(&self.conn.user),
             Context::Transaction => denial.exec_error(),
+            Context::Script => denial.script_error(&self.conn.user),
         }
     }
 
@@ -99,6 +100,7 @@ impl Call<'_> {
         let context = match self.context {
             Context::Alone if !self.conn.modes.contains(Modes::IN_MULTI) => acl::Context::TopLevel,
             Context::Alone | Context::Transaction => acl::Context::Multi,
+            Context::Script => acl::Context::Lua,
         };
         let client_info = &self.describe_client();
         let refusal = Refusal { reason, context, object, username, client_info };

@@ -36,6 +36,7 @@ pub struct Worker {
     pub index: usize,
     pub reactor: Reactor,
     pub db: Box<Db>,
+    db_while_busy: Option<Box<Db>>,
     pub stats: Arc<WorkerStats>,
     /// The CPU's counter when the previous command ended, which is when the next one begins.
     pub last_tick: u64,
@@ -72,6 +73,7 @@ impl Worker {
             index,
             reactor,
             db: Db::new(shared.keyspace.clone()),
+            db_while_busy: None,
             stats: shared.workers[index].stats.clone(),
             last_tick: 0,
             connections: Vec::new(),
@@ -109,10 +111,12 @@ impl Worker {
     /// Serves the other connections once, from inside a command that has run for too long. They
     /// get a `Db` of their own, to which the command's locks are just busy.
     pub fn turn_while_busy(&mut self) {
-        let own = std::mem::replace(&mut self.db, Db::new(self.shared.keyspace.clone()));
+        let other = self.db_while_busy.take().unwrap_or_else(|| Db::new(self.shared.keyspace.clone()));
+        let own = std::mem::replace(&mut self.db, other);
         let started = self.last_tick;
         self.turn(Duration::ZERO);
-        (self.db, self.last_tick) = (own, started);
+        self.db_while_busy = Some(std::mem::replace(&mut self.db, own));
+        self.last_tick = started;
     }
 
     fn turn(&mut self, timeout: Duration) {

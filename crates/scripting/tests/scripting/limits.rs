@@ -1,0 +1,73 @@
+use larder_scripting::Engine;
+use resp::Value;
+
+use crate::eval;
+
+const LIMIT: usize = 4 << 20;
+
+#[test]
+fn a_script_that_passes_the_memory_limit_fails_and_its_memory_is_freed() {
+    let engine = &mut Engine::with_memory_limit(LIMIT);
+    let long_json = format!("[{}1]", "{},".repeat(100_000));
+    for source in [
+        "return string.rep(string.rep('x', 1e5), 1e9)",
+        "local s = 'x' while true do s = s .. s end",
+        "local t = {} for i = 1, 1e9 do t[i] = redis.call('echo', i .. ARGV[1]) end",
+        "return cjson.decode(ARGV[1])",
+    ] {
+        let error = eval(engine, source, &[long_json.as_bytes()]).unwrap_err();
+        assert!(error.starts_with("ERR not enough memory"), "{source}: {error}");
+        assert!(engine.scripts.vm_bytes() < LIMIT / 2, "{source}");
+        assert_eq!(eval(engine, "return 1", &[]), Ok(Value::Integer(1)));
+    }
+}
+
+#[test]
+fn no_loop_outlives_a_kill() {
+    let engine = &mut Engine::default();
+    for body in [
+        "while true do pcall(spin) end",
+        "while true do xpcall(spin, spin) end",
+        "xpcall(error, spin) spin()",
+        "while true do coroutine.resume(coroutine.create(spin)) end",
+        "while true do pcall(table.sort, {1, 2}, spin) end",
+        "load(os.clock) spin()",
+        "local t = {} for i = 1, 99 do t = {t, t} end cjson.encode(t)",
+        "local t = {} for i = 1, 99 do t[i] = t end cmsgpack.pack(t)",
+    ] {
+        let source = format!("local function spin() while true do end end {body}");
+        let error = eval(engine, &source, &[]).unwrap_err();
+        assert!(error.starts_with("ERR Script killed by user"), "{body}: {error}");
+        assert_eq!(eval(engine, "for i = 1, 9999 do end return 1", &[]), Ok(Value::Integer(1)));
+    }
+}
+
+/// The collector runs at every chance, so a value that Rust fails to keep on the stack is freed.
+#[test]
+fn decoders_answer_any_input_with_a_value_or_an_error() {
+    let source = "
+        collectgarbage('setpause', 0)
+        local input, decoded = ARGV[1], 0
+        for _, decode in ipairs{cjson.decode, cmsgpack.unpack} do
+            local ok, value = pcall(decode, input)
+            if ok then decoded = decoded + 1 pcall(cjson.encode, value) cmsgpack.pack(value) end
+        end
+        pcall(struct.unpack, ARGV[2], input, input:byte())
+        pcall(struct.pack, ARGV[2], -1, 2^70, 0/0, '5', input)
+        pcall(struct.size, ARGV[2])
+        return decoded";
+    let json = br#"{"a":[1,-2e3,"\ud83d\ude00\n",null,{"b":true}],"c":0x1f}"#;
+    let msgpack = b"\x83\xa1a\xdc\x00\x02\xd1\xff\x00\xcb\0\0\0\0\0\0\0\0\x01\xd9\x01x\xc3\x90";
+    let (engine, mut rng) = (&mut Engine::default(), fastrand::Rng::with_seed(1));
+    let mut decoded = 0;
+    for _ in 0..1000 {
+        let mut input = if rng.bool() { json.to_vec() } else { msgpack.to_vec() };
+        for _ in 0..rng.usize(..3) {
+            let at = rng.usize(..input.len());
+            if rng.bool() { input[at] = rng.u8(..) } else { input.truncate(at + 1) }
+        }
+        let format = Vec::from_iter((0..6).flat_map(|_| rng.choice(*b"<>!bBhiIlfdxcs01348")));
+        decoded += eval(engine, source, &[&input, &format]).unwrap().as_integer().unwrap();
+    }
+    assert!((300..1000).contains(&decoded), "{decoded}");
+}
