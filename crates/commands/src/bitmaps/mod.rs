@@ -94,11 +94,12 @@ fn find<'a>(db: &'a Db, key: &[u8]) -> Result<&'a [u8], CommandError> {
     Ok(db.string(key)?.map_or(&[][..], Str::bytes))
 }
 
-/// An offset in steps of `scale` bits, which must lie inside the longest string allowed.
+/// An offset in steps of `scale` bits, which must lie inside the longest string allowed. The
+/// product wraps, as in Redis.
 #[inline]
 fn parse_offset(db: &Db, arg: &[u8], scale: u32) -> Result<u64, CommandError> {
     let offset =
-        parse_i64(arg).and_then(|count| u64::try_from(count.checked_mul(scale.into())?).ok());
+        parse_i64(arg).and_then(|count| u64::try_from(count.wrapping_mul(scale.into())).ok());
     offset.filter(|offset| offset / 8 < db.config().proto_max_bulk_len as u64).ok_or(BAD_OFFSET)
 }
 
