@@ -55,7 +55,7 @@ pub fn type_first<T>(
     key: &[u8],
     options: Result<T, CommandError>,
 ) -> Result<T, CommandError> {
-    options.map_err(|error| match db.glance(key) {
+    options.map_err(|error| match db.peek(key) {
         Some(entry) if entry.stored::<LargeHash>().is_none() => CommandError::WRONG_TYPE,
         _ => error,
     })

@@ -22,8 +22,15 @@ pub fn help(_: &mut Db, _: Args, reply: &mut Reply) -> Outcome {
     Ok(spec::help(const { spec::id("object") }, |_| true, reply))
 }
 
+/// OBJECT's lookups count as hits and misses, but a miss is no keyspace event.
+fn object<'a>(db: &'a Db, key: &[u8]) -> Option<&'a Entry> {
+    let (found, counters) = (db.glance(key), db.counters());
+    (if found.is_some() { &counters.hits } else { &counters.misses }).add(1);
+    found
+}
+
 pub fn encoding(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
-    Ok(reply.bulk_or_null(db.peek(args.bytes()?).and_then(encoding_of)))
+    Ok(reply.bulk_or_null(db.peek_quietly(args.bytes()?).and_then(encoding_of)))
 }
 
 /// Redis's name for the form that it would give this value.
@@ -47,7 +54,7 @@ pub fn encoding_of(entry: &Entry) -> Option<&'static str> {
 }
 
 pub fn refcount(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
-    Ok(if db.peek(args.bytes()?).is_some() { reply.count(1) } else { reply.null() })
+    Ok(if db.peek_quietly(args.bytes()?).is_some() { reply.count(1) } else { reply.null() })
 }
 
 pub fn idletime(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
@@ -67,7 +74,7 @@ pub fn freq(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn usage(db: &Db, key: &[u8]) -> Option<Usage> {
-    db.peek(key).and_then(|_| db.usage(key))
+    db.peek_quietly(key).and_then(|_| db.usage(key))
 }
 
 fn not_tracked(reason: &str) -> CommandError {

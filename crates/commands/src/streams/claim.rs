@@ -6,7 +6,7 @@ use resp::{Replied, Reply, parse_i64};
 
 use super::ids::{Ids, parse_start};
 use super::visit::{Names, Visit};
-use super::{group_in, no_key_or_group, up_to_nul, write_each, write_message};
+use super::{count_as_read, group_in, no_key_or_group, up_to_nul, write_each, write_message};
 use crate::{Args, CommandError, Keyword, Outcome};
 
 /// XAUTOCLAIM looks at this many pending messages for each that it is asked for.
@@ -94,6 +94,7 @@ fn parse_names<'a>(args: &mut Args<'a>) -> Result<Names<'a>, CommandError> {
 
 pub fn xclaim(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let names = parse_names(&mut args)?;
+    count_as_read(db, names.key);
     let missing = || no_key_or_group(names.key, names.group, "");
     let replied = db.update::<Stream, _, _>(names.key, |stream, edit| {
         let (group, messages) = group_in(stream, names.group).ok_or_else(missing)?;
@@ -124,6 +125,7 @@ pub fn xclaim(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 
 pub fn xautoclaim(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let names = parse_names(&mut args)?;
+    count_as_read(db, names.key);
     let mut claim = Claim::new(&mut args, "XAUTOCLAIM", db.now())?;
     let start = parse_start(args.bytes()?)?;
     let mut count = 100;

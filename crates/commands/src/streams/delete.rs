@@ -4,6 +4,7 @@ use collections::stream::{Deletion, References, Stream};
 use keyspace::{Db, Edit, Event};
 use resp::{Replied, Reply};
 
+use super::count_as_read;
 use super::ids::parse_ids;
 use super::trim::parse_references;
 use crate::{Args, CommandError, Outcome};
@@ -48,6 +49,7 @@ pub fn xdelex(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 
 pub fn xackdel(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
+    count_as_read(db, key);
     let replied = db.update::<Stream, _, CommandError>(key, |stream, edit| {
         if !stream.groups.contains_key(name) {
             return none_found(args, reply);

@@ -14,6 +14,7 @@ mod trim;
 mod visit;
 
 use collections::stream::{Group, Message, Messages, Stream};
+use keyspace::Db;
 use resp::{Replied, Reply};
 
 use crate::{Binding, CommandError, bind};
@@ -74,6 +75,12 @@ fn write_each<T>(
     reply.counted(Reply::array, |reply| {
         items.fold(0, |count, item| (write(reply, item), count + 1).1)
     })
+}
+
+/// Acknowledging and claiming write to a stream, but Redis counts them as hits and misses.
+fn count_as_read(db: &mut Db, key: &[u8]) {
+    db.count_lookups(true);
+    db.peek(key);
 }
 
 /// A group to change, beside the messages that it reads.

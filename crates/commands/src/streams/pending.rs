@@ -5,11 +5,12 @@ use keyspace::Db;
 use resp::{Replied, Reply};
 
 use super::ids::{Ids, parse_end, parse_ids, parse_start};
-use super::{group_in, no_key_or_group, up_to_nul, write_each};
+use super::{count_as_read, group_in, no_key_or_group, up_to_nul, write_each};
 use crate::{Args, CommandError, Keyword, Outcome};
 
 pub fn xack(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
+    count_as_read(db, key);
     let count = db.update::<Stream, _, CommandError>(key, |stream, edit| {
         let Some(group) = stream.groups.get_mut(name) else { return Ok(0) };
         let count = parse_ids(args.rest())?.into_iter().filter(|&id| group.acknowledge(id)).count();

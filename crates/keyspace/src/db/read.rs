@@ -38,10 +38,17 @@ impl Db {
         Some(found.1)
     }
 
-    /// Like [`Db::entry`], but not a use: for TYPE, TTL, EXISTS and OBJECT.
+    /// Like [`Db::entry`], but not a use: for TYPE, TTL and EXISTS.
     #[inline]
     pub fn peek(&self, key: &[u8]) -> Option<&Entry> {
         self.count(key, self.locate(key)).map(|(_, entry)| entry)
+    }
+
+    /// Like [`Db::peek`], but a miss is counted without a `keymiss` event: for OBJECT.
+    pub fn peek_quietly(&self, key: &[u8]) -> Option<&Entry> {
+        let (found, counters) = (self.glance(key), &self.ledger.counters);
+        if found.is_some() { &counters.hits } else { &counters.misses }.add(1);
+        found
     }
 
     /// Like [`Db::peek`], but leaves no trace in the statistics either.
