@@ -4,13 +4,12 @@ import sys
 from datetime import timedelta
 
 import pytest
-from celery import chord
 from django.core.cache.backends.redis import RedisCache
 from redis import Redis
 from rq import Queue
 
-from jobs import celery_app, square
-from support import PATIENCE_SECONDS, running, wait_until
+from jobs import square
+from support import run_to_success, running, wait_until
 
 
 def assert_each_ran_once(client: Redis, count: int) -> None:
@@ -18,16 +17,12 @@ def assert_each_ran_once(client: Redis, count: int) -> None:
 
 
 def test_celery(url: str, client: Redis) -> None:
-    worker = [sys.executable, "jobs.py"]
-    with celery_app(url) as app, running(worker, REDIS_URL=url), running(worker, REDIS_URL=url):
-        wait_until(lambda: len(app.control.ping(limit=2)) == 2)
-        squares = [app.signature("square", (url, number)) for number in range(100)]
-        total = chord(squares, app=app)(app.signature("total"))
-        delayed = app.send_task("square", (url, 100), countdown=0.1)
-        assert total.get(PATIENCE_SECONDS) == sum(number * number for number in range(100))
-        assert delayed.get(PATIENCE_SECONDS) == 10_000
-        # Results unsubscribe when they are dropped, which needs the server.
-        del total, delayed
+    worker = [sys.executable, "-m", "celery", "--app=celery_app", "worker", "--concurrency=2"]
+    with (
+        running([*worker, "--hostname=first"], REDIS_URL=url),
+        running([*worker, "--hostname=second"], REDIS_URL=url),
+    ):
+        run_to_success([sys.executable, "celery_app.py"], url)
     assert_each_ran_once(client, 101)
 
 

@@ -19,17 +19,19 @@ const DATABASES: [&str; 2] = ["0", "1"];
 pub fn transcribe(plan: &Plan) -> Result<Case> {
     let mut options = plan.options.clone();
     if plan.listens {
-        // SORT looks keys up, and so misses them, in the order of the set that it sorts.
-        let sorts =
-            plan.commands.iter().flat_map(|it| &it.args).any(|arg| arg.starts_with(b"SORT"));
-        let classes = if sorts { "EAnoc" } else { "EAnocm" };
+        // SORT misses keys in the order of the set that it sorts, and Redis's XREAD misses twice.
+        let misses_oddly = |arg: &Vec<u8>| arg.starts_with(b"SORT") || arg.starts_with(b"XREAD");
+        let mut words = plan.commands.iter().flat_map(|command| &command.args);
+        let classes = if words.any(misses_oddly) { "EASTIVnoc" } else { "EASTIVnocm" };
         options.extend(["--notify-keyspace-events".into(), classes.into()]);
     }
     let redis = Peer::Redis.start(&options)?;
     let mut oracle =
         Oracle { observer: redis.client(), redis, connections: BTreeMap::new(), steps: Vec::new() };
     if plan.listens {
-        for line in ["PSUBSCRIBE __keyevent@*", "SUBSCRIBE news", "SSUBSCRIBE news"] {
+        for line in
+            ["PSUBSCRIBE __keyevent@*", "PSUBSCRIBE __subkey*", "SUBSCRIBE news", "SSUBSCRIBE news"]
+        {
             oracle.call(LISTENER, split_words(line.as_bytes())?)?;
         }
     }
@@ -149,6 +151,7 @@ impl Oracle {
         Ok(reply)
     }
 
+    /// A step's line is its index, which pipelining does not change.
     fn note(&mut self, name: &str, action: Action, expected: Option<Pattern>) {
         self.steps.push(Step { line: self.steps.len(), connection: name.into(), action, expected });
     }

@@ -19,6 +19,8 @@ pub struct Plan {
     pub options: Vec<String>,
     /// Whether one more connection subscribes to messages and keyspace events.
     pub listens: bool,
+    /// Whether larder gets a connection's consecutive commands in one write.
+    pub pipelines: bool,
     pub commands: Vec<Command>,
 }
 
@@ -48,11 +50,14 @@ impl Plan {
         let options = writer.write("server-options")?.concat();
         let options = options.into_iter().map(String::from_utf8).collect::<Result<_, _>>()?;
         let mut commands = Vec::new();
-        let mut rule = "opening";
+        let (mut rule, mut connection) = ("opening", CONNECTIONS[0]);
         while commands.len() < menu.length {
-            let connection = CONNECTIONS[writer.rng.usize(..CONNECTIONS.len())];
+            if writer.rng.u32(..4) == 0 {
+                connection = CONNECTIONS[writer.rng.usize(..CONNECTIONS.len())];
+            }
             for mut args in writer.write(rule)? {
-                if writer.rng.u32(..DAMAGE_ODDS) == 0 {
+                // Redis reads options only up to a NUL, so such text has to stay in its place.
+                if writer.rng.u32(..DAMAGE_ODDS) == 0 && !args.iter().any(|arg| arg.contains(&0)) {
                     writer.damage(&mut args)?;
                 }
                 let is_skipped = |name: &String| args.iter().any(|arg| arg == name.as_bytes());
@@ -62,7 +67,12 @@ impl Plan {
             }
             rule = "step";
         }
-        Ok(Self { options, listens: writer.rng.u32(..3) == 0, commands })
+        Ok(Self {
+            options,
+            listens: writer.rng.u32(..3) == 0,
+            pipelines: writer.rng.bool(),
+            commands,
+        })
     }
 }
 

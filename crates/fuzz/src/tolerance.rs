@@ -49,6 +49,14 @@ pub fn is_comparable(args: &[Vec<u8>]) -> bool {
             !word(args, index).starts_with("IFD")
                 || args.get(index + 1).is_none_or(|digest| digest.len() == DIGEST_LEN)
         }),
+        // Redis cuts this index to 32 bits.
+        "LSET" => count.is_none_or(|index| i32::try_from(index).is_ok()),
+        // In Redis, one stream read from its history switches CLAIM off for those after it.
+        "XREADGROUP" if has(args, "CLAIM") => {
+            let ids = args.iter().skip_while(|arg| !arg.eq_ignore_ascii_case(b"STREAMS")).skip(1);
+            let ids: Vec<_> = ids.clone().skip(ids.count() / 2).collect();
+            ids.is_sorted_by_key(|id| *id != b">")
+        }
         // An automatic ID tells the time.
         "XADD" => !args.iter().any(|arg| arg == b"*"),
         _ => true,
@@ -68,6 +76,7 @@ pub fn tolerate(args: &[Vec<u8>], reply: Pattern) -> Pattern {
                 page.fill(Pattern::Any);
             }
         }
+        "OBJECT" => allow_plainer_encoding(&mut reply),
         "XINFO" => blur_stream_info(&mut reply),
         // An entry is its ID, consumer, idle time and count of deliveries.
         "XPENDING" if args.len() > 3 => blur_next_to_last(&mut reply),
@@ -123,6 +132,17 @@ fn keep_only_shape(pattern: &mut Pattern) {
         }
         _ => children(pattern).iter_mut().for_each(keep_only_shape),
     }
+}
+
+/// Redis's name can depend on how a value came to be, and larder's only on what it holds now.
+fn allow_plainer_encoding(pattern: &mut Pattern) {
+    let Pattern::Scalar(name) = pattern else { return };
+    let plainer = match name.as_str() {
+        Some("embstr") => "int",
+        Some("listpackex") => "listpack",
+        _ => return,
+    };
+    *pattern = Pattern::Either(vec![pattern.clone(), Pattern::Scalar(Value::Bulk(plainer.into()))]);
 }
 
 fn blur_stream_info(pattern: &mut Pattern) {

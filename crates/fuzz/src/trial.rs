@@ -4,8 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use resp::write_request;
 use testkit::ServerProcess;
-use testkit::transcript::{Action, Case, first_failure};
+use testkit::transcript::{Action, Case, Step, first_failure};
 
 use crate::oracle::{LISTENER, transcribe};
 use crate::plan::Plan;
@@ -50,6 +51,7 @@ impl Trial<'_> {
             fails
         };
         attempt(&mut plan, &|plan| plan.listens = false);
+        attempt(&mut plan, &|plan| plan.pipelines = false);
         let mut width = plan.commands.len();
         while width > 1 {
             width = width.div_ceil(2);
@@ -71,20 +73,51 @@ impl Trial<'_> {
     fn compare_within(&self, plan: &Plan, patience: Duration) -> Result<Option<Difference>> {
         let mut case = transcribe(plan)?;
         let larder = ServerProcess::larder(self.larder, &[self.options, &case.options].concat())?;
+        let commands = commands_by_step(&case.steps);
+        if plan.pipelines {
+            case.steps = pipelined(case.steps);
+        }
         let Some((index, error)) = first_failure(&case, &larder, patience) else { return Ok(None) };
         case.steps.truncate(index + 1);
-        let command =
-            case.steps.iter().rev().filter(|step| step.connection != LISTENER).find_map(|step| {
-                match &step.action {
-                    Action::Call(args) | Action::Send(args) => Some(word(unwrap_script(args), 0)),
-                    _ => None,
-                }
-            });
+        let command = commands[case.steps[index].line].clone();
         let mut explanation = format!("{error:#}");
         let log = larder.log();
         if let Some(start) = log.find("panicked at") {
             explanation.extend(["\n", &log[start..]]);
         }
-        Ok(Some(Difference { case, explanation, command: command.unwrap_or_default() }))
+        Ok(Some(Difference { case, explanation, command }))
     }
+}
+
+/// For each step, the name of the latest command, which caused any wake-up or message.
+fn commands_by_step(steps: &[Step]) -> Vec<String> {
+    let mut latest = String::new();
+    let note = |step: &Step| {
+        if let Action::Call(args) | Action::Send(args) = &step.action
+            && step.connection != LISTENER
+        {
+            latest = word(unwrap_script(args), 0);
+        }
+        latest.clone()
+    };
+    steps.iter().map(note).collect()
+}
+
+/// Turns each run of calls on one connection into one write and so many reads.
+fn pipelined(mut steps: Vec<Step>) -> Vec<Step> {
+    let is_call = |step: &Step| matches!(step.action, Action::Call(_));
+    let mut joined = Vec::new();
+    for run in steps.chunk_by_mut(|a, b| is_call(a) && is_call(b) && a.connection == b.connection) {
+        if run.len() > 1 {
+            let mut bytes = Vec::new();
+            for step in &mut *run {
+                if let Action::Call(args) = std::mem::replace(&mut step.action, Action::Read) {
+                    write_request(&mut bytes, &args);
+                }
+            }
+            joined.push(Step { action: Action::SendRaw(bytes), expected: None, ..run[0].clone() });
+        }
+        joined.extend_from_slice(run);
+    }
+    joined
 }

@@ -29,7 +29,7 @@ pub enum Authority {
     Larder,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Step {
     /// The number of the step's last line before its reply, counted from one.
     pub line: usize,
@@ -38,7 +38,7 @@ pub struct Step {
     pub expected: Option<Pattern>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Action {
     /// `> command`: sends it, and reads a reply.
     Call(Args),
