@@ -149,8 +149,7 @@ impl HashMut<'_> {
 /// had a deadline, for OBJECT ENCODING.
 fn insert_in_order(bytes: &mut impl Splice, field: Field<'_>) {
     let Some(deadline) = field.deadline else { return list::insert::<Fields>(bytes, None, field) };
-    let next = FieldList::new(bytes).locate_by(|other| !other.is_expired(deadline));
-    let at = next.map(|(_, place)| place.start);
+    let at = FieldList::new(bytes).offset_of(|other| !other.is_expired(deadline));
     list::insert::<Fields>(bytes, at, field);
     list::mark(bytes);
 }

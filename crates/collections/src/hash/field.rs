@@ -65,7 +65,13 @@ impl Layout for Fields {
         rest.copy_from_slice(field.value);
     }
 
-    #[inline]
+    #[inline(always)]
+    fn member_of(record: &[u8]) -> &[u8] {
+        let (header, width) = varint::read(record);
+        &record[width..width + (header >> 1) as usize]
+    }
+
+    #[inline(always)]
     fn read(record: &[u8]) -> Field<'_> {
         let (header, width) = varint::read(record);
         let (name, rest) = record[width..].split_at((header >> 1) as usize);

@@ -24,6 +24,9 @@ const SLOT: usize = 2;
 const SPILLED: u8 = 0x80;
 const LONGEST_INLINE: usize = SPILLED as usize - 1;
 const CACHE_LINE: usize = 64;
+const USUAL_SLOT_BYTES: usize = 16 * SLOT;
+/// A bucket up to this size is fetched whole, as a removal needs it.
+const SHORT_BUCKET: usize = 5 * CACHE_LINE;
 
 /// The bytes that a record of this length takes inside its bucket.
 pub(super) fn inline_bytes(record_len: usize) -> usize {
@@ -94,12 +97,16 @@ impl Bucket {
     #[inline]
     pub fn prefetch_slots(&self) {
         prefetch(self.0.as_ptr());
+        prefetch(self.0.as_ptr().wrapping_add(USUAL_SLOT_BYTES));
     }
 
     /// Fetches the first record with this tag. Without one, an insertion is likely, which moves
     /// the whole bucket.
     #[inline]
     pub fn prefetch_record(&self, tag: u8) {
+        if self.0.len() <= SHORT_BUCKET {
+            return self.prefetch_all();
+        }
         match self.places().find(|place| place.tag == tag) {
             Some(place) => {
                 prefetch(self.0[place.start..].as_ptr());
@@ -112,6 +119,7 @@ impl Bucket {
     #[inline]
     pub fn prefetch_all(&self) {
         self.0.chunks(CACHE_LINE).for_each(|line| prefetch(line.as_ptr()));
+        prefetch(self.0.as_ptr_range().end.wrapping_sub(1));
     }
 
     #[inline]
@@ -238,8 +246,11 @@ impl<'a> Spot<'a> {
         match self.found {
             Ok(place) => {
                 self.free_spilled(place);
-                self.bucket.0[place.slot + 1] = size;
-                self.bucket.0.splice(place.range(), width)
+                let bytes = &mut self.bucket.0;
+                bytes[place.slot + 1] = size;
+                // A splice would touch the rest of the bucket, which has not been prefetched.
+                let fits = width == place.range().len();
+                if fits { &mut bytes[place.range()] } else { bytes.splice(place.range(), width) }
             }
             Err(middle) => {
                 let gap = self.bucket.0.splice(middle..middle, SLOT + width);

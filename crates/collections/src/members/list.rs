@@ -32,37 +32,47 @@ impl<'a, L: Layout> MemberList<'a, L> {
     #[inline]
     pub fn locate(self, member: &[u8]) -> Option<(L::Item<'a>, Range<usize>)> {
         // Members often share a length and a prefix, so the last byte tells them apart soonest.
-        self.locate_by(|item| {
-            let other = L::member(item);
+        self.locate_record(|record| {
+            let other = L::member_of(record);
             other.len() == member.len() && other.last() == member.last() && other == member
         })
     }
 
-    #[inline]
-    pub fn locate_by(
+    /// Where the first wanted item starts.
+    pub fn offset_of(self, is_wanted: impl Fn(L::Item<'a>) -> bool) -> Option<usize> {
+        self.locate_record(|record| is_wanted(L::read(record))).map(|(_, place)| place.start)
+    }
+
+    #[inline(always)]
+    fn locate_record(
         mut self,
-        is_wanted: impl Fn(L::Item<'a>) -> bool,
+        is_wanted: impl Fn(&'a [u8]) -> bool,
     ) -> Option<(L::Item<'a>, Range<usize>)> {
         loop {
             let start = self.at;
-            let item = self.next()?;
-            if is_wanted(item) {
-                return Some((item, start..self.at));
+            let record = self.next_record()?;
+            if is_wanted(record) {
+                return Some((L::read(record), start..self.at));
             }
         }
+    }
+
+    #[inline(always)]
+    fn next_record(&mut self) -> Option<&'a [u8]> {
+        self.remaining = self.remaining.checked_sub(1)?;
+        let (len, width) = varint::read(&self.bytes[self.at..]);
+        let start = self.at + width;
+        self.at = start + len as usize;
+        Some(&self.bytes[start..self.at])
     }
 }
 
 impl<'a, L: Layout> Iterator for MemberList<'a, L> {
     type Item = L::Item<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        self.remaining = self.remaining.checked_sub(1)?;
-        let (len, width) = varint::read(&self.bytes[self.at..]);
-        let start = self.at + width;
-        self.at = start + len as usize;
-        Some(L::read(&self.bytes[start..self.at]))
+        self.next_record().map(L::read)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -84,7 +94,8 @@ pub(crate) fn insert<L: Layout>(bytes: &mut impl Splice, at: Option<usize>, item
 #[inline]
 pub(crate) fn replace<L: Layout>(bytes: &mut impl Splice, place: Range<usize>, item: L::Item<'_>) {
     let len = L::record_len(item);
-    let gap = bytes.splice(place, varint::len(len as u64) + len);
+    let size = varint::len(len as u64) + len;
+    let gap = if size == place.len() { &mut bytes[place] } else { bytes.splice(place, size) };
     let width = varint::write(gap, len as u64);
     L::write(item, &mut gap[width..]);
 }

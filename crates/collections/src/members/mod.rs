@@ -42,6 +42,12 @@ pub(crate) trait Layout {
     fn record_len(item: Self::Item<'_>) -> usize;
     fn write(item: Self::Item<'_>, record: &mut [u8]);
     fn read(record: &[u8]) -> Self::Item<'_>;
+
+    /// All that a search needs of a record.
+    #[inline(always)]
+    fn member_of(record: &[u8]) -> &[u8] {
+        Self::member(Self::read(record))
+    }
 }
 
 /// What an update does with the item that it found, or did not find.
@@ -84,7 +90,7 @@ impl<L: Layout> MemberTable<L> {
     pub fn get(&self, member: &[u8]) -> Option<L::Item<'_>> {
         let (number, tag) = self.locate(member);
         let bucket = &self.buckets[index_of(number)];
-        bucket.find(tag, |record| Self::member_of(record) == member).map(L::read)
+        bucket.find(tag, |record| L::member_of(record) == member).map(L::read)
     }
 
     /// Adds or replaces an item, and says whether its member is new.
@@ -107,7 +113,7 @@ impl<L: Layout> MemberTable<L> {
     ) -> bool {
         let (number, tag) = self.locate(member);
         let bucket = &mut self.buckets[index_of(number)];
-        let spot = bucket.spot(tag, |record| Self::member_of(record) == member);
+        let spot = bucket.spot(tag, |record| L::member_of(record) == member);
         let old_len = spot.record().map(<[u8]>::len);
         match decide(spot.record().map(L::read)) {
             Change::Keep => return old_len.is_some(),
@@ -260,11 +266,6 @@ impl<L: Layout> MemberTable<L> {
         self.buckets[index_of(number)].records().map(L::read)
     }
 
-    #[inline]
-    fn member_of(record: &[u8]) -> &[u8] {
-        L::member(L::read(record))
-    }
-
     /// A member's bucket number and tag.
     #[inline]
     fn locate(&self, member: &[u8]) -> (usize, u8) {
@@ -294,7 +295,7 @@ impl<L: Layout> MemberTable<L> {
         let upper_half = positions_of(2 * number + 1);
         let lower = &mut self.buckets[index_of(number)];
         let upper = lower.split_off(|record| {
-            upper_half.contains(&position_of(hash_bytes(Self::member_of(record))))
+            upper_half.contains(&position_of(hash_bytes(L::member_of(record))))
         });
         self.fullest.note(lower.count().max(upper.count()));
         self.buckets.push(upper);

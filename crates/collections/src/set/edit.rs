@@ -48,12 +48,11 @@ impl SetMut<'_> {
         if let [member] = members {
             return self.insert(member, limits).into();
         }
-        let is_integer = |member: &&[u8]| parse_i64(member).is_some();
-        let room = match self.view().0 {
-            Shape::Integers(set) if set.len() > 0 || members.first().is_some_and(is_integer) => {
-                limits.integers
-            }
-            _ => limits.entries,
+        let starts_sorted = members.len() <= limits.integers
+            && members.first().is_some_and(|member| parse_i64(member).is_some());
+        let (room, limits) = match self.view().0 {
+            Shape::Integers(set) if set.len() > 0 || starts_sorted => (limits.integers, limits),
+            _ => (limits.entries, SetLimits { integers: 0, ..limits }),
         };
         if members.len() > room {
             self.make_large();

@@ -60,7 +60,6 @@ pub fn hpersist(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 /// HTTL and its relatives.
 pub fn tell(db: &mut Db, mut args: Args, reply: &mut Reply, form: TimeForm) -> Outcome {
     let key = args.bytes()?;
-    let names = type_first(db, key, parse_fields_only(args))?;
     let now = db.now();
     // Unlike TTL, these round up.
     let in_form = |deadline: i64| match form {
@@ -70,6 +69,7 @@ pub fn tell(db: &mut Db, mut args: Args, reply: &mut Reply, form: TimeForm) -> O
         TimeForm::UnixMillis => deadline,
     };
     read(db, key, |hash| {
+        let names = parse_fields_only(args)?;
         let header = reply.array(names.len());
         Ok(names.iter().fold(header, |_, name| match hash.get(name) {
             Some(field) => reply.integer(field.deadline.map_or(NO_DEADLINE, in_form)),
