@@ -38,7 +38,22 @@ const STREAM_WRITES: &[&str] = &[
     "XNACK s g|h SILENT|FAIL|FATAL IDS 2 @ @",
     "XADD retried IDMP,p,#|IDMPAUTO,q * a #",
 ];
+const HASH_AND_SET_WRITES: &[&str] = &[
+    "HSET|HSETNX|HINCRBY|HINCRBYFLOAT hash a|b|c #",
+    "HSETEX hash FNX|FXX|KEEPTTL|PX,#|EX,900 FIELDS 2 a|b # b|c #",
+    "HPEXPIRE hash #|900000|#,GT|#,NX FIELDS 2 a|b b|c",
+    "HGETEX hash PERSIST|PX,#|EX,900 FIELDS 1 a|b|c",
+    "HPERSIST|HPERSIST|HGETDEL hash FIELDS 1 a|b|c",
+    "HGET hash a",
+    "SADD set # # #",
+    "SPOP set|set,#",
+    "SORT set DESC LIMIT 0 # STORE sorted",
+];
 const PROBES: &[&str] = &[
+    "HMGET hash a b c",
+    "HPEXPIRETIME hash FIELDS 3 a b c",
+    "SORT set",
+    "LRANGE sorted 0 -1",
     "LRANGE one 0 -1",
     "LRANGE two 0 -1",
     "XINFO STREAM s FULL COUNT 0",
@@ -108,8 +123,8 @@ fn write_at_random(db: &mut Db, seed: u64) -> Vec<u8> {
     keyspace.set_hooks(Hooks::LOG, true);
     let cursor = keyspace.log().open();
     let (mut rng, mut last_id) = (Rng::with_seed(seed), 0);
-    let patterns = [LIST_WRITES, STREAM_WRITES].concat();
-    for _ in 0..600 {
+    let patterns = [LIST_WRITES, STREAM_WRITES, HASH_AND_SET_WRITES].concat();
+    for _ in 0..900 {
         keyspace.clock().advance(Duration::from_millis(rng.u64(..2)));
         run_line(db, &expand(patterns[rng.usize(..patterns.len())], &mut rng, &mut last_id));
     }
@@ -128,12 +143,14 @@ fn replay(db: &mut Db, mut log: &[u8]) {
 }
 
 #[test]
-fn lists_and_streams_replay_to_the_same_state() {
+fn collections_replay_to_the_same_state() {
     for seed in 0..12 {
         // Redis caps a delivery time at its own clock, and forgets a producer's token by it.
         let now = Clock::system().unix_ms();
         let mut primary = new_db(Clock::manual(now - 1000), 3);
         let log = write_at_random(&mut primary, seed);
+        // The fields with short deadlines are now past them on every side.
+        primary.keyspace().clock().advance(Duration::from_millis(10));
 
         let mut replica = new_db(Clock::manual(now), 5);
         replay(&mut replica, &log);

@@ -22,7 +22,7 @@ impl Db {
     /// Removes up to `limit` of a hash's expired fields, unless writes are paused.
     #[cold]
     pub fn expire_some_fields(&mut self, key: &[u8], limit: usize) {
-        if !self.keyspace().hooks().contains(Hooks::FROZEN) {
+        if !self.keyspace().hooks().intersects(Hooks::KEEPS_KEYS) {
             self.expire_with(key, |mut hash, now| hash.remove_expired(now, limit));
         }
     }
@@ -42,7 +42,7 @@ impl Db {
     fn expire_with(&mut self, key: &[u8], remove: impl FnOnce(HashMut<'_>, i64) -> Vec<Blob>) {
         let _: Result<_, WrongType> = self.on_the_side(|db| {
             db.update::<LargeHash, _, _>(key, |hash, edit| {
-                let names = remove(hash, edit.now());
+                let names = remove(hash, edit.expiry_time());
                 if !names.is_empty() {
                     let fields = names.iter().map(|name| &**name);
                     edit.log_aside(&Vec::from_iter([b"HDEL", key].into_iter().chain(fields)));

@@ -12,8 +12,8 @@ const FIELDS_PER_READ: usize = 64;
 #[inline(always)]
 pub fn read(db: &mut Db, key: &[u8], answer: impl FnOnce(Hash<'_>) -> Outcome) -> Outcome {
     let hash = db.find::<LargeHash>(key)?.unwrap_or_default();
-    let has_expired = has_expired_fields(hash, db.now());
-    let outcome = answer(if has_expired { hash.at(db.now()) } else { hash });
+    let has_expired = has_expired_fields(hash, db.expiry_time());
+    let outcome = answer(if has_expired { hash.at(db.expiry_time()) } else { hash });
     if has_expired {
         db.expire_some_fields(key, FIELDS_PER_READ);
     }
@@ -32,9 +32,10 @@ pub fn write<'a>(
     names: impl IntoIterator<Item = &'a &'a [u8]> + Clone,
     mut change: impl FnMut(HashMut<'_>, &mut Edit<'_>) -> Outcome,
 ) -> Outcome {
+    let now = expiry_time(db);
     loop {
         let replied = db.upsert::<LargeHash, _, CommandError>(key, |hash, edit| {
-            let (view, now) = (hash.view(), edit.now());
+            let view = hash.view();
             let is_expired =
                 |name: &&[u8]| view.get(name).is_some_and(|field| field.is_expired(now));
             if has_expired_fields(view, now) && names.clone().into_iter().any(is_expired) {
@@ -47,6 +48,13 @@ pub fn write<'a>(
             None => db.expire_fields(key, names.clone().into_iter().copied()),
         }
     }
+}
+
+/// The time by which writes judge deadlines. In a replay none has passed, since the log says when
+/// each field goes, and a later command may yet save it.
+#[inline(always)]
+pub fn expiry_time(db: &Db) -> i64 {
+    if db.is_replaying() { i64::MIN } else { db.expiry_time() }
 }
 
 /// For the commands that report a key of the wrong type rather than a fault in their options.

@@ -5,7 +5,7 @@ use collections::hash::{Field, HashMut};
 use keyspace::{Db, Edit, Event};
 use resp::Reply;
 
-use super::access::{limits, read, type_first, write};
+use super::access::{expiry_time, limits, read, type_first, write};
 use super::options::{ExCommand, ExOptions, ExpireOptions, Lifetime, parse_fields_only};
 use super::read::write_value;
 use super::write::{HSET, Names, names_of, report_removal, set_fields};
@@ -26,10 +26,11 @@ pub fn expire(db: &mut Db, mut args: Args, reply: &mut Reply, form: TimeForm) ->
     let key = args.bytes()?;
     let ExpireOptions { deadline, condition, names } =
         type_first(db, key, ExpireOptions::parse(args, form, db.now()))?;
-    let done = if deadline <= db.now() { REMOVED } else { CHANGED };
+    let fate = Fate::of(Some(deadline), db);
+    let done = if fate == Fate::Remove { REMOVED } else { CHANGED };
     write(db, key, names, |mut hash, edit| {
         let replied = reply.array(names.len());
-        retime(&mut hash, edit, key, names, Some(deadline), |field| {
+        retime(&mut hash, edit, key, names, fate, |field| {
             let code = match (field, condition) {
                 (None, _) => NO_FIELD,
                 (Some(old), Some(only)) if !only.allows(old.deadline, deadline) => CONDITION_UNMET,
@@ -47,7 +48,7 @@ pub fn hpersist(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let names = type_first(db, key, parse_fields_only(args))?;
     write(db, key, names, |mut hash, edit| {
         let replied = reply.array(names.len());
-        retime(&mut hash, edit, key, names, None, |field| {
+        retime(&mut hash, edit, key, names, Fate::Persist, |field| {
             let code =
                 field.map_or(NO_FIELD, |field| field.deadline.map_or(NO_DEADLINE, |_| CHANGED));
             reply.integer(code);
@@ -82,14 +83,15 @@ pub fn hgetex(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let key = args.bytes()?;
     let ExOptions { lifetime, fields: names, .. } =
         type_first(db, key, ExOptions::parse(args, ExCommand::Get, db.now()))?;
-    let deadline = deadline_of(lifetime);
+    let fate = Fate::of(deadline_of(lifetime), db);
     write(db, key, names, |mut hash, edit| {
         let mut outcome = Ok(reply.array(names.len()));
-        retime(&mut hash, edit, key, names, deadline, |field| {
+        retime(&mut hash, edit, key, names, fate, |field| {
             if let Ok(replied) = outcome {
                 outcome = write_value(reply, field.map(|field| field.value)).map(|()| replied);
             }
-            lifetime.is_some() && field.is_some_and(|field| field.deadline.or(deadline).is_some())
+            lifetime.is_some()
+                && field.is_some_and(|field| field.deadline.is_some() || fate != Fate::Persist)
         });
         outcome
     })
@@ -99,6 +101,7 @@ pub fn hsetex(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let key = args.bytes()?;
     let options = ExOptions::parse(args, ExCommand::Set, db.now())?;
     let (pairs, _) = options.fields.as_chunks();
+    let fate = Fate::of(deadline_of(options.lifetime), db);
     write(db, key, names_of(pairs), |mut hash, edit| {
         let view = hash.view();
         let all_are = |present| names_of(pairs).all(|name| view.get(name).is_some() == present);
@@ -108,7 +111,9 @@ pub fn hsetex(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
         }
         match options.lifetime {
             Some(Lifetime::Keep) => set_keeping_deadlines(&mut hash, edit, key, pairs),
-            Some(Lifetime::Until(deadline)) => set_until(&mut hash, edit, key, pairs, deadline),
+            Some(Lifetime::Until(deadline)) => {
+                set_until(&mut hash, edit, key, pairs, deadline, fate)
+            }
             _ => {
                 set_fields(&mut hash, edit, pairs, None);
                 if edit.is_logging() {
@@ -141,9 +146,10 @@ fn set_until(
     key: &[u8],
     pairs: &[[&[u8]; 2]],
     deadline: i64,
+    fate: Fate,
 ) {
     set_fields(hash, edit, pairs, Some(deadline));
-    if deadline > edit.now() {
+    if fate != Fate::Remove {
         edit.changed_members(HEXPIRE, 0, names_of(pairs));
         let head = [b"HSETEX", key, b"PXAT"];
         return log_fields(edit, &head, Some(deadline), pairs.len(), pairs.as_flattened());
@@ -160,20 +166,38 @@ fn deadline_of(lifetime: Option<Lifetime>) -> Option<i64> {
     if let Some(Lifetime::Until(deadline)) = lifetime { Some(deadline) } else { None }
 }
 
-/// Shows each named field to `admit`, and gives the deadline to those that it admits. A deadline
-/// that is not in the future removes them.
+/// What a new deadline does to a field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Persist,
+    ExpireAt(i64),
+    Remove,
+}
+
+impl Fate {
+    fn of(deadline: Option<i64>, db: &Db) -> Self {
+        match deadline {
+            None => Self::Persist,
+            Some(deadline) if deadline > expiry_time(db) => Self::ExpireAt(deadline),
+            Some(_) => Self::Remove,
+        }
+    }
+}
+
+/// Shows each named field to `admit`, and deals the fate to those that it admits.
 fn retime(
     hash: &mut HashMut<'_>,
     edit: &mut Edit<'_>,
     key: &[u8],
     names: &[&[u8]],
-    deadline: Option<i64>,
+    fate: Fate,
     mut admit: impl FnMut(Option<Field<'_>>) -> bool,
 ) {
-    if deadline.is_some() {
+    if fate != Fate::Persist {
         hash.expect_deadlines();
     }
-    let removes = deadline.is_some_and(|deadline| deadline <= edit.now());
+    let removes = fate == Fate::Remove;
+    let deadline = if let Fate::ExpireAt(deadline) = fate { Some(deadline) } else { None };
     let is_changed = |name: &&[u8]| {
         admit(hash.view().get(name))
             && if removes { hash.remove(name) } else { hash.set_deadline(name, deadline) }
