@@ -5,9 +5,10 @@
 //! allowed, as in a transaction or a script, the server answers at once with nothing.
 
 use collections::Kind;
-use resp::{Replied, Reply, parse_f64, parse_i64};
+use resp::{Replied, Reply, parse_i64};
 
 use crate::CommandError;
+use crate::long_double::LongDouble;
 
 #[derive(Debug)]
 pub struct Block {
@@ -70,11 +71,7 @@ impl Timeout {
 
     pub fn from_seconds(arg: &[u8], now: i64) -> Result<Self, CommandError> {
         let not_a_float = CommandError::fixed("ERR timeout is not a float or out of range");
-        let millis = (parse_f64(arg).ok_or(not_a_float)? * 1000.0).ceil();
-        if millis >= i64::MAX as f64 {
-            return Err(Self::OUT_OF_RANGE);
-        }
-        Self::after(millis as i64, now)
+        Self::after(LongDouble::parse(arg).ok_or(not_a_float)?.thousandths(), now)
     }
 
     pub fn from_millis(arg: &[u8], now: i64) -> Result<Self, CommandError> {

@@ -6,8 +6,8 @@ use std::cmp::Ordering;
 use std::io::Write;
 use std::ops::{Add, Sub};
 
-use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended as X87;
+use rustc_apfloat::{Float, Round};
 use smallvec::SmallVec;
 
 use crate::{CommandError, FromArg};
@@ -52,6 +52,12 @@ impl LongDouble {
     /// The sum, unless it is infinite or NaN.
     pub fn checked_add(self, other: Self) -> Result<Self, CommandError> {
         Some(self + other).filter(|sum| sum.is_finite()).ok_or(Self::NOT_FINITE)
+    }
+
+    /// A thousand times the number, rounded up. It saturates at the ends of the range.
+    pub fn thousandths(self) -> i64 {
+        let product = (self.0 * X87::from_u128(1000).value).value;
+        product.to_i128_r(64, Round::TowardPositive, &mut false).value as i64
     }
 
     /// A finite number as `%.17Lf` prints it, without trailing zeros.

@@ -26,6 +26,7 @@ const VARYING_FIELDS: [&str; 7] = [
 /// Whether both servers must hold the same data after this command, and can answer it in bounded
 /// space.
 pub fn is_comparable(args: &[Vec<u8>]) -> bool {
+    let maps_become_tables = word(args, 1).contains("SETRESP(3)");
     let args = unwrap_script(args);
     let count = args.get(2).and_then(|count| parse_i64(count));
     match &*word(args, 0) {
@@ -56,6 +57,16 @@ pub fn is_comparable(args: &[Vec<u8>]) -> bool {
             let ids = args.iter().skip_while(|arg| !arg.eq_ignore_ascii_case(b"STREAMS")).skip(1);
             let ids: Vec<_> = ids.clone().skip(ids.count() / 2).collect();
             ids.is_sorted_by_key(|id| *id != b">")
+        }
+        // A Lua table's keys come in no promised order.
+        "XINFO" => !maps_become_tables,
+        // MSETEX stores keys whose deadline has passed, and they vanish at some later moment.
+        "MSETEX" => !(0..args.len()).any(|index| {
+            word(args, index).ends_with("XAT") && !word(args, index + 1).starts_with("410244480")
+        }),
+        "BLMPOP" | "BZMPOP" => !is_short_timeout(args.get(1)),
+        "BLPOP" | "BRPOP" | "BLMOVE" | "BRPOPLPUSH" | "BZPOPMIN" | "BZPOPMAX" => {
+            !is_short_timeout(args.last())
         }
         // An automatic ID tells the time.
         "XADD" => !args.iter().any(|arg| arg == b"*"),
@@ -93,6 +104,12 @@ pub fn unwrap_script(args: &[Vec<u8>]) -> &[Vec<u8>] {
     } else {
         args
     }
+}
+
+fn is_short_timeout(seconds: Option<&Vec<u8>>) -> bool {
+    let text = String::from_utf8_lossy(seconds.map_or(&[], Vec::as_slice));
+    text != "0"
+        && (text.starts_with("0x") || text.parse().is_ok_and(|it| (0.0..60.0).contains(&it)))
 }
 
 fn has(args: &[Vec<u8>], option: &str) -> bool {
