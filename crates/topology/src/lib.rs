@@ -1,0 +1,9 @@
+//! Replication and Sentinel as state machines. They are told what happened and when, and hand back
+//! actions; they have no sockets, no clock and no randomness of their own.
+
+mod address;
+pub mod protocol;
+mod time;
+
+pub use address::Address;
+pub use time::Moment;
