@@ -10,6 +10,7 @@ use mio::{Events, Interest, Poll, Token};
 use testkit::PATIENCE;
 
 use crate::link::{Endpoint, Link, READ_SIZE};
+use crate::replies::ReplyCounter;
 use crate::template::Template;
 
 /// When a run stops sending. It always waits for the replies that it is owed.
@@ -81,9 +82,9 @@ impl Load {
         })
     }
 
-    /// The null replies so far.
-    pub fn nulls(&self) -> u64 {
-        self.connections.iter().map(|connection| connection.link.replies.nulls).sum()
+    /// One of the counts of replies, over all connections.
+    pub fn total(&self, pick: fn(&ReplyCounter) -> u64) -> u64 {
+        self.connections.iter().map(|connection| pick(&connection.link.replies)).sum()
     }
 
     pub fn run(&mut self, until: Until) -> Result<Tally> {

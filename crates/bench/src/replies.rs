@@ -12,10 +12,12 @@ pub struct ReplyCounter {
     torn_line: Vec<u8>,
     /// Null values seen, at any depth.
     pub nulls: u64,
+    /// Commands refused for want of memory, which only a server under `maxmemory` does.
+    pub refusals: u64,
 }
 
 impl ReplyCounter {
-    /// Returns how many replies `input` completes. An error reply, at any depth, is a failure.
+    /// Returns how many replies `input` completes. Errors but OOM fail it, at any depth.
     pub fn feed(&mut self, mut input: &[u8]) -> Result<usize> {
         let mut complete = 0;
         loop {
@@ -57,6 +59,7 @@ impl ReplyCounter {
             [b'$' | b'*', b'-', ..] => self.nulls += 1,
             [b'$', len @ .., b'\r', b'\n'] => self.to_skip = number(len) + 2,
             [b'*', len @ .., b'\r', b'\n'] => self.missing += number(len),
+            [b'-', b'O', b'O', b'M', ..] => self.refusals += 1,
             _ => bail!("the server answered {}", line.trim_ascii().escape_ascii()),
         }
         Ok(())
@@ -79,7 +82,7 @@ mod tests {
 
     #[test]
     fn an_error_inside_a_transaction_fails_the_run() {
-        let error = ReplyCounter::default().feed(b"*2\r\n+OK\r\n-OOM no\r\n").unwrap_err();
-        assert_eq!(error.to_string(), "the server answered -OOM no");
+        let error = ReplyCounter::default().feed(b"*2\r\n+OK\r\n-ERR no\r\n").unwrap_err();
+        assert_eq!(error.to_string(), "the server answered -ERR no");
     }
 }

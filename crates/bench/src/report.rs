@@ -12,6 +12,7 @@ pub enum Unit {
     Bytes,
     Millis,
     Percent,
+    Count,
 }
 
 impl Unit {
@@ -23,6 +24,7 @@ impl Unit {
             Unit::Millis if value >= 1e3 => format!("{:.2} s", value / 1e3),
             Unit::Millis if value >= 1.0 => format!("{value:.1} ms"),
             Unit::Millis => format!("{:.0} µs", value * 1e3),
+            Unit::Count => format!("{value:.0}"),
             Unit::Percent => format!("{value:.0}%"),
         }
     }

@@ -73,10 +73,10 @@ pub fn churn(contender: &Contender, effort: &Effort) -> Result<Vec<Figure>> {
     let door = endpoint(&server);
 
     let mut written = Vec::new();
-    let mut least_data = u64::MAX;
+    let (mut least_data, mut refusals) = (u64::MAX, 0);
     for (phase, size) in VALUE_SIZES.into_iter().enumerate() {
         let mut writes = Load::connect(&door, &[&format!("SET {phase}-k:<#> <{size}b>")], 4, 16)?;
-        let per_step = limit / (KEY_BYTES + size) / (STEPS * 2 / 3);
+        let per_step = limit / (KEY_BYTES + size) / STEPS;
         written.push(0);
         for _ in 0..STEPS {
             written[phase] += writes.run(Until::Requests(per_step))?.operations;
@@ -84,6 +84,7 @@ pub fn churn(contender: &Contender, effort: &Effort) -> Result<Vec<Figure>> {
                 fill(&door, &format!("TOUCH {old_phase}-k:<#8>00"), count / 100)?;
             }
         }
+        refusals += writes.total(|replies| replies.refusals);
         let counts = count_by_phase(&mut server.client())?;
         let data = VALUE_SIZES.iter().zip(counts).map(|(size, count)| (KEY_BYTES + size) * count);
         least_data = least_data.min(data.sum());
@@ -103,6 +104,7 @@ pub fn churn(contender: &Contender, effort: &Effort) -> Result<Vec<Figure>> {
             Unit::Percent,
             Target::AtLeast(50.0),
         ),
+        Figure::new("writes refused", refusals as f64, Unit::Count, Target::AtMost(0.0)),
     ])
 }
 

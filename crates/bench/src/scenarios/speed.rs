@@ -97,11 +97,8 @@ impl Track<'_> {
             Traffic::Messages(fan_out) => fan_out.run(time),
             Traffic::Requests(load) => {
                 let tally = load.run(Until::Time(time))?;
-                ensure!(
-                    load.nulls() == 0,
-                    "{} reads missed data that should be there",
-                    load.nulls()
-                );
+                let nulls = load.total(|replies| replies.nulls);
+                ensure!(nulls == 0, "{nulls} reads missed data that should be there");
                 Ok(tally)
             }
         }
