@@ -59,8 +59,11 @@ struct Connection {
 
 impl Oracle {
     fn play(&mut self, Command { connection: name, args }: &Command) -> Result<()> {
+        // Redis wakes nobody when a stored result replaces a value of another type.
+        let stores = args.iter().any(|arg| arg.ends_with(b"STORE") || arg == b"STOREDIST");
+        let could_strand = stores && !self.blocked().is_empty();
         let connection = self.connection(name)?;
-        if connection.blocked_in.is_some() {
+        if could_strand || connection.blocked_in.is_some() {
             return Ok(());
         }
         connection.client.send(args)?;

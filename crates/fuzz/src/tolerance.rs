@@ -68,6 +68,13 @@ pub fn is_comparable(args: &[Vec<u8>]) -> bool {
         "BLPOP" | "BRPOP" | "BLMOVE" | "BRPOPLPUSH" | "BZPOPMIN" | "BZPOPMAX" => {
             !is_short_timeout(args.last())
         }
+        // When every write fails, Redis grows the string and tells nobody.
+        "BITFIELD" => {
+            let mut words = (2..args.len()).map(|index| word(args, index));
+            words
+                .find(|word| matches!(&**word, "FAIL" | "SET" | "INCRBY"))
+                .is_none_or(|it| it != "FAIL")
+        }
         // An automatic ID tells the time.
         "XADD" => !args.iter().any(|arg| arg == b"*"),
         _ => true,

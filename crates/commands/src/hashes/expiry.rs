@@ -154,8 +154,11 @@ fn set_until(
         let head = [b"HSETEX", key, b"PXAT"];
         return log_fields(edit, &head, Some(deadline), pairs.len(), pairs.as_flattened());
     }
-    let removed: Names = names_of(pairs).copied().filter(|name| hash.remove(name)).collect();
-    report_removal(edit, key, &removed);
+    let names: Names = names_of(pairs).copied().collect();
+    for name in &names {
+        hash.remove(name);
+    }
+    report_removal(edit, key, &names);
     // The key never comes to exist, but subscribers have just heard of it.
     if edit.is_new() {
         edit.notify(Event::DEL);
