@@ -9,6 +9,9 @@ pub struct ConnId {
 }
 
 impl ConnId {
+    /// Names no connection of any reactor.
+    pub const NONE: Self = Self { index: u32::MAX, generation: 0 };
+
     /// A small number that no other open connection of the reactor has.
     #[inline]
     pub fn index(self) -> usize {

@@ -59,6 +59,20 @@ fn more_senders_than_buffers_are_all_heard_and_answered() {
 }
 
 #[test]
+fn a_lone_request_is_heard_after_a_crowd_falls_silent() {
+    on_each_backend(|rig| {
+        let mut clients: Vec<_> = (0..64).map(|_| rig.connect()).collect();
+        for round in 1..=4 {
+            clients.iter_mut().for_each(|(client, _)| client.write_all(b"x").unwrap());
+            rig.until(|rig| clients.iter().all(|(_, conn)| rig.input(*conn).len() == round));
+        }
+        let (client, conn) = &mut clients[0];
+        client.write_all(b"y").unwrap();
+        rig.until(|rig| rig.input(*conn) == b"xxxxy");
+    });
+}
+
+#[test]
 fn a_flood_gets_a_bounded_share_of_each_turn() {
     on_each_backend(|rig| {
         let ((mut flooder, flood), (mut other, quiet)) = (rig.connect(), rig.connect());

@@ -5,6 +5,7 @@
 //! success, so only a short or failed send is reported, and only that cuts the wait short.
 
 mod buffers;
+mod pacing;
 mod trial;
 
 use std::collections::VecDeque;
@@ -20,6 +21,7 @@ use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use socket2::Socket;
 
 use self::buffers::BufferRing;
+use self::pacing::{LONGEST_GATHER, Pacer};
 pub(super) use self::trial::works;
 use super::{Driver, Notice, StreamEnd, Transfer, Waker};
 use crate::id::{ConnId, Source};
@@ -45,6 +47,7 @@ mod tag {
 struct Uring {
     ring: IoUring,
     buffers: BufferRing,
+    pacer: Pacer,
     /// An eventfd. Every write to it completes a poll, so it is never read.
     wake_file: Arc<File>,
     /// Requests for the next exchange. None points into memory.
@@ -74,6 +77,7 @@ pub(super) fn open() -> io::Result<(Box<dyn Driver>, Waker)> {
         // SAFETY: `Uring::drop` unregisters the group.
         buffers: unsafe { BufferRing::register(&ring) }?,
         ring,
+        pacer: Pacer::default(),
         wake_file: Arc::clone(&wake_file),
         requests: Vec::new(),
         sends: Vec::new(),
@@ -226,7 +230,16 @@ impl Uring {
             if queued < self.requests.len() {
                 timeout = Some(Duration::ZERO);
             }
-            self.enter(unsubmitted, timeout)?;
+            match self.pacer.batch() {
+                _ if timeout == Some(Duration::ZERO) => self.enter(unsubmitted, 0, None)?,
+                None => self.enter(unsubmitted, 1, timeout)?,
+                Some(batch) => {
+                    let limit =
+                        timeout.map_or(LONGEST_GATHER, |timeout| timeout.min(LONGEST_GATHER));
+                    self.enter(unsubmitted, batch, Some(limit))?;
+                    self.pacer.note_gathered(self.ring.completion().len());
+                }
+            }
             timeout = Some(Duration::ZERO);
             self.collect(notices);
 
@@ -238,12 +251,12 @@ impl Uring {
         }
     }
 
-    fn enter(&self, unsubmitted: u32, timeout: Option<Duration>) -> io::Result<()> {
+    /// Submits, and waits up to `timeout` for `wanted` completions.
+    fn enter(&self, unsubmitted: u32, wanted: u32, timeout: Option<Duration>) -> io::Result<()> {
         const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
         let limit = timeout.map(|timeout| Timespec::from(timeout.min(LONGEST_WAIT)));
         let args =
             limit.as_ref().map_or(SubmitArgs::new(), |limit| SubmitArgs::new().timespec(limit));
-        let wanted = u32::from(timeout != Some(Duration::ZERO));
         let mut flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
         // Otherwise monitoring shows an idle server as waiting for its disk.
         flags.set(EnterFlags::NO_IOWAIT, self.ring.params().is_feature_no_iowait());
@@ -262,6 +275,7 @@ impl Uring {
             let (data, result) = (completion.user_data(), completion.result());
             match (data & tag::MASK, Source::from_bits(data)) {
                 (tag::STREAM, Source::Conn(conn)) => {
+                    self.pacer.note_receive(conn);
                     collect_input(&mut self.buffers, conn, &completion, notices);
                 }
                 (tag::READABLE, source) => {
