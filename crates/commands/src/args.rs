@@ -111,6 +111,11 @@ impl<'a> Args<'a> {
     }
 }
 
+/// An argument as Redis sees it where it takes it for a C string, as in most error texts.
+pub fn up_to_nul(arg: &[u8]) -> &[u8] {
+    &arg[..memchr::memchr(0, arg).unwrap_or(arg.len())]
+}
+
 pub trait FromArg: Sized {
     fn from_arg(arg: &[u8]) -> Result<Self, CommandError>;
 }

@@ -157,7 +157,7 @@ fn sha1hex(lua: &mut Frame<'_>) -> Result<Exit> {
     if lua.arg_count() != 1 {
         return refuse("wrong number of arguments");
     }
-    let text = lua.to_text(lua.arg(1))?;
+    let text = lua.text_in(lua.arg(1))?;
     lua.give(Sha::of(text.as_deref().unwrap_or_default()).as_bytes())
 }
 
@@ -166,7 +166,7 @@ fn sole_integer(lua: &mut Frame<'_>, function: &str) -> Result<i64> {
     if lua.arg_count() != 1 {
         return Err(Failure::err(format!("redis.{function}() requires one argument.")).into());
     }
-    Ok(lua.to_number(lua.arg(1))?.map_or(0, c_integer))
+    Ok(lua.number_in(lua.arg(1))?.map_or(0, c_integer))
 }
 
 fn setresp(lua: &mut Frame<'_>) -> Result<Exit> {
@@ -194,12 +194,12 @@ fn log(lua: &mut Frame<'_>) -> Result<Exit> {
     if lua.arg_count() < 2 {
         return refuse("redis.log() requires two arguments or more.");
     }
-    let Some(level) = lua.to_number(lua.arg(1))? else {
+    let Some(level) = lua.number_in(lua.arg(1))? else {
         return refuse("First argument must be a number (log level).");
     };
     let mut words = Vec::new();
     for position in 2..=lua.arg_count() {
-        words.extend(lua.to_text(lua.arg(position))?.map(|text| text.bytes()));
+        words.extend(lua.text_in(lua.arg(position))?.map(|text| text.bytes()));
     }
     let line = || String::from_utf8_lossy(&words.join(&b' ')).into_owned();
     match c_integer(level) {

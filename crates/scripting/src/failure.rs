@@ -38,7 +38,7 @@ impl Failure {
 
     /// From whatever a script raised.
     pub(crate) fn from_value<'s>(lua: &mut Frame<'s>, error: Value<'s>) -> Result<Self> {
-        match (lua.to_text(error)?, error) {
+        match (lua.text_in(error)?, error) {
             (Some(text), _) => Ok(Self::err(without_line_end(before_nul(&text)))),
             (None, Value::Table(table)) => Self::from_table(lua, table),
             (None, Value::Boolean(flag)) => Ok(Self::err(flag.to_string())),
@@ -48,7 +48,7 @@ impl Failure {
 
     pub(crate) fn from_table(lua: &mut Frame<'_>, table: Table<'_>) -> Result<Self> {
         let text = lua.get(table, "err")?;
-        let Some(text) = lua.to_text(text)? else { return Ok(Self::err("unknown error")) };
+        let Some(text) = lua.text_in(text)? else { return Ok(Self::err("unknown error")) };
         Ok(Self {
             message: without_line_end(before_nul(&text)).to_vec(),
             is_counted: matches!(lua.get(table, COUNTED_FIELD)?, Value::Boolean(true)),

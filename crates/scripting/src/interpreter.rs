@@ -73,9 +73,8 @@ impl Runnable<'_> {
 
 impl Interpreter {
     pub fn new(purpose: Purpose, max_bytes: usize) -> Box<Self> {
-        // The sandbox itself must fit.
-        let mut vm = Vm::new(max_bytes.max(SLACK_BYTES));
-        let anchors: Result<_> = vm.edit(|lua| {
+        let mut vm = Vm::new(max_bytes);
+        let [globals, loading_globals, error_handler] = vm.maintain(|lua| {
             let api = api::table(lua, purpose)?;
             let globals = sandbox::install(lua, api)?;
             let loading_globals = match purpose {
@@ -85,8 +84,6 @@ impl Interpreter {
             let handler = lua.function(locate_error, Value::Nil)?;
             Ok([lua.anchor(globals.into())?, lua.anchor(loading_globals)?, lua.anchor(handler)?])
         });
-        let anchors = anchors.map_err(Failure::from).expect("a new state has room");
-        let [globals, loading_globals, error_handler] = anchors;
         vm.collect_garbage();
         Box::new(Self {
             vm,
@@ -118,7 +115,7 @@ impl Interpreter {
                 Err(Failure { message, is_counted: false }.within(context).into())
             }
         });
-        self.tidy();
+        self.tidy(compiled.is_err());
         Ok(compiled?)
     }
 
@@ -132,12 +129,15 @@ impl Interpreter {
         body: Anchor,
         host: &mut dyn Host,
     ) -> std::result::Result<Registered, Failure> {
-        let Self { globals, loading_globals, .. } = *self;
+        self.vm.maintain(|lua| sandbox::use_globals(lua, self.loading_globals));
         let (result, registered) = self.in_session(host, Some(Registered::default()), |lua| {
             let body = lua.anchored(body)?;
-            let outcome = sandbox::with_globals(lua, loading_globals, globals, body)?;
-            outcome.map_or(Ok(()), |failure| Err(failure.into()))
+            match lua.call(body, &[], None)? {
+                Ok(_) => Ok(()),
+                Err(error) => Err(Failure::from_value(lua, error)?.into()),
+            }
         });
+        self.vm.maintain(|lua| sandbox::use_globals(lua, self.globals));
         let registered = registered.unwrap_or_default();
         if let Err(failure) = result {
             self.release(registered.into_values().map(|function| function.body));
@@ -161,19 +161,18 @@ impl Interpreter {
         if has_tuned_collector {
             self.vm.reset_collector();
         }
-        self.tidy();
+        self.tidy(result.is_err());
         (result, registered)
     }
 
     /// Lua collects only while it runs, so a large script's garbage could otherwise stay for good.
     #[inline]
-    fn tidy(&mut self) {
+    fn tidy(&mut self, has_failed: bool) {
         if self.replies.output.capacity() > SLACK_BYTES {
             self.replies = Reply::default();
         }
-        if self.vm.used_bytes() > self.collect_above {
-            // Clearing a field takes no memory, and if it fails the next script replaces it.
-            _ = self.vm.edit(|lua| set_inputs(lua, self.globals, [Value::Nil; 2]));
+        if has_failed && self.vm.is_nearly_full() || self.vm.used_bytes() > self.collect_above {
+            self.vm.maintain(|lua| set_inputs(lua, self.globals, [Value::Nil; 2]));
             self.vm.collect_garbage();
             self.collect_above = 2 * self.vm.used_bytes() + SLACK_BYTES;
         }

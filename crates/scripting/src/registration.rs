@@ -124,5 +124,5 @@ fn read_flags(lua: &mut Frame<'_>, names: Table<'_>) -> Result<ScriptFlags> {
 }
 
 fn text<'s>(lua: &mut Frame<'s>, value: Value<'s>, complaint: &str) -> Result<Vec<u8>> {
-    lua.to_text(value)?.map(|text| text.to_vec()).ok_or_else(|| misuse(complaint))
+    lua.text_in(value)?.map(|text| text.to_vec()).ok_or_else(|| misuse(complaint))
 }

@@ -22,13 +22,6 @@ pub fn help(_: &mut Db, _: Args, reply: &mut Reply) -> Outcome {
     Ok(spec::help(const { spec::id("object") }, |_| true, reply))
 }
 
-/// OBJECT's lookups count as hits and misses, but a miss is no keyspace event.
-fn object<'a>(db: &'a Db, key: &[u8]) -> Option<&'a Entry> {
-    let (found, counters) = (db.glance(key), db.counters());
-    (if found.is_some() { &counters.hits } else { &counters.misses }).add(1);
-    found
-}
-
 pub fn encoding(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     Ok(reply.bulk_or_null(db.peek_quietly(args.bytes()?).and_then(encoding_of)))
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use collections::zset::{End, Interval, Lex, Order, ZSet};
 use resp::parse_f64;
 
+use crate::args::up_to_nul;
 use crate::{CommandError, FromArg};
 
 const BAD_SCORE: CommandError = CommandError::fixed("ERR min or max is not a float");
@@ -75,7 +76,7 @@ fn score_end(arg: &[u8]) -> Result<End<f64>, CommandError> {
 /// number out of range is rounded.
 #[cold]
 fn loose_score(text: &[u8]) -> Option<f64> {
-    let text = until_nul(text);
+    let text = up_to_nul(text);
     if text.is_empty() {
         return Some(0.0);
     }
@@ -87,12 +88,8 @@ fn member_end(arg: &[u8]) -> Result<End<Lex<'_>>, CommandError> {
     match arg {
         [b'[', member @ ..] => Ok(End::inclusive(Lex::Member(member))),
         [b'(', member @ ..] => Ok(End::exclusive(Lex::Member(member))),
-        _ if until_nul(arg) == b"-" => Ok(End::exclusive(Lex::Lowest)),
-        _ if until_nul(arg) == b"+" => Ok(End::exclusive(Lex::Highest)),
+        _ if up_to_nul(arg) == b"-" => Ok(End::exclusive(Lex::Lowest)),
+        _ if up_to_nul(arg) == b"+" => Ok(End::exclusive(Lex::Highest)),
         _ => Err(BAD_MEMBER),
     }
-}
-
-fn until_nul(text: &[u8]) -> &[u8] {
-    text.split(|&byte| byte == 0).next().unwrap_or(text)
 }

@@ -17,6 +17,7 @@ use collections::stream::{Group, Message, Messages, Stream};
 use keyspace::Db;
 use resp::{Replied, Reply};
 
+use crate::args::up_to_nul;
 use crate::{Binding, CommandError, bind};
 
 pub const HANDLERS: &[Binding] = &[
@@ -86,11 +87,6 @@ fn count_as_read(db: &mut Db, key: &[u8]) {
 /// A group to change, beside the messages that it reads.
 fn group_in<'a>(stream: &'a mut Stream, name: &[u8]) -> Option<(&'a mut Group, &'a Messages)> {
     Some((stream.groups.get_mut(name)?, &stream.messages))
-}
-
-/// Redis formats names in errors as C strings.
-fn up_to_nul(name: &[u8]) -> &[u8] {
-    &name[..memchr::memchr(0, name).unwrap_or(name.len())]
 }
 
 fn no_key_or_group(key: &[u8], group: &[u8], suffix: &str) -> CommandError {

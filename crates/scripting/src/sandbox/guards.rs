@@ -26,7 +26,7 @@ pub fn load(lua: &mut Frame<'_>) -> Result<Exit> {
             lua.session(|session| session.poll())?;
             Ok(match lua.call(reader, &[], None)? {
                 Ok(Value::Nil) => None,
-                Ok(piece) => match lua.to_text(piece)? {
+                Ok(piece) => match lua.text_in(piece)? {
                     Some(piece) => source.append(&piece).map(|()| None)?,
                     None => Some(b"reader function must return a string".to_vec()),
                 },

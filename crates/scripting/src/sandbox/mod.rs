@@ -6,8 +6,8 @@ mod guards;
 
 use frozen::{freeze, read_through, refuse_frozen};
 
+use crate::stdlib;
 use crate::vm::{Anchor, Exit, Fault, Frame, Native, Result, Table, Value};
-use crate::{Failure, stdlib};
 
 /// Whatever is not named here, such as `io`, `debug`, `dofile` and `setfenv`, is out of reach.
 const KEPT: &str = "_VERSION assert collectgarbage error gcinfo getmetatable ipairs load loadstring \
@@ -71,19 +71,10 @@ pub fn install<'s>(lua: &mut Frame<'s>, api: Table<'_>) -> Result<Table<'s>> {
     Ok(globals)
 }
 
-/// Calls `function` with other globals for the time being, and gives its error if it fails.
-pub fn with_globals(
-    lua: &mut Frame<'_>,
-    temporary: Anchor,
-    usual: Anchor,
-    function: Value<'_>,
-) -> Result<Option<Failure>> {
-    let stand_in = lua.globals()?;
-    let (temporary, usual) = (lua.anchored_table(temporary)?, lua.anchored_table(usual)?);
-    frozen::redirect(lua, stand_in, temporary)?;
-    let outcome = lua.call(function, &[], None);
-    frozen::redirect(lua, stand_in, usual)?;
-    outcome?.err().map(|error| Failure::from_value(lua, error)).transpose()
+/// Puts another table behind the globals of all code, compiled or not.
+pub fn use_globals(lua: &mut Frame<'_>, real: Anchor) -> Result<()> {
+    let (stand_in, real) = (lua.globals()?, lua.anchored_table(real)?);
+    frozen::redirect(lua, stand_in, real)
 }
 
 /// Gives scripts a read-only view of `table`, under each of the names.
@@ -101,7 +92,7 @@ pub fn publish<'s>(
 /// Makes reading a missing field an error.
 pub fn forbid_missing(lua: &mut Frame<'_>, table: Table<'_>) -> Result<()> {
     fn complain(lua: &mut Frame<'_>) -> Result<Exit> {
-        Err(match lua.to_text(lua.arg(2))? {
+        Err(match lua.text_in(lua.arg(2))? {
             Some(name) => Fault::new(format!(
                 "Script attempted to access nonexistent global variable '{}'",
                 String::from_utf8_lossy(&name)

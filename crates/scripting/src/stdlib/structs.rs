@@ -201,7 +201,7 @@ fn too_short() -> Fault {
 }
 
 fn previous_size(lua: &mut Frame<'_>, value: Option<Value<'_>>) -> Result<usize> {
-    let size = lua.to_number(value.unwrap_or(Value::Nil))?;
+    let size = lua.number_in(value.unwrap_or(Value::Nil))?;
     let size = size.ok_or_else(|| Fault::new("format 'c0' needs a previous size"))?;
     usize::try_from(c_integer(size)).map_err(|_| too_short())
 }

@@ -289,7 +289,7 @@ impl<'s> Frame<'s> {
 
     /// A number, or a string that Lua takes for one.
     #[inline]
-    pub fn to_number(&mut self, value: Value<'_>) -> Result<Option<f64>> {
+    pub fn number_in(&mut self, value: Value<'_>) -> Result<Option<f64>> {
         match value {
             Value::Number(number) => Ok(Some(number)),
             Value::String(_) => self.scope(|lua| {
@@ -306,7 +306,7 @@ impl<'s> Frame<'s> {
 
     /// A string, or a number as Lua prints it.
     #[inline]
-    pub fn to_text(&mut self, value: Value<'s>) -> Result<Option<Text<'s>>> {
+    pub fn text_in(&mut self, value: Value<'s>) -> Result<Option<Text<'s>>> {
         match value {
             Value::String(text) => Ok(Some(text)),
             Value::Number(_) => self.hold(value).map(|_| Some(self.read_text(self.top))),
@@ -400,7 +400,7 @@ impl<'s> Frame<'s> {
 
     #[inline(always)]
     fn check_memory(&self) -> Result<()> {
-        let fits = self.control.used_bytes.get() <= self.control.max_bytes;
+        let fits = self.control.used_bytes.get() <= self.control.max_bytes.get();
         if fits { Ok(()) } else { Err(Fault::out_of_memory()) }
     }
 }

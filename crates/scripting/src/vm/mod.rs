@@ -41,7 +41,7 @@ unsafe impl Send for Vm {}
 /// What the allocator, the hook and Rust functions share.
 struct Control {
     used_bytes: Cell<usize>,
-    max_bytes: usize,
+    max_bytes: Cell<usize>,
     /// Lua's own code is running, so an allocation may fail.
     in_lua: Cell<bool>,
     /// The `Session` of [`Vm::enter`], except while it is lent out.
@@ -53,7 +53,7 @@ impl Vm {
     pub fn new(max_bytes: usize) -> Self {
         let control = NonNull::from(Box::leak(Box::new(Control {
             used_bytes: Cell::new(0),
-            max_bytes,
+            max_bytes: Cell::new(max_bytes),
             in_lua: Cell::new(false),
             session: Cell::new(ptr::null_mut()),
         })));
@@ -72,6 +72,11 @@ impl Vm {
         self.control().used_bytes.get()
     }
 
+    /// Lua's collector waits for its memory to double, which from here would pass the limit.
+    pub fn is_nearly_full(&self) -> bool {
+        self.used_bytes() > self.control().max_bytes.get() / 2
+    }
+
     /// For work that runs no script.
     pub fn edit<R>(&mut self, work: impl FnOnce(&mut Frame<'_>) -> R) -> R {
         // SAFETY: `&mut self` excludes other frames, and the stack is empty between uses.
@@ -80,6 +85,14 @@ impl Vm {
             ffi::lua_settop(self.state.as_ptr(), 0);
             result
         }
+    }
+
+    /// Like [`Vm::edit`], for a little work that must succeed even if scripts have filled the memory.
+    pub fn maintain<R>(&mut self, work: impl FnOnce(&mut Frame<'_>) -> Result<R>) -> R {
+        let max_bytes = self.control().max_bytes.replace(usize::MAX);
+        let result = self.edit(work);
+        self.control().max_bytes.set(max_bytes);
+        result.map_err(crate::Failure::from).expect("the stack has room")
     }
 
     /// Like [`Vm::edit`], with `session` available to the functions that Lua calls meanwhile.
@@ -177,7 +190,7 @@ unsafe extern "C" fn allocate(
     let control = unsafe { &*control.cast::<Control>() };
     let used = (control.used_bytes.get() - old_size).saturating_add(size);
     let may_fail = size > old_size && control.in_lua.get();
-    if may_fail && used > control.max_bytes {
+    if may_fail && used > control.max_bytes.get() {
         return ptr::null_mut();
     }
     // SAFETY: Lua gives each block's true size, and zero for a null one. A new size is within the

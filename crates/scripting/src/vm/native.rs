@@ -129,7 +129,7 @@ impl<'s> Frame<'s> {
 
     #[inline]
     pub fn number_arg(&mut self, position: usize) -> Result<f64> {
-        self.to_number(self.arg(position))?.ok_or_else(|| self.wrong_type(position, "number"))
+        self.number_in(self.arg(position))?.ok_or_else(|| self.wrong_type(position, "number"))
     }
 
     #[inline]
@@ -143,7 +143,7 @@ impl<'s> Frame<'s> {
 
     #[inline]
     pub fn text_arg(&mut self, position: usize) -> Result<Text<'s>> {
-        self.to_text(self.arg(position))?.ok_or_else(|| self.wrong_type(position, "string"))
+        self.text_in(self.arg(position))?.ok_or_else(|| self.wrong_type(position, "string"))
     }
 
     #[inline]

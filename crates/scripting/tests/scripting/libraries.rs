@@ -46,3 +46,14 @@ fn sources_rebuild_the_libraries_elsewhere() {
     assert!(load(copy, &sources, OnConflict::Refuse));
     assert_eq!(results(copy), [Some(1), None, Some(2)]);
 }
+
+#[test]
+fn a_body_that_runs_out_of_memory_leaves_other_libraries_working() {
+    let engine = &mut Engine::with_memory_limit(1 << 19);
+    let uses_globals =
+        b"#!lua name=a\nredis.register_function('f', function() return math.abs(-1) end)";
+    assert!(load(engine, &[uses_globals.to_vec()], OnConflict::Refuse));
+    let greedy = b"#!lua name=b\nlocal chain while true do chain = {chain} end";
+    assert!(!load(engine, &[greedy.to_vec()], OnConflict::Refuse));
+    assert_eq!(results(engine), [Some(1), None, None]);
+}
