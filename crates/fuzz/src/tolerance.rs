@@ -75,6 +75,8 @@ pub fn is_comparable(args: &[Vec<u8>]) -> bool {
                 .find(|word| matches!(&**word, "FAIL" | "SET" | "INCRBY"))
                 .is_none_or(|it| it != "FAIL")
         }
+        // larder has Valkey's options too.
+        "HSETEX" => !has(args, "NX") && !has(args, "XX"),
         // An automatic ID tells the time.
         "XADD" => !args.iter().any(|arg| arg == b"*"),
         _ => true,
