@@ -3,6 +3,7 @@
 
 mod address;
 pub mod protocol;
+pub mod replication;
 mod time;
 
 pub use address::Address;
