@@ -19,7 +19,7 @@ pub mod varint;
 pub mod zset;
 
 pub use blob::{Blob, Splice};
-pub use entry::{Entry, Kind, Str, StrMut};
+pub use entry::{Entry, Kind, Str, StrMut, Usage};
 pub use heap::{Boxed, BoxedSlice};
 pub use key_table::{KeyTable, Verdict};
 pub use lookup::{hash_bytes, prefetch};

@@ -81,6 +81,17 @@ pub struct DoubleText {
 
 impl DoubleText {
     pub fn new(number: f64) -> Self {
+        Self::spell(number, (i64::MAX / 2) as f64)
+    }
+
+    /// As in Redis's digests, where a round integer gets an exponent too.
+    pub fn shortest(number: f64) -> Self {
+        Self::spell(number, 0.0)
+    }
+
+    /// Integers up to `spelled_in_full` get all their digits.
+    #[inline]
+    fn spell(number: f64, spelled_in_full: f64) -> Self {
         let mut text = Self { bytes: [0; 40], len: 0 };
         if number.is_nan() {
             text.push(b"nan");
@@ -92,7 +103,7 @@ impl DoubleText {
         let size = number.abs();
         if size.is_infinite() {
             text.push(b"inf");
-        } else if size <= (i64::MAX / 2) as f64 && size == size as u64 as f64 {
+        } else if size <= spelled_in_full && size == size as u64 as f64 {
             text.push(itoa::Buffer::new().format(size as u64).as_bytes());
         } else {
             let (digits, power) = grisu::decimal(size);

@@ -29,6 +29,13 @@ pub enum Kind {
     Stream,
 }
 
+/// What eviction knows of a key. Which of the two depends on `maxmemory-policy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    IdleSeconds(u32),
+    Frequency(u32),
+}
+
 impl Kind {
     #[inline(always)]
     fn from_bits(bits: u8) -> Self {

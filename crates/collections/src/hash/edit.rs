@@ -50,6 +50,20 @@ impl HashMut<'_> {
         }
     }
 
+    /// Replaces the contents. The names must be distinct.
+    pub fn assign(&mut self, fields: &mut [Field<'_>], limits: HashLimits) {
+        if !fields.iter().all(|field| limits.allow(fields.len(), *field)) {
+            return self.0.set_large(fields.iter().copied().collect());
+        }
+        fields.sort_by_key(|field| field.deadline.unwrap_or(i64::MAX));
+        let mut bytes = Vec::with_capacity(fields.len() * 32);
+        fields.iter().for_each(|field| list::insert::<Fields>(&mut bytes, None, *field));
+        if fields.first().is_some_and(|field| field.deadline.is_some()) {
+            list::mark(&mut bytes);
+        }
+        self.0.set_packed(&bytes);
+    }
+
     /// Sets a field's value and deadline, and says whether the field is new.
     #[inline]
     pub fn insert(&mut self, field: Field<'_>, limits: HashLimits) -> bool {

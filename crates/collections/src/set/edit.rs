@@ -66,6 +66,24 @@ impl SetMut<'_> {
         self.count_in_batches(members, Self::remove)
     }
 
+    /// Replaces the contents. The members must be distinct.
+    pub fn assign(&mut self, members: &[&[u8]], limits: SetLimits) {
+        let parse_all =
+            || members.iter().map(|member| parse_i64(member)).collect::<Option<Vec<_>>>();
+        let mut bytes = Vec::new();
+        if let Some(mut all) = (members.len() <= limits.integers).then(parse_all).flatten() {
+            all.sort_unstable();
+            all.iter().enumerate().for_each(|(at, next)| integers::insert(&mut bytes, at, *next));
+        } else if members.iter().all(|member| limits.allow_list(members.len(), member)) {
+            members.iter().for_each(|member| list::insert::<Members>(&mut bytes, None, member));
+        } else {
+            let mut large = LargeSet::default();
+            members.iter().for_each(|member| _ = large.0.insert(member));
+            return self.0.set_large(large);
+        }
+        self.0.set_packed(&bytes);
+    }
+
     pub fn clear(&mut self) {
         self.0.set_packed(&[]);
     }

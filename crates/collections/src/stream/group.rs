@@ -156,6 +156,13 @@ impl Group {
         self.pending.len() - self.consumers().map(Consumer::pending_len).sum::<usize>()
     }
 
+    /// The pending messages that have no consumer, in the order of their release.
+    pub fn released(&self) -> Vec<StreamId> {
+        let all = self.pending.iter().filter(|(_, pending)| pending.owner.is_none());
+        let by_turn: BTreeMap<_, _> = all.map(|(&id, pending)| (pending.turn, id)).collect();
+        by_turn.into_values().collect()
+    }
+
     pub fn pending(&self, id: StreamId) -> Option<&Pending> {
         self.pending.get(&id)
     }

@@ -49,6 +49,11 @@ impl Messages {
         self.blocks.len()
     }
 
+    /// The messages of each block. None is empty.
+    pub fn blocks(&self) -> impl Iterator<Item = impl Iterator<Item = Message<'_>>> {
+        self.blocks.iter().map(Block::cursor)
+    }
+
     #[inline]
     pub fn first(&self) -> Option<Message<'_>> {
         self.blocks.front()?.cursor().next()
@@ -200,7 +205,7 @@ impl Messages {
     }
 
     /// How many messages were ever added up to `id`, if the counters can tell.
-    pub(super) fn added_up_to(&self, id: StreamId) -> Option<u64> {
+    pub fn added_up_to(&self, id: StreamId) -> Option<u64> {
         if self.entries_added == 0 || id == self.last_id || (self.is_empty() && id < self.last_id) {
             return Some(self.entries_added);
         }

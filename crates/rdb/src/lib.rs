@@ -1,0 +1,21 @@
+//! Redis's RDB format, and the other ways in which a value leaves the server whole: as a DUMP
+//! payload, as commands, or as a digest. Nothing here knows locks, sockets or the time.
+
+mod checksum;
+mod commands;
+pub mod digest;
+mod error;
+mod format;
+mod lzf;
+mod packed;
+pub mod payload;
+mod read;
+mod value;
+mod write;
+
+pub use checksum::{Checksum, footer};
+pub use commands::write_commands;
+pub use error::{Error, Problem};
+pub use format::{HEADER_LEN, Version, is_rdb};
+pub use read::{Batch, Reader, Record};
+pub use write::{Drain, Writer};

@@ -1,0 +1,115 @@
+//! LZF, which compresses single strings.
+//!
+//! A control byte below 32 is followed by that many literal bytes and one more. Any other starts a
+//! copy of earlier output: three bits of length (seven means that a byte adds to it), then thirteen
+//! of distance. Compressed pieces may be joined end to end.
+
+use crate::error::{Problem, Result, require};
+
+const MAX_LITERALS: usize = 32;
+const MAX_DISTANCE: usize = 1 << 13;
+/// A copy is this much longer than its stated length.
+const COPY_BIAS: usize = 2;
+const LONG_COPY: usize = 7;
+const MAX_COPY: usize = COPY_BIAS + LONG_COPY + 255;
+/// Copies of three bytes are allowed, but gain too little to look for.
+const WORD: usize = 4;
+/// Odd, so that data with a period of a power of two is still met at every phase.
+const MAX_STRIDE: usize = 31;
+
+#[derive(Default)]
+pub struct Compressor {
+    /// Where a word with each hash was last seen.
+    positions: Vec<u32>,
+}
+
+impl Compressor {
+    /// Appends `input`, which is under 4 GB. The search takes longer strides the longer it finds
+    /// nothing, so that data which does not shrink costs little more than a copy.
+    pub fn compress(&mut self, input: &[u8], out: &mut Vec<u8>) {
+        let slots = input.len().next_power_of_two().clamp(64, MAX_DISTANCE);
+        self.positions.clear();
+        self.positions.resize(slots, 0);
+        let shift = u32::BITS - slots.ilog2();
+        let word_at = |at: usize| Some(u32::from_le_bytes(*input.get(at..)?.first_chunk()?));
+
+        let (mut at, mut written, mut misses) = (1, 0, 0);
+        while let Some(word) = word_at(at) {
+            let slot = &mut self.positions[(word.wrapping_mul(0x9E37_79B1) >> shift) as usize];
+            let earlier = std::mem::replace(slot, at as u32) as usize;
+            let distance = at - earlier;
+            if word_at(earlier) != Some(word) || distance > MAX_DISTANCE {
+                misses += 1;
+                at += (1 + misses / 16).min(MAX_STRIDE);
+                continue;
+            }
+            // A stride may have landed past the start of the match.
+            while at > written && at > distance && input[at - 1] == input[at - 1 - distance] {
+                at -= 1;
+            }
+            let ahead = &input[at..input.len().min(at + MAX_COPY)];
+            let len = common_prefix(ahead, &input[at - distance..]);
+            debug_assert!(len >= WORD);
+            write_literals(&input[written..at], out);
+            write_copy(len, distance, out);
+            at += len;
+            (written, misses) = (at, 0);
+        }
+        write_literals(&input[written..], out);
+    }
+}
+
+#[inline]
+fn common_prefix(left: &[u8], right: &[u8]) -> usize {
+    let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
+    let whole = 8 * words.take_while(|(left, right)| left == right).count();
+    let bytes = left[whole..].iter().zip(&right[whole..]);
+    whole + bytes.take_while(|(left, right)| left == right).count()
+}
+
+#[inline]
+fn write_literals(literals: &[u8], out: &mut Vec<u8>) {
+    for run in literals.chunks(MAX_LITERALS) {
+        out.push(run.len() as u8 - 1);
+        out.extend_from_slice(run);
+    }
+}
+
+#[inline]
+fn write_copy(len: usize, distance: usize, out: &mut Vec<u8>) {
+    let stated = len - COPY_BIAS;
+    let [high, low] = (distance as u16 - 1).to_be_bytes();
+    let control = (stated.min(LONG_COPY) as u8) << 5 | high;
+    match stated.checked_sub(LONG_COPY) {
+        Some(more) => out.extend_from_slice(&[control, more as u8, low]),
+        None => out.extend_from_slice(&[control, low]),
+    }
+}
+
+/// Appends the `len` bytes that `input` should stand for. Memory follows what it really holds.
+pub fn decompress(input: &[u8], len: usize, out: &mut Vec<u8>) -> Result<()> {
+    const BROKEN: &str = "a compressed string is broken";
+    let start = out.len();
+    out.reserve(len.min(input.len().saturating_mul(4)));
+    let mut rest = input;
+    let byte = |rest: &mut &[u8]| match rest.split_off_first() {
+        Some(&byte) => Ok(usize::from(byte)),
+        None => Err(Problem::Damaged(BROKEN)),
+    };
+    while !rest.is_empty() && out.len() - start < len {
+        let control = byte(&mut rest)?;
+        if control < MAX_LITERALS {
+            out.extend_from_slice(rest.split_off(..=control).ok_or(Problem::Damaged(BROKEN))?);
+            continue;
+        }
+        let more = if control >> 5 == LONG_COPY { byte(&mut rest)? } else { 0 };
+        let distance = ((control & 31) << 8 | byte(&mut rest)?) + 1;
+        require(distance <= out.len() - start, BROKEN)?;
+        let (from, end) = (out.len() - distance, out.len() + (control >> 5) + more + COPY_BIAS);
+        // A copy that overlaps itself repeats its source, which doubles with each round.
+        while out.len() < end {
+            out.extend_from_within(from..out.len().min(from + end - out.len()));
+        }
+    }
+    require(rest.is_empty() && out.len() - start == len, BROKEN)
+}

@@ -1,0 +1,137 @@
+//! A listpack: its size and count, then items, then an end mark. An item starts with a byte that
+//! gives its form, and ends with its own size, for readers that go backward.
+
+use collections::list::Item;
+
+use super::{END, UNCOUNTED, signed, within_string};
+use crate::error::{Problem, Result, require};
+use crate::read::{Cursor, Source};
+
+const HEADER_LEN: usize = 6;
+const SHORT_TEXT: u8 = 0x80;
+const INTEGER_13_BITS: u8 = 0xC0;
+const MEDIUM_TEXT: u8 = 0xE0;
+const LONG_TEXT: u8 = 0xF0;
+/// The four forms from here on are integers of these widths.
+const WIDE_INTEGER: u8 = 0xF1;
+const WIDTHS: [usize; 4] = [2, 3, 4, 8];
+
+pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> {
+    within_string(|| {
+        let mut input = Cursor::new(bytes);
+        require(input.u32()? as usize == bytes.len(), "a listpack has the wrong size")?;
+        let (stated, mut count) = (u16::from_le_bytes(input.array()?), 0_usize);
+        while input.rest() != [END] {
+            let before = input.len();
+            visit(read_item(&mut input)?);
+            let size = before - input.len();
+            let is_right = |(at, &byte)| byte == trailer_byte(size, at);
+            let trailer = input.slice(trailer_len(size))?;
+            require(trailer.iter().enumerate().all(is_right), "an item has the wrong size")?;
+            count += 1;
+        }
+        require(stated == UNCOUNTED || count == stated.into(), "a listpack has the wrong count")
+    })
+}
+
+#[inline]
+fn read_item<'a>(input: &mut Cursor<'a>) -> Result<Item<'a>> {
+    let form = input.byte()?;
+    let text_len = match form {
+        ..SHORT_TEXT => return Ok(Item::Integer(form.into())),
+        SHORT_TEXT..INTEGER_13_BITS => usize::from(form - SHORT_TEXT),
+        INTEGER_13_BITS..MEDIUM_TEXT => {
+            return Ok(Item::Integer((i16::from_be_bytes([form, input.byte()?]) << 3 >> 3).into()));
+        }
+        MEDIUM_TEXT..LONG_TEXT => u16::from_be_bytes([form - MEDIUM_TEXT, input.byte()?]).into(),
+        LONG_TEXT => input.u32()? as usize,
+        WIDE_INTEGER.. => {
+            let width = WIDTHS.get(usize::from(form - WIDE_INTEGER));
+            let width = width.ok_or(Problem::Damaged("a listpack has an unknown item"))?;
+            return Ok(Item::Integer(signed(input.slice(*width)?)));
+        }
+    };
+    input.slice(text_len).map(Item::Text)
+}
+
+/// Each limit above the first is one short of what seven bits a byte could hold.
+#[inline]
+fn trailer_len(size: usize) -> usize {
+    match size {
+        0..128 => 1,
+        128..16_383 => 2,
+        16_383..2_097_151 => 3,
+        2_097_151..268_435_455 => 4,
+        _ => 5,
+    }
+}
+
+#[inline]
+fn trailer_byte(size: usize, at: usize) -> u8 {
+    let bits = (size >> (7 * (trailer_len(size) - 1 - at))) as u8 & 0x7F;
+    if at == 0 { bits } else { bits | 0x80 }
+}
+
+/// Builds one listpack after another, each under 4 GB.
+#[derive(Default)]
+pub struct Builder {
+    bytes: Vec<u8>,
+    count: usize,
+}
+
+impl Builder {
+    pub fn start(&mut self) {
+        self.bytes.clear();
+        self.bytes.resize(HEADER_LEN, 0);
+        self.count = 0;
+    }
+
+    #[inline]
+    pub fn text(&mut self, text: &[u8]) {
+        self.push(text.into());
+    }
+
+    #[inline]
+    pub fn integer(&mut self, integer: i64) {
+        self.push(Item::Integer(integer));
+    }
+
+    /// Redis finds a member only if it is an integer wherever it can be, as [`Item::from`] makes it.
+    pub fn push(&mut self, item: Item) {
+        let out = &mut self.bytes;
+        let before = out.len();
+        match item {
+            Item::Integer(integer @ 0..0x80) => out.push(integer as u8),
+            Item::Integer(integer @ -0x1000..0x1000) => {
+                let [high, low] = (integer as u16 & 0x1FFF).to_be_bytes();
+                out.extend_from_slice(&[INTEGER_13_BITS | high, low]);
+            }
+            Item::Integer(integer) => {
+                let fits = |width: &usize| matches!(integer >> (8 * width - 1), 0 | -1);
+                let form = WIDTHS.iter().position(fits).expect("eight bytes hold any");
+                out.push(WIDE_INTEGER + form as u8);
+                out.extend_from_slice(&integer.to_le_bytes()[..WIDTHS[form]]);
+            }
+            Item::Text(text) => {
+                match text.len() {
+                    len @ 0..64 => out.push(SHORT_TEXT | len as u8),
+                    len @ 64..4096 => out.extend([MEDIUM_TEXT | (len >> 8) as u8, len as u8]),
+                    len => out.extend([LONG_TEXT].into_iter().chain((len as u32).to_le_bytes())),
+                }
+                out.extend_from_slice(text);
+            }
+        }
+        let size = out.len() - before;
+        out.extend((0..trailer_len(size)).map(|at| trailer_byte(size, at)));
+        self.count += 1;
+    }
+
+    pub fn finish(&mut self) -> &[u8] {
+        self.bytes.push(END);
+        let size = u32::try_from(self.bytes.len()).expect("callers bound a listpack's size");
+        let count = u16::try_from(self.count).unwrap_or(UNCOUNTED);
+        self.bytes[..4].copy_from_slice(&size.to_le_bytes());
+        self.bytes[4..HEADER_LEN].copy_from_slice(&count.to_le_bytes());
+        &self.bytes
+    }
+}

@@ -1,0 +1,82 @@
+//! Strings gathered end to end, on their way into a collection.
+
+use std::collections::HashSet;
+
+use collections::list::Item;
+use foldhash::fast::RandomState;
+
+use super::Cursor;
+use super::layout::Packing;
+use crate::error::{Result, require};
+use crate::packed::{intset, listpack, ziplist, zipmap};
+
+pub const REPEATED: &str = "a member is there twice";
+
+#[derive(Default)]
+pub struct Strings {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Strings {
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        &self.bytes[start..self.ends[index]]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The strings in groups of `N`, if none is left over.
+    pub fn groups<const N: usize>(&self) -> Result<impl Iterator<Item = [&[u8]; N]>> {
+        require(self.len().is_multiple_of(N), "a collection ends in the middle of a member")?;
+        Ok((0..self.len() / N).map(|group| std::array::from_fn(|at| self.get(group * N + at))))
+    }
+
+    #[inline]
+    pub fn read(&mut self, input: &mut Cursor) -> Result<()> {
+        input.append_string(&mut self.bytes)?;
+        self.ends.push(self.bytes.len());
+        Ok(())
+    }
+
+    /// Adds the items of a packed string.
+    pub fn unpack(&mut self, packing: Packing, packed: &[u8]) -> Result<()> {
+        let push = |item: Item| {
+            item.with_bytes(|bytes| self.bytes.extend_from_slice(bytes));
+            self.ends.push(self.bytes.len());
+        };
+        match packing {
+            Packing::Intset => intset::read(packed, push),
+            Packing::Listpack => listpack::read(packed, push),
+            Packing::Ziplist => ziplist::read(packed, push),
+            Packing::Zipmap => zipmap::read(packed, push),
+        }
+    }
+}
+
+pub fn require_distinct<T>(items: &[T], name: impl Fn(&T) -> &[u8]) -> Result<()> {
+    /// Up to here, comparing all pairs is quicker than hashing.
+    const FEW: usize = 12;
+    if items.len() <= FEW {
+        let is_new = |at: usize| items[..at].iter().all(|other| name(other) != name(&items[at]));
+        return require((1..items.len()).all(is_new), REPEATED);
+    }
+    let mut seen = HashSet::with_capacity_and_hasher(items.len(), RandomState::default());
+    require(items.iter().all(|item| seen.insert(name(item))), REPEATED)
+}

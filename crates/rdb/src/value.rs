@@ -1,0 +1,36 @@
+//! An entry's value, whatever its type.
+
+use collections::hash::{Hash, LargeHash};
+use collections::list::{LargeList, List};
+use collections::set::{LargeSet, Set};
+use collections::stream::Stream;
+use collections::zset::{LargeZSet, ZSet};
+use collections::{Collection, Entry, Kind};
+
+pub enum Value<'a> {
+    String(&'a [u8]),
+    List(List<'a>),
+    Set(Set<'a>),
+    SortedSet(ZSet<'a>),
+    Hash(Hash<'a>),
+    Stream(&'a Stream),
+}
+
+impl<'a> Value<'a> {
+    #[inline]
+    pub fn of(entry: &'a Entry) -> Self {
+        fn view<T: Collection>(entry: &Entry) -> T::Ref<'_> {
+            T::view(entry.stored().expect("the kind was checked"))
+        }
+        match entry.kind() {
+            Kind::String | Kind::EditedString => {
+                Self::String(entry.as_str().expect("the kind was checked").bytes())
+            }
+            Kind::List => Self::List(view::<LargeList>(entry)),
+            Kind::Set => Self::Set(view::<LargeSet>(entry)),
+            Kind::SortedSet => Self::SortedSet(view::<LargeZSet>(entry)),
+            Kind::Hash => Self::Hash(view::<LargeHash>(entry)),
+            Kind::Stream => Self::Stream(view::<Stream>(entry)),
+        }
+    }
+}
