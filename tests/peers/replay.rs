@@ -7,7 +7,7 @@ use std::time::Duration;
 use commands::Args;
 use config::Config;
 use fastrand::Rng;
-use keyspace::{Clock, Db, Hooks, Keyspace};
+use keyspace::{Clock, Db, Keyspace};
 use resp::{Reply, Value};
 use testkit::{Peer, eventually};
 
@@ -120,8 +120,7 @@ fn without_local_fields(value: Value) -> Value {
 /// Runs seeded writes, and returns their log.
 fn write_at_random(db: &mut Db, seed: u64) -> Vec<u8> {
     let keyspace = db.keyspace().clone();
-    keyspace.set_hooks(Hooks::LOG, true);
-    let cursor = keyspace.log().open();
+    let cursor = keyspace.open_log();
     let (mut rng, mut last_id) = (Rng::with_seed(seed), 0);
     let patterns = [LIST_WRITES, STREAM_WRITES, HASH_AND_SET_WRITES].concat();
     for _ in 0..900 {
@@ -130,7 +129,7 @@ fn write_at_random(db: &mut Db, seed: u64) -> Vec<u8> {
     }
     let mut log = Vec::new();
     keyspace.log().read(&cursor, usize::MAX, &mut log);
-    keyspace.log().close(cursor);
+    keyspace.close_log(cursor);
     log
 }
 

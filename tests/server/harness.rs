@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use config::Config;
 use keyspace::Clock;
 use server::Server;
+use tempfile::TempDir;
 use testkit::transcript::Subject;
 use testkit::{Client, ServerProcess, free_port};
 
@@ -18,18 +19,19 @@ pub struct Larder {
     _server: Server,
     port: u16,
     clock: Clock,
+    _dir: TempDir,
 }
 
 impl Larder {
     /// Starts a server with two workers, unless `options` say otherwise.
     pub fn start(backend: &str, options: &[impl AsRef<str>], clock: Clock) -> Result<Self> {
-        let port = free_port()?;
+        let (port, dir) = (free_port()?, TempDir::new()?);
         let defaults =
-            format!("--bind 127.0.0.1 --port {port} --io-threads 2 --io-backend {backend}");
+            format!("--bind 127.0.0.1 --port {port} --io-threads 2 --io-backend {backend} --dir {}", dir.path().display());
         let words = defaults.split(' ').chain(options.iter().map(AsRef::as_ref));
         let config = Config::load(&words.map(OsString::from).collect::<Vec<_>>())?;
         let server = Server::start(config, clock.clone()).context("larder did not start")?;
-        Ok(Self { _server: server, port, clock })
+        Ok(Self { _server: server, port, clock, _dir: dir })
     }
 
     #[track_caller]

@@ -17,7 +17,7 @@ mod recency;
 mod shard;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use clock::Clock;
 use config::Config;
@@ -47,6 +47,9 @@ bitflags::bitflags! {
         const SNAPSHOT = 16;
         /// The saved bit of the entries that no snapshot still needs. It flips as one begins.
         const SAVED_BIT = 32;
+        const LOADING = 64;
+        /// Under any of these, nothing is removed but by a command.
+        const KEEPS_KEYS = Self::FROZEN.bits() | Self::LOADING.bits();
     }
 }
 
@@ -60,7 +63,6 @@ pub struct Keyspace {
     reaper: reaper::Reaper,
     compactor: Compactor,
     handover: db::Handover,
-    exempt_bytes: AtomicUsize,
     counters: Mutex<Vec<Arc<Counters>>>,
 }
 
@@ -76,7 +78,6 @@ impl Keyspace {
             reaper: reaper::Reaper::default(),
             compactor: Compactor::default(),
             handover: db::Handover::default(),
-            exempt_bytes: AtomicUsize::new(0),
             counters: Mutex::default(),
         });
         keyspace.set_config(config);
@@ -118,11 +119,7 @@ impl Keyspace {
     /// Memory that must not cause eviction, such as the buffers of logs and snapshots.
     #[inline]
     pub fn exempt_bytes(&self) -> usize {
-        self.exempt_bytes.load(Ordering::Relaxed)
-    }
-
-    pub fn set_exempt_bytes(&self, bytes: usize) {
-        self.exempt_bytes.store(bytes, Ordering::Relaxed);
+        self.log.bytes() + self.snapshot_backlog_bytes()
     }
 
     /// One counter, summed over all threads.

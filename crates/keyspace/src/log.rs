@@ -2,8 +2,12 @@
 
 use std::collections::VecDeque;
 
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
 use parking_lot::Mutex;
 use resp::write_request;
+
+use crate::{Hooks, Keyspace};
 
 const CHUNK: usize = 64 * 1024;
 
@@ -14,6 +18,8 @@ pub(crate) struct Effects {
     commands: usize,
     first_database: u32,
     last_database: u32,
+    /// Some are a command's own, not just expiry or eviction on the side.
+    pub has_writes: bool,
 }
 
 impl Effects {
@@ -45,7 +51,12 @@ fn write_select(out: &mut Vec<u8>, database: u32) {
 }
 
 #[derive(Default)]
-pub struct ChangeLog(Mutex<State>);
+pub struct ChangeLog {
+    state: Mutex<State>,
+    /// Copies of what the state holds, to be read without its lock.
+    end: AtomicU64,
+    bytes: AtomicUsize,
+}
 
 #[derive(Default)]
 struct State {
@@ -58,7 +69,7 @@ struct State {
     cursors: Vec<Option<u64>>,
 }
 
-/// A reader's place. It holds back the log's memory until it is given to [`ChangeLog::close`].
+/// A reader's place. It holds back the log's memory until it is given to [`Keyspace::close_log`].
 #[derive(Debug)]
 pub struct LogCursor(usize);
 
@@ -67,7 +78,7 @@ impl ChangeLog {
     /// offset of their end.
     pub(crate) fn append(&self, effects: &mut Effects, atomic: bool) -> u64 {
         let wrapped = atomic && effects.commands > 1;
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         if state.selected != Some(effects.first_database) {
             let mut select = Vec::new();
             write_select(&mut select, effects.first_database);
@@ -82,19 +93,37 @@ impl ChangeLog {
         }
         state.selected = Some(effects.last_database);
         let end = state.end;
+        self.publish(&state);
         drop(state);
         effects.clear();
         end
     }
 
-    pub fn end(&self) -> u64 {
-        self.0.lock().end
+    #[inline]
+    fn publish(&self, state: &State) {
+        self.end.store(state.end, Ordering::Release);
+        if self.bytes() != state.chunks.len() * CHUNK {
+            self.bytes.store(state.chunks.len() * CHUNK, Ordering::Relaxed);
+        }
     }
 
-    /// A cursor at the end. What it reads starts with a SELECT.
-    pub fn open(&self) -> LogCursor {
-        let mut state = self.0.lock();
-        state.selected = None;
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.end.load(Ordering::Acquire)
+    }
+
+    /// The memory that it holds.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Ordering::Relaxed)
+    }
+
+    /// The database that is selected at its end, if any is.
+    pub fn selected(&self) -> Option<u32> {
+        self.state.lock().selected
+    }
+
+    fn open(state: &mut State) -> LogCursor {
         let end = Some(state.end);
         let free = state.cursors.iter().position(Option::is_none).unwrap_or(state.cursors.len());
         let len = state.cursors.len().max(free + 1);
@@ -105,7 +134,7 @@ impl ChangeLog {
 
     /// Appends up to `limit` unread bytes to `out`, and returns the cursor's new offset.
     pub fn read(&self, cursor: &LogCursor, limit: usize, out: &mut Vec<u8>) -> u64 {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let mut offset = state.cursors[cursor.0].expect("the cursor is open");
         let stop = state.end.min(offset.saturating_add(limit as u64));
         while offset < stop {
@@ -117,13 +146,27 @@ impl ChangeLog {
         }
         state.cursors[cursor.0] = Some(offset);
         state.trim();
+        self.publish(&state);
         offset
     }
 
-    pub fn close(&self, cursor: LogCursor) {
-        let mut state = self.0.lock();
+}
+
+impl Keyspace {
+    /// A cursor at the log's end. There is a log only while one is open, so every shard must be
+    /// locked, or a write could be half logged.
+    pub fn open_log(&self) -> LogCursor {
+        let mut state = self.log.state.lock();
+        self.set_hooks(Hooks::LOG, true);
+        ChangeLog::open(&mut state)
+    }
+
+    pub fn close_log(&self, cursor: LogCursor) {
+        let mut state = self.log.state.lock();
         state.cursors[cursor.0] = None;
+        self.set_hooks(Hooks::LOG, state.cursors.iter().any(Option::is_some));
         state.trim();
+        self.log.publish(&state);
     }
 }
 

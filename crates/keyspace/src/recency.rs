@@ -96,6 +96,15 @@ impl Moment {
         if self.counts_uses() { Usage::Frequency(measure) } else { Usage::IdleSeconds(measure) }
     }
 
+    /// Nothing if the policy keeps the other kind of figure.
+    #[inline]
+    pub fn stamp_of(self, usage: Usage) -> Option<u16> {
+        match (usage, self.counts_uses()) {
+            (Usage::IdleSeconds(measure), false) | (Usage::Frequency(measure), true) => Some(self.stamp(measure)),
+            _ => None,
+        }
+    }
+
     /// Records a use. `random` is asked only when uses are counted.
     #[inline(always)]
     pub fn touch(self, entry: &Entry, random: impl FnOnce() -> u32) {

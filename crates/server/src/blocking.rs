@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use resp::Reply;
 
 use crate::client::Client;
-use crate::connection::{Connection, Modes, State};
+use crate::connection::{Connection, State};
 use crate::dispatch::{Call, Handler, Route};
 use crate::shared::Shared;
 use crate::worker::Worker;
@@ -66,11 +66,13 @@ impl Call<'_> {
 
 /// Serves the commands that are blocked on the keys that have just changed, longest waiting first.
 pub fn serve_waiters(shared: &Shared, db: &mut Db) {
+    let mut own_offset = None;
     // Serving one, such as BLMOVE, may make further keys ready.
     while let ready = db.take_ready_keys()
         && !ready.is_empty()
     {
         db.commit();
+        own_offset = own_offset.or(db.take_logged_to());
         for (database, key) in ready {
             db.in_database(database, |db| {
                 let mut from = 0;
@@ -80,6 +82,7 @@ pub fn serve_waiters(shared: &Shared, db: &mut Db) {
             });
         }
     }
+    own_offset.into_iter().for_each(|offset| db.set_logged_to(offset));
 }
 
 /// Runs a waiter's command again, and says whether that ended its wait.
@@ -116,7 +119,9 @@ fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
     db.remove_waiter(waiter);
     shared.blocked_clients.fetch_sub(1, Relaxed);
     let ticks = shared.ticker.now().saturating_sub(started);
+    let logged_to = db.take_logged_to();
     shared.visit(client, move |worker, conn| {
+        logged_to.into_iter().for_each(|offset| worker.note_write(conn, offset));
         worker.wake(conn, ticks, answer.map_err(|message| message.into_owned()))
     });
     true
@@ -132,6 +137,10 @@ impl Shared {
 
     /// Ends a client's wait as its timeout would, or with an error. Says whether there was one.
     pub fn unblock(&self, client: &Client, error: Option<&'static [u8]>) -> bool {
+        if std::mem::take(&mut client.profile.lock().is_awaiting) {
+            self.visit(client, move |worker, conn| worker.end_wait(conn, error));
+            return true;
+        }
         let waiter = client.profile.lock().waiter.upgrade();
         let Some(waiter) = waiter.filter(|waiter| self.claim(waiter)) else { return false };
         self.visit(client, move |worker, conn| {
@@ -151,18 +160,12 @@ impl Worker {
         let args = Vec::from_iter(blocked.waiter.args.iter().map(Vec::as_slice));
         let mut call = Call::new(self, conn);
         call.record(&blocked.route, &args, ticks, answer.is_err());
-        let mut reply = answer.unwrap_or_else(|message| {
+        let reply = answer.unwrap_or_else(|message| {
             let mut reply = Reply::new(blocked.waiter.protocol);
             call.refuse(&message, &mut reply);
             reply
         });
-        if !conn.modes.intersects(Modes::REPLY_OFF | Modes::SKIPPING) {
-            self.send(conn, &mut reply.output);
-        }
-        conn.modes.remove(Modes::SKIPPING);
-        if conn.is_ready() {
-            self.resume(conn);
-        }
+        self.answer_late(conn, reply);
     }
 
     fn take_blocked(&mut self, conn: &mut Connection) -> Option<Box<Blocked>> {
@@ -200,7 +203,8 @@ impl Worker {
 
     /// Ends a blocked or paused connection's wait without an answer.
     pub fn abandon_wait(&mut self, conn: &mut Connection) {
-        if matches!(conn.state, State::Paused) {
+        if matches!(conn.state, State::Paused | State::Awaiting(_)) {
+            conn.client.profile.lock().is_awaiting = false;
             conn.state = State::Ready;
             self.shared.blocked_clients.fetch_sub(1, Relaxed);
         } else if let Some(blocked) = self.take_blocked(conn) {

@@ -40,6 +40,8 @@ pub struct Profile {
     pub tracker: Option<Arc<Tracker>>,
     /// The command that it is blocked in.
     pub waiter: Weak<Waiter>,
+    /// It is in WAIT or WAITAOF, and nobody has ended that yet.
+    pub is_awaiting: bool,
 }
 
 impl Profile {
@@ -54,6 +56,7 @@ impl Profile {
             follows_redirects: false,
             tracker: None,
             waiter: Weak::new(),
+            is_awaiting: false,
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use net::ConnId;
+use net::{Address, ConnId};
 use resp::{Protocol, RequestParser};
 
 use crate::blocking::Blocked;
-use crate::client::Client;
+use crate::client::{Client, Profile};
+use crate::durability::{Awaited, Held};
 use crate::handlers::transactions::{Transaction, Watching};
 use crate::pubsub::Subscriptions;
 use crate::status::Totals;
@@ -43,6 +44,8 @@ pub enum State {
     /// Too many of its replies are unsent.
     Backlogged,
     Blocked(Box<Blocked>),
+    /// In WAIT or WAITAOF.
+    Awaiting(Box<Awaited>),
     /// Its next command is one that CLIENT PAUSE holds.
     Paused,
     /// It closes once its replies are sent.
@@ -65,6 +68,9 @@ pub struct Connection {
     pub subscriptions: Option<Box<Subscriptions>>,
     pub tracker: Option<Arc<Tracker>>,
     pub totals: Totals,
+    /// The change log's offset just after its latest write.
+    pub logged_to: u64,
+    pub held: Option<Box<Held>>,
     /// When its unsent replies passed the soft limit, as Unix time in milliseconds.
     pub over_soft_limit_since: Option<i64>,
 }
@@ -107,8 +113,26 @@ impl Connection {
             watching: None,
             subscriptions: None,
             tracker: None,
+            logged_to: 0,
+            held: None,
             over_soft_limit_since: None,
         })
+    }
+
+    /// One without a socket, for commands that come from a log.
+    pub fn detached() -> Box<Self> {
+        let nowhere = Address::Tcp((std::net::Ipv4Addr::UNSPECIFIED, 0).into());
+        let profile = Profile::new(acl::Users::default().default_user().clone());
+        Self::new(Arc::new(Client {
+            id: 0,
+            worker: 0,
+            conn: ConnId::NONE,
+            peer: nowhere.clone(),
+            local: nowhere,
+            fd: -1,
+            connected_at: 0,
+            profile: profile.into(),
+        }))
     }
 
     #[inline(always)]

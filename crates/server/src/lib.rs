@@ -9,6 +9,7 @@ mod blocking;
 mod client;
 mod connection;
 mod dispatch;
+mod durability;
 mod handlers;
 mod housekeeping;
 mod info;
@@ -16,12 +17,15 @@ mod listen;
 mod memory;
 mod scripts;
 mod security;
+mod migrate;
 mod monitor;
 mod observe;
 mod pause;
+mod persistence;
 mod process;
 mod pubsub;
 mod push;
+mod replay;
 mod shared;
 mod status;
 mod tracking;
@@ -32,13 +36,17 @@ mod worker;
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use config::{Config, IoBackend};
 use keyspace::Clock;
 use net::Backend;
+use parking_lot::Mutex;
+use storage::{Disk, RealDisk};
 
+use crate::persistence::LoadError;
 pub use crate::process::run;
-use crate::shared::Shared;
+use crate::shared::{Gates, Shared};
 use crate::worker::Worker;
 
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +61,8 @@ pub enum StartError {
     Thread(io::Error),
     #[error("cannot {what}: {source}")]
     Process { what: String, source: io::Error },
+    #[error(transparent)]
+    Load(#[from] LoadError),
     #[error("{0}")]
     Config(String),
 }
@@ -61,20 +71,41 @@ pub enum StartError {
 pub struct Server {
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
+    loaded: Mutex<mpsc::Receiver<Result<(), LoadError>>>,
 }
 
+/// A load that ends within this time is over before any client is served.
+const QUICK_LOAD: Duration = Duration::from_millis(250);
+
 impl Server {
-    /// Returns once the server accepts connections.
+    /// Returns once the server accepts connections. It may still be loading its files.
     pub fn start(config: Config, clock: Clock) -> Result<Self, StartError> {
+        Self::start_on(Arc::new(RealDisk), config, clock)
+    }
+
+    pub fn start_on(disk: Arc<dyn Disk>, config: Config, clock: Clock) -> Result<Self, StartError> {
         let backend = match config.io_backend {
             IoBackend::Auto => Backend::detect(),
             IoBackend::IoUring => Backend::Uring,
             IoBackend::Mio => Backend::Mio,
         };
-        let shared = Shared::new(config, clock, backend)?;
-        let mut server = Self { shared, threads: Vec::new() };
+        let shared = Shared::new(config, clock, backend, disk)?;
+        let load = persistence::start(&shared)?;
+        let (report, loaded) = mpsc::channel();
+        let mut server = Self { shared, threads: Vec::new(), loaded: Mutex::new(loaded) };
         server.spawn("reaper", |shared| shared.keyspace.reap())?;
         server.spawn("housekeeper", housekeeping::run)?;
+        server.spawn("syncer", persistence::sync_forever)?;
+        server.spawn("saver", move |shared| {
+            let outcome = load();
+            let has_failed = outcome.is_err();
+            if !shared.gates().contains(Gates::STOPPING) {
+                _ = report.send(outcome);
+            }
+            drop(report);
+            if has_failed { shared.stop() } else { persistence::save_forever(shared) }
+        })?;
+        server.loaded.get_mut().recv_timeout(QUICK_LOAD).unwrap_or(Ok(()))?;
 
         // The first worker accepts, so it starts when the others are ready for its connections.
         for index in (0..server.shared.workers.len()).rev() {
@@ -92,6 +123,11 @@ impl Server {
             outcome.map_err(|source| StartError::EventLoop { backend: backend.name(), source })?;
         }
         Ok(server)
+    }
+
+    /// Blocks until the files are loaded. If they cannot be, the server has stopped.
+    pub fn wait_until_loaded(&self) -> Result<(), StartError> {
+        Ok(self.loaded.lock().recv().unwrap_or(Ok(()))?)
     }
 
     /// Blocks until something, such as SHUTDOWN, asks the server to stop.

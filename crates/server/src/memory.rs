@@ -62,16 +62,9 @@ impl MemoryKeeper {
         let held = heap::held_bytes();
         if held > self.low_water.fetch_min(held, Relaxed) + MIN_WASTE {
             self.low_water.store(held, Relaxed);
-            purge_allocator();
+            crate::allocator::purge();
         }
     }
-}
-
-/// Makes jemalloc give its free pages back at once.
-pub fn purge_allocator() {
-    let (all_arenas, none) = (c"arena.4096.purge", std::ptr::null_mut());
-    // SAFETY: this control takes no input and gives no output.
-    unsafe { tikv_jemalloc_sys::mallctl(all_arenas.as_ptr(), none, none.cast(), none, 0) };
 }
 
 impl Shared {

@@ -1,7 +1,7 @@
 //! What all threads of one server share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use acl::Users;
@@ -9,6 +9,7 @@ use config::Config;
 use keyspace::{Clock, Keyspace};
 use net::{Backend, Mailbox};
 use parking_lot::{Condvar, Mutex, RwLock};
+use storage::Disk;
 
 use crate::StartError;
 use crate::client::Clients;
@@ -18,6 +19,8 @@ use crate::memory::MemoryKeeper;
 use crate::observe::Observer;
 use crate::monitor::Monitors;
 use crate::pause::Pause;
+use crate::persistence::Persistence;
+use crate::durability::Durability;
 use crate::pubsub::PubSub;
 use crate::scripts::Scripting;
 use crate::tracking::Tracking;
@@ -32,6 +35,9 @@ bitflags::bitflags! {
         const STOPPING = 1;
         /// A script has passed `busy-reply-threshold`.
         const BUSY = 1 << 1;
+        const LOADING = 1 << 2;
+        /// The RDB or the AOF cannot be written, so writes are refused.
+        const DISK_FAILING = 1 << 3;
         const MONITORED = 1 << 8;
         const WRITES_PAUSED = 1 << 9;
         const ALL_PAUSED = 1 << 10;
@@ -52,7 +58,10 @@ pub struct Shared {
     pub pubsub: PubSub,
     pub tracking: Tracking,
     pub monitors: Monitors,
+    pub migrate_links: crate::migrate::Links,
     pub pause: Pause,
+    pub persistence: Persistence,
+    pub durability: Durability,
     pub scripting: Scripting,
     pub observer: Observer,
     /// Held from reading the configuration to replacing or rewriting it.
@@ -73,15 +82,18 @@ pub struct WorkerHandle {
     pub connections: AtomicUsize,
     /// The memory that its connections hold.
     pub client_bytes: AtomicUsize,
+    /// Some of its connections wait for writes to become safe.
+    pub is_holding: AtomicBool,
     pub stats: Arc<WorkerStats>,
 }
 
 impl Shared {
-    pub fn new(config: Config, clock: Clock, backend: Backend) -> Result<Arc<Self>, StartError> {
+    pub fn new(config: Config, clock: Clock, backend: Backend, disk: Arc<dyn Disk>) -> Result<Arc<Self>, StartError> {
         let worker = |_| WorkerHandle {
             mailbox: Mailbox::new(),
             connections: AtomicUsize::new(0),
             client_bytes: AtomicUsize::new(0),
+            is_holding: AtomicBool::new(false),
             stats: Arc::new(WorkerStats::new()),
         };
         let ticker = Ticker::default();
@@ -100,7 +112,10 @@ impl Shared {
             pubsub: PubSub::default(),
             tracking: Tracking::default(),
             monitors: Monitors::default(),
+            migrate_links: Default::default(),
             pause: Pause::default(),
+            persistence: Persistence::new(disk, clock.unix_ms()),
+            durability: Durability::default(),
             scripting: Scripting::default(),
             blocked_clients: AtomicUsize::new(0),
             gates: Padded::default(),
@@ -137,6 +152,7 @@ impl Shared {
         self.stopping.1.notify_all();
         drop(guard);
         self.keyspace.stop_reaping();
+        self.wake_persistence();
         self.ask_all(|_| {});
     }
 

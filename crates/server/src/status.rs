@@ -53,14 +53,14 @@ impl Worker {
         let mut status = Status {
             modes: conn.modes,
             totals: conn.totals,
-            is_held: matches!(conn.state, State::Blocked(_) | State::Paused),
+            is_held: matches!(conn.state, State::Blocked(_) | State::Awaiting(_) | State::Paused),
             is_closing: matches!(conn.state, State::Closing),
             touches: conn.touches,
             protocol: conn.protocol,
             database: conn.database,
             input_bytes: conn.input.len(),
             input_capacity: conn.input.bytes.capacity(),
-            unsent_bytes: self.reactor.unsent(conn.id),
+            unsent_bytes: self.unsent(conn),
             ..Status::default()
         };
         status.memory = size_of::<Connection>() + size_of::<Client>();

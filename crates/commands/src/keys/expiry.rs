@@ -4,6 +4,7 @@ use keyspace::Db;
 use resp::Reply;
 
 use super::delete_as_del;
+use crate::args::up_to_nul;
 use crate::deadline::TimeForm;
 use crate::{Args, CommandError, FromArg, Keyword, Outcome};
 
@@ -25,7 +26,10 @@ impl Conditions {
                 b"XX" => all.only_replacing = true,
                 b"GT" => all.only_later = true,
                 b"LT" => all.only_earlier = true,
-                _ => return Err(CommandError::new([b"ERR Unsupported option ", word].concat())),
+                _ => {
+                    let message = [b"ERR Unsupported option ", up_to_nul(word)];
+                    return Err(CommandError::new(message.concat()));
+                }
             }
         }
         if all.only_first && (all.only_replacing || all.only_later || all.only_earlier) {
@@ -71,7 +75,7 @@ pub fn expire(db: &mut Db, mut args: Args, form: TimeForm, reply: &mut Reply) ->
 /// Gives an existing key a deadline, or deletes it if that has come. The log gets a point in time,
 /// so that replaying it later gives the same one.
 pub fn expire_at(db: &mut Db, key: &[u8], deadline: i64) {
-    if deadline <= db.now() {
+    if deadline <= db.expiry_time() {
         delete_as_del(db, key);
         return;
     }

@@ -1,5 +1,6 @@
 //! Keys of any type.
 
+mod dump;
 mod expiry;
 mod inspect;
 mod listing;
@@ -17,6 +18,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("copy", transfer::copy),
     bind("dbsize", listing::dbsize),
     bind("del", del),
+    bind("dump", dump::dump),
     bind("exists", exists),
     bind("expire", |db, args, reply| expiry::expire(db, args, Seconds, reply)),
     bind("expireat", |db, args, reply| expiry::expire(db, args, UnixSeconds, reply)),
@@ -37,6 +39,8 @@ pub const HANDLERS: &[Binding] = &[
     bind("randomkey", listing::randomkey),
     bind("rename", transfer::rename),
     bind("renamenx", transfer::renamenx),
+    bind("restore", dump::restore),
+    bind("restore-asking", dump::restore),
     bind("scan", listing::scan),
     bind("touch", touch),
     bind("ttl", |db, args, reply| expiry::ttl(db, args, Seconds, reply)),

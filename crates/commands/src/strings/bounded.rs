@@ -131,7 +131,7 @@ fn store<N: Number>(
     expiry: Expiry,
 ) -> Result<(), CommandError> {
     let deadline = match expiry {
-        Expiry::At(deadline) if deadline <= db.now() => {
+        Expiry::At(deadline) if deadline <= db.expiry_time() => {
             expire_at_birth(db, key);
             return Ok(());
         }

@@ -64,7 +64,7 @@ pub(super) fn answer_with_value(db: &mut Db, key: &[u8], reply: &mut Reply) -> O
 
 #[inline(always)]
 fn store_until(db: &mut Db, key: &[u8], value: &[u8], deadline: i64) {
-    if deadline <= db.now() {
+    if deadline <= db.expiry_time() {
         return expire_at_birth(db, key);
     }
     db.set_string(key, value, Expiry::At(deadline));

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use collections::{Collection, Entry, StoredMut, StrMut, hash_bytes};
 use config::Config;
 
-use super::read::is_expired;
-use super::{Db, Ledger, WrongType};
+use super::read::{Stale, is_expired};
+use super::{Db, Ledger, Usage, WrongType};
 use crate::locks::shard_of;
 use crate::shard::Partition;
 use crate::{ChangedKey, Counters, Event, Hooks, members};
@@ -110,6 +110,12 @@ impl Edit<'_> {
     #[inline]
     pub fn now(&self) -> i64 {
         self.ledger.now
+    }
+
+    /// See [`Db::expiry_time`].
+    #[inline]
+    pub fn expiry_time(&self) -> i64 {
+        self.ledger.expiry_time
     }
 
     #[inline]
@@ -223,6 +229,29 @@ impl Db {
         );
     }
 
+    /// Stores an entry from a file: no event, no log. Gives it back if its key exists.
+    #[inline]
+    pub fn load(&mut self, entry: Entry, usage: Option<Usage>) -> Result<(), Entry> {
+        let hash = hash_bytes(entry.key());
+        let Self { held, ledger } = self;
+        let partition = held.shard_mut(shard_of(hash)).partition_mut(ledger.database);
+        if partition.contents.table.get(hash, entry.key()).is_some() {
+            return Err(entry);
+        }
+        ledger.signal(partition, entry.key());
+        let contents = &mut partition.contents;
+        let moment = contents.recency.align(&contents.table, ledger.moment);
+        entry.set_stamp(usage.and_then(|usage| moment.stamp_of(usage)).unwrap_or(moment.first_stamp()));
+        entry.set_saved_bit(ledger.saved_bit());
+        let (deadline, member_deadline) = (entry.deadline(), members::next_deadline(&entry));
+        let earliest = deadline.into_iter().chain(member_deadline).min();
+        entry.set_timed(earliest.is_some());
+        contents.table.insert(hash, entry);
+        contents.replace_deadline(None, deadline);
+        earliest.into_iter().for_each(|earliest| contents.note_deadline(hash, earliest));
+        Ok(())
+    }
+
     /// The STORE of a set operation or the like: `build` fills an empty collection, which replaces
     /// the key. If it stays empty, the key is deleted.
     pub fn store<T: Collection, R>(
@@ -277,7 +306,7 @@ impl Db {
         let Self { held, ledger } = self;
         let partition = held.shard_mut(shard_of(hash)).partition_mut(ledger.database);
         let entry = partition.contents.table.remove(hash, key)?;
-        if is_expired(&entry, ledger.now) {
+        if is_expired(&entry, ledger.expiry_time) {
             ledger.retire(partition, entry, Event::EXPIRED);
             return None;
         }
@@ -340,7 +369,7 @@ impl Db {
 
         let mut fresh = None;
         let (entry, is_new) = match partition.contents.table.get_mut(hash, key) {
-            Some(entry) if !is_expired(entry, ledger.now) => {
+            Some(entry) if !is_expired(entry, ledger.expiry_time) => {
                 ledger.protect(entry, &partition.contents.unwalked, moment);
                 (entry, false)
             }
@@ -408,17 +437,17 @@ impl Db {
 
     #[cold]
     fn remove_stale_now(&mut self) {
-        let stale = self.ledger.stale.take();
-        if self.ledger.wants(Hooks::FROZEN) {
-            return;
-        }
-        for (database, key) in stale {
+        let may_remove = !self.ledger.wants(Hooks::KEEPS_KEYS);
+        for Stale { database, key, is_missed } in self.ledger.stale.take() {
             self.in_database(database, |Self { held, ledger }| {
                 let hash = hash_bytes(&key);
                 let partition = held.shard_mut(shard_of(hash)).partition_mut(database);
                 let found = partition.contents.table.get(hash, &key);
-                if found.is_some_and(|entry| is_expired(entry, ledger.now)) {
+                if may_remove && found.is_some_and(|entry| is_expired(entry, ledger.expiry_time)) {
                     ledger.expire(partition, hash, &key);
+                }
+                if is_missed {
+                    ledger.notify(Event::KEY_MISS, &key);
                 }
             });
         }

@@ -31,7 +31,7 @@ impl Keyspace {
     /// The memory that counts against `maxmemory`.
     #[inline]
     pub fn counted_bytes(&self) -> usize {
-        let exempt = self.reaper.pending_bytes() + self.exempt_bytes() + self.snapshot_backlog_bytes();
+        let exempt = self.reaper.pending_bytes() + self.exempt_bytes();
         heap::usage::used_bytes().saturating_sub(exempt)
     }
 }
@@ -47,7 +47,7 @@ impl Db {
     /// unlock. May do nothing if the key that it chose was busy. Nothing may be held.
     pub fn evict_one(&mut self) -> Result<(), OutOfMemory> {
         let policy = self.config().maxmemory_policy;
-        if policy == MaxmemoryPolicy::NoEviction || self.ledger.wants(Hooks::FROZEN) {
+        if policy == MaxmemoryPolicy::NoEviction || self.ledger.wants(Hooks::KEEPS_KEYS) {
             return Err(OutOfMemory);
         }
         let Some(Victim { database, key, .. }) = self.choose_victim(policy)? else { return Ok(()) };

@@ -52,6 +52,8 @@ struct Ledger {
     counters: Arc<Counters>,
     database: u32,
     now: i64,
+    /// What deadlines are compared with.
+    expiry_time: i64,
     moment: Moment,
     random: Cell<u64>,
     /// The running command only reads, so its lookups count as hits and misses.
@@ -69,11 +71,11 @@ struct Ledger {
     /// The running command's effects are not wanted: `redis.set_repl`.
     effects_muted: bool,
     effects: Effects,
-    logged_to: u64,
+    logged_to: Option<u64>,
     /// One of the lists below may have something in it.
     eventful: Cell<bool>,
     /// Expired keys that a read met, to be removed before the next change.
-    stale: RefCell<Vec<(u32, Vec<u8>)>>,
+    stale: RefCell<Vec<read::Stale>>,
     notices: RefCell<Vec<Notice>>,
     changed_keys: Vec<ChangedKey>,
     /// Keys that changed while commands were blocked on them.
@@ -92,6 +94,7 @@ impl Db {
             counters,
             database: 0,
             now: i64::MIN,
+            expiry_time: i64::MIN,
             moment: Moment::default(),
             random: Cell::new(fastrand::u64(..)),
             reading: false,
@@ -102,7 +105,7 @@ impl Db {
             effects_given: false,
             effects_muted: false,
             effects: Effects::default(),
-            logged_to: 0,
+            logged_to: None,
             eventful: Cell::new(false),
             stale: RefCell::default(),
             notices: RefCell::default(),
@@ -131,6 +134,7 @@ impl Db {
             return;
         }
         ledger.now = now;
+        ledger.expiry_time = if ledger.replaying { i64::MIN } else { now };
         ledger.moment = Moment::new(&ledger.config, now);
     }
 
@@ -146,6 +150,13 @@ impl Db {
     #[inline]
     pub fn now(&self) -> i64 {
         self.ledger.now
+    }
+
+    /// What deadlines are compared with: now, but while a log is replayed, a time before them all.
+    /// The log itself says when each key went, and may change a key whose time has passed since.
+    #[inline]
+    pub fn expiry_time(&self) -> i64 {
+        self.ledger.expiry_time
     }
 
     #[inline]
@@ -187,6 +198,7 @@ impl Db {
     /// A log holds a few forms that clients may not send, such as an idempotent XADD with its ID.
     pub fn set_replaying(&mut self, replaying: bool) {
         self.ledger.replaying = replaying;
+        self.ledger.expiry_time = if replaying { i64::MIN } else { self.ledger.now };
     }
 
     #[inline]
@@ -330,10 +342,14 @@ impl Db {
         self.ledger.commit(true);
     }
 
-    /// The log's offset just after this thread's latest effects.
+    /// The log's offset just after this thread's latest write, if it has made one since the last call.
     #[inline]
-    pub fn logged_to(&self) -> u64 {
-        self.ledger.logged_to
+    pub fn take_logged_to(&mut self) -> Option<u64> {
+        self.ledger.logged_to.take()
+    }
+
+    pub fn set_logged_to(&mut self, offset: u64) {
+        self.ledger.logged_to = Some(offset);
     }
 
     /// Whether there may be notices, changed keys or ready keys to take.
@@ -366,7 +382,7 @@ impl Db {
 impl Ledger {
     #[inline(always)]
     fn wants(&self, hook: Hooks) -> bool {
-        self.keyspace.hooks().contains(hook)
+        self.keyspace.hooks().intersects(hook)
     }
 
     #[inline(always)]
@@ -378,6 +394,7 @@ impl Ledger {
     fn log(&mut self, args: &[impl AsRef<[u8]>]) {
         self.effects_given = true;
         if self.is_logging() {
+            self.effects.has_writes = true;
             self.effects.push(self.database, args);
         }
     }
@@ -385,7 +402,10 @@ impl Ledger {
     #[inline(always)]
     fn commit(&mut self, atomic: bool) {
         if !self.effects.is_empty() {
-            self.logged_to = self.keyspace.log.append(&mut self.effects, atomic);
+            let end = self.keyspace.log.append(&mut self.effects, atomic);
+            if std::mem::take(&mut self.effects.has_writes) {
+                self.logged_to = Some(end);
+            }
         }
     }
 

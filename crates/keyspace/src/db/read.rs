@@ -1,11 +1,12 @@
 //! Lookups. An expired key is invisible at once, and is removed before the next change.
 
+pub use collections::Usage;
 use collections::{Collection, Entry, Str, hash_bytes};
 
 use super::{Db, WrongType};
-use crate::Event;
 use crate::locks::shard_of;
 use crate::shard::Contents;
+use crate::{Event, Hooks};
 
 /// A key that a command is about to need.
 #[derive(Clone, Copy)]
@@ -15,11 +16,12 @@ pub struct Hint<'a> {
     pub member: Option<&'a [u8]>,
 }
 
-/// What eviction knows of a key. Which of the two depends on `maxmemory-policy`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Usage {
-    IdleSeconds(u32),
-    Frequency(u32),
+/// An expired key that a read has met.
+pub(super) struct Stale {
+    pub database: u32,
+    pub key: Vec<u8>,
+    /// A `keymiss` event is due, after the `expired` one.
+    pub is_missed: bool,
 }
 
 impl Db {
@@ -81,12 +83,7 @@ impl Db {
     pub fn set_usage(&mut self, key: &[u8], usage: Usage) {
         let Some((contents, entry)) = self.locate(key) else { return };
         let moment = contents.recency.align(&contents.table, self.ledger.moment);
-        match (usage, moment.counts_uses()) {
-            (Usage::IdleSeconds(measure), false) | (Usage::Frequency(measure), true) => {
-                entry.set_stamp(moment.stamp(measure));
-            }
-            _ => {}
-        }
+        moment.stamp_of(usage).into_iter().for_each(|stamp| entry.set_stamp(stamp));
     }
 
     #[inline(always)]
@@ -97,7 +94,9 @@ impl Db {
                 ledger.counters.hits.add(1);
             } else {
                 ledger.counters.misses.add(1);
-                ledger.notify(Event::KEY_MISS, key);
+                if ledger.wants(Hooks::EVENTS) {
+                    self.announce_miss(key);
+                }
             }
         }
         found
@@ -113,7 +112,7 @@ impl Db {
 
     #[inline(always)]
     pub(super) fn is_live(&self, entry: &Entry) -> bool {
-        let expired = is_expired(entry, self.ledger.now);
+        let expired = is_expired(entry, self.ledger.expiry_time);
         if expired {
             self.note_stale(entry.key());
         }
@@ -123,7 +122,16 @@ impl Db {
     #[cold]
     fn note_stale(&self, key: &[u8]) {
         self.ledger.eventful.set(true);
-        self.ledger.stale.borrow_mut().push((self.ledger.database, key.to_vec()));
+        let stale = Stale { database: self.database(), key: key.to_vec(), is_missed: false };
+        self.ledger.stale.borrow_mut().push(stale);
+    }
+
+    #[cold]
+    fn announce_miss(&self, key: &[u8]) {
+        match self.ledger.stale.borrow_mut().last_mut() {
+            Some(stale) if stale.key == key && !stale.is_missed => stale.is_missed = true,
+            _ => self.ledger.notify(Event::KEY_MISS, key),
+        }
     }
 
     /// Loads what the next few commands will read, so that their cache misses overlap. Shards that

@@ -180,7 +180,7 @@ impl Db {
                 let hash = collections::hash_bytes(key);
                 let has_key = |side: &Partition| {
                     let entry = side.contents.table.get(hash, key);
-                    entry.is_some_and(|entry| !super::read::is_expired(entry, ledger.now))
+                    entry.is_some_and(|entry| !super::read::is_expired(entry, ledger.expiry_time))
                 };
                 if sides.into_iter().flatten().any(has_key) {
                     ledger.signal(partition, key);

@@ -7,13 +7,16 @@ use spec::{CommandId, Flags};
 use super::{Call, Flow, Route};
 use crate::connection::{Modes, State};
 use crate::handlers::transactions;
+use crate::shared::Gates;
 
 pub const OUT_OF_MEMORY: CommandError =
     CommandError::fixed("OOM command not allowed when used memory > 'maxmemory'.");
 
+const PING: CommandId = spec::id("ping");
+
 /// What a RESP2 connection may run while it is subscribed, since messages look like replies.
 const WHILE_SUBSCRIBED: [CommandId; 9] = [
-    spec::id("ping"),
+    PING,
     spec::id("psubscribe"),
     spec::id("punsubscribe"),
     spec::id("quit"),
@@ -60,7 +63,7 @@ impl Call<'_> {
         if modes.intersects(Modes::REPLY_OFF | Modes::SKIPPING) && !route.is_some_and(confirms) {
             reply.rewind(mark);
         }
-        if flow == Flow::Done && !matches!(self.conn.state, State::Blocked(_)) {
+        if flow == Flow::Done && !matches!(self.conn.state, State::Blocked(_) | State::Awaiting(_)) {
             modes.remove(Modes::SKIPPING);
         }
         let is_client = |route: Route| route.id.parent() == Some(const { spec::id("client") });
@@ -122,7 +125,14 @@ impl Call<'_> {
                 return Err(OUT_OF_MEMORY);
             }
         }
+        if self.gates.contains(Gates::DISK_FAILING) && (flags.contains(Flags::WRITE) || route.id == PING) {
+            self.shared().disk_refusal().map_or(Ok(()), Err)?;
+        }
         self.check_listening(route)?;
+        let needs_data = !route.flags.contains(Flags::LOADING) || transactions::lacks(self.conn, route, Flags::LOADING);
+        if self.gates.contains(Gates::LOADING) && needs_data {
+            return Err(CommandError::fixed("LOADING Redis is loading the dataset in memory"));
+        }
         self.check_not_busy(route, args)
     }
 

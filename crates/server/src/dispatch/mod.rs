@@ -256,3 +256,22 @@ impl Shared {
         }
     }
 }
+
+/// Takes at once all the locks that some commands need, and those of `more` keys.
+#[inline]
+pub fn lock_for_all<'a>(
+    db: &mut Db,
+    commands: impl Iterator<Item = (&'a Route, &'a [&'a [u8]])>,
+    more: impl Iterator<Item = &'a [u8]>,
+) -> Result<(), Contended> {
+    let mut keys = SmallVec::<[&[u8]; 32]>::from_iter(more);
+    for (route, args) in commands {
+        match route.locking {
+            Locking::None => {}
+            Locking::Key(index) => keys.push(args[usize::from(index)]),
+            Locking::Keys => route.keys(args, |key| keys.push(key)),
+            Locking::Roam => return db.lock_roaming(),
+        }
+    }
+    db.lock_keys(keys, true)
+}

@@ -70,6 +70,7 @@ impl Shared {
         self.observer.reconfigure(&new, &self.ticker);
         process::log::reconfigure(&new);
         self.reconfigure_users(&old, &new);
+        self.reconfigure_persistence(&old, &new);
         if new.maxmemory != old.maxmemory
             && (1..self.keyspace.counted_bytes() as u64).contains(&new.maxmemory)
         {
@@ -104,7 +105,7 @@ impl Shared {
 }
 
 /// The system's words for an error, without Rust's "(os error 2)".
-fn without_code(error: &io::Error) -> String {
+pub fn without_code(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or_default().to_owned()
 }

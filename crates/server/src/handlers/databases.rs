@@ -47,5 +47,8 @@ fn flush(call: &mut Call, mut args: Args, reply: &mut Reply, all: bool) -> Outco
     args.finish()?;
     call.db().flush(all, how);
     call.shared().invalidate_all();
+    if all {
+        call.save_after_flush(args.all());
+    }
     Ok(reply.ok())
 }

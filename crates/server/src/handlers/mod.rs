@@ -6,7 +6,7 @@ mod command;
 mod client;
 pub mod connection;
 mod command_log;
-mod config;
+pub mod config;
 mod databases;
 mod latency;
 mod memory;
@@ -22,7 +22,10 @@ const FAMILIES: &[&[Binding]] = &[
     command::HANDLERS,
     client::HANDLERS,
     connection::HANDLERS,
+    crate::durability::HANDLERS,
+    crate::migrate::HANDLERS,
     crate::monitor::HANDLERS,
+    crate::persistence::HANDLERS,
     crate::pause::HANDLERS,
     crate::pubsub::HANDLERS,
     crate::scripts::HANDLERS,

@@ -2,11 +2,12 @@
 
 use commands::{Args, CommandError, Outcome};
 use config::ShutdownFlags;
+use keyspace::Db;
 use resp::Reply;
 
 use crate::connection::State;
 use crate::dispatch::{Binding, Call, bind};
-use crate::shared::Shared;
+use crate::shared::{Gates, Shared};
 
 pub const HANDLERS: &[Binding] = &[bind("shutdown", shutdown)];
 
@@ -38,11 +39,17 @@ fn shutdown(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
 impl Shared {
     /// Stops the server, unless data would be lost that `flags` ask to keep.
     pub fn shut_down(&self, flags: ShutdownFlags) -> Result<(), CommandError> {
-        if flags.save && !flags.force {
-            tracing::warn!(
-                "The server goes on: it was asked to save first, and has no persistence"
-            );
-            return Err(CommandError::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
+        // A busy script has the token, and has to be abandoned.
+        if !(flags.nosave && self.gates().contains(Gates::BUSY)) {
+            let mut db = Db::new(self.keyspace.clone());
+            db.wait_to_roam();
+            self.pause(&db, i64::MAX, false);
+            db.unlock();
+            if !self.save_for_shutdown(flags) && !flags.force {
+                tracing::warn!("The server goes on, since its data could not be saved");
+                self.unpause_by(i64::MAX);
+                return Err(CommandError::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
+            }
         }
         self.stop();
         Ok(())

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use spec::{CommandId, Flags, id};
 
 use crate::connection::{Connection, Modes};
-use crate::dispatch::{Binding, Call, Context, Locking, Route, bind};
+use crate::dispatch::{Binding, Call, Context, Route, bind, lock_for_all};
 use crate::worker::Worker;
 
 pub const HANDLERS: &[Binding] = &[
@@ -85,6 +85,12 @@ pub fn effective_flags(conn: &Connection, route: &Route) -> Flags {
     let queued =
         conn.transaction.as_ref().filter(|_| route.id == EXEC).and_then(|queued| queued.flags);
     queued.map_or(route.flags, |flags| flags | route.flags)
+}
+
+/// Whether this is an EXEC, and some command that it will run lacks the flag.
+pub fn lacks(conn: &Connection, route: &Route, flag: Flags) -> bool {
+    let mut queued = conn.transaction.iter().filter(|_| route.id == EXEC).flat_map(|queued| &queued.commands);
+    queued.any(|(id, _)| !id.command().flags.contains(flag))
 }
 
 /// Queues the command, unless it is one that steers the transaction.
@@ -235,16 +241,6 @@ fn run_queued(call: &mut Call, queued: &Transaction, reply: &mut Reply) -> Outco
 
 fn lock(call: &mut Call, queued: &Transaction, args: &[&[u8]]) -> Result<(), keyspace::Contended> {
     let Worker { db, shared, .. } = &mut *call.worker;
-    let mut keys = SmallVec::<[&[u8]; 32]>::new();
-    for (id, args) in queued.each(args) {
-        let route = &shared.routes[id];
-        match route.locking {
-            Locking::None => {}
-            Locking::Key(index) => keys.push(args[usize::from(index)]),
-            Locking::Keys => route.keys(args, |key| keys.push(key)),
-            Locking::Roam => return db.lock_roaming(),
-        }
-    }
     let watched = call.conn.watching.iter().flat_map(|watching| watching.key_names());
-    db.lock_keys(keys.into_iter().chain(watched), true)
+    lock_for_all(db, queued.each(args).map(|(id, args)| (&shared.routes[id], args)), watched)
 }

@@ -57,6 +57,7 @@ pub fn stats(page: &mut Page) {
     page.field("expired_keys_active", keyspace.total(|counters| &counters.expired_keys_active));
     page.field("evicted_keys", keyspace.total(|counters| &counters.evicted_keys));
     page.field("evicted_scripts", shared.total(|stats| &stats.evicted_scripts));
+    page.field("migrate_cached_sockets", shared.migrate_links.count());
     page.field("evicted_clients", shared.total(|stats| &stats.evicted_clients));
     page.field("keyspace_hits", keyspace.total(|counters| &counters.hits));
     page.field("keyspace_misses", keyspace.total(|counters| &counters.misses));

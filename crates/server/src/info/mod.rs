@@ -23,7 +23,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Server", server::server),
     ("Clients", activity::clients),
     ("Memory", memory::memory),
-    ("Persistence", server::persistence),
+    ("Persistence", crate::persistence::info),
     ("Threads", activity::threads),
     ("Stats", activity::stats),
     ("Replication", server::replication),
@@ -62,8 +62,8 @@ impl Survey {
 }
 
 /// The text being written, and where its values come from.
-struct Page<'a> {
-    shared: &'a Shared,
+pub struct Page<'a> {
+    pub shared: &'a Shared,
     config: &'a config::Config,
     survey: &'a Survey,
     /// Unix time in milliseconds.
@@ -72,7 +72,7 @@ struct Page<'a> {
 }
 
 impl Page<'_> {
-    fn field(&mut self, name: impl Display, value: impl Display) {
+    pub fn field(&mut self, name: impl Display, value: impl Display) {
         _ = write!(self.text, "{name}:{value}\r\n");
     }
 

@@ -47,20 +47,6 @@ pub fn server(page: &mut Page) {
 }
 
 /// Clients and monitors read these to learn that nothing is being loaded or saved.
-pub fn persistence(page: &mut Page) {
-    page.field("loading", 0);
-    page.field("async_loading", 0);
-    page.field(
-        "rdb_changes_since_last_save",
-        page.shared.keyspace.total(|counters| &counters.changes),
-    );
-    page.field("rdb_bgsave_in_progress", 0);
-    page.field("rdb_saves", 0);
-    page.field("aof_enabled", 0);
-    page.field("aof_rewrite_in_progress", 0);
-    page.field("aof_rewrite_scheduled", 0);
-}
-
 pub fn replication(page: &mut Page) {
     page.field("role", "master");
     page.field("connected_slaves", 0);

@@ -28,7 +28,9 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 pub fn run(config: Config) -> ! {
     let supervisor = Supervisor::detect(config.supervised);
     let mut parent = None;
-    let server = start(config, supervisor, &mut parent).unwrap_or_else(|error| {
+    let started = start(config, supervisor, &mut parent);
+    let loaded = started.and_then(|server| server.wait_until_loaded().map(|()| server));
+    let server = loaded.unwrap_or_else(|error| {
         if !log::is_on_stdout() {
             tracing::error!("{error}");
         }
@@ -86,9 +88,6 @@ fn start(
         Some(file) => tracing::info!("Configuration loaded from {}", file.display()),
         None => tracing::info!("No configuration file was given"),
     }
-    tracing::warn!(
-        "larder has no persistence: `save` and `appendonly` do nothing, and data ends with the process"
-    );
 
     let possible = fit_open_files(&config);
     if possible == 0 {

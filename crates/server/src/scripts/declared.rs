@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_millis(1);
 impl Call<'_> {
     /// The route with the flags that its script implies, if it runs one that declares any.
     pub fn with_script_flags(&self, mut route: Route, args: &[&[u8]]) -> Route {
-        let can_matter = self.shared().gates().contains(Gates::WRITES_PAUSED)
+        let can_matter = self.shared().gates().intersects(Gates::WRITES_PAUSED | Gates::DISK_FAILING)
             || self.conn.modes.contains(Modes::IN_MULTI)
             || self.worker.db.is_over_limit();
         let script = args.get(1).filter(|_| can_matter && route.flags.contains(Flags::ROAMS));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use commands::{Args, CommandError, Keyword, Outcome};
+use rdb::payload::{self, NoFunctions, Payload};
 use resp::Reply;
 use scripting::{Function, Library, OnConflict};
 use spec::glob;
@@ -32,14 +33,54 @@ pub fn load(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
         }
         on_conflict = OnConflict::Replace;
     }
-    let source = args.bytes()?;
+    let names = load_all(call, &[args.bytes()?], on_conflict)?;
+    Ok(reply.bulk(names.concat()))
+}
+
+pub fn dump(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
+    let engine = call.shared().scripting.engine.lock();
+    let sources = engine.libraries.iter().map(|library| &library.source);
+    Ok(reply.bulk(payload::dump_functions(sources, call.worker.db.config())))
+}
+
+pub fn restore(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
+    let payload = args.bytes()?;
+    let on_conflict = match args.keyword().as_deref() {
+        _ if !args.is_empty() => return Err(CommandError::subcommand_syntax(args.all())),
+        None | Some(b"APPEND") => OnConflict::Refuse,
+        Some(b"REPLACE") => OnConflict::Replace,
+        Some(b"FLUSH") => OnConflict::Flush,
+        Some(_) => {
+            return Err(CommandError::fixed(
+                "ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.",
+            ));
+        }
+    };
+    let payload = Payload::open(payload).or(Err(CommandError::BAD_PAYLOAD))?;
+    let sources = payload.functions().map_err(|reason| {
+        CommandError::fixed(match reason {
+            NoFunctions::OtherType => "ERR given type is not a function",
+            NoFunctions::Draft => "ERR Pre-GA function format not supported",
+            NoFunctions::Damaged => "ERR Failed loading library payload",
+        })
+    })?;
+    load_all(call, &Vec::from_iter(sources.iter().map(Vec::as_slice)), on_conflict)?;
+    Ok(reply.ok())
+}
+
+/// Loads all of the libraries or none, and gives their names.
+fn load_all(
+    call: &mut Call,
+    sources: &[&[u8]],
+    on_conflict: OnConflict,
+) -> Result<Vec<Vec<u8>>, CommandError> {
     // What a primary has loaded must load here too, however slow this machine is.
     let patience = (!call.db().is_replaying()).then_some(LOAD_TIMEOUT);
     let scripting = &call.shared().scripting;
-    let names = scripting.change(|engine| engine.libraries.load(&[source], on_conflict, patience));
-    let replied = reply.bulk(names.map_err(refusal)?.concat());
+    let names = scripting.change(|engine| engine.libraries.load(sources, on_conflict, patience));
+    let names = names.map_err(refusal)?;
     call.db().note_change();
-    Ok(replied)
+    Ok(names)
 }
 
 pub fn delete(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {

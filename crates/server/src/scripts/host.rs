@@ -154,6 +154,11 @@ impl Run<'_, '_> {
     /// kill can stop it.
     #[inline]
     fn begin_writing(&mut self) -> Result<(), Vec<u8>> {
+        if self.call.shared().gates().contains(Gates::DISK_FAILING)
+            && let Some(CommandError::Refused(message)) = self.call.shared().disk_refusal()
+        {
+            return Err(message.into_owned());
+        }
         let is_busy = self.last_turn_tick.is_some();
         if is_busy && self.call.shared().settle_fate(Fate::HasWritten) == Fate::Killed {
             return Err(b"ERR Script killed by user with SCRIPT KILL...".into());

@@ -219,9 +219,12 @@ impl Worker {
         for request in requests {
             let args = &args[args_start..request.args_end];
             conn.totals.last_command = request.id;
-            if Call::new(self, conn).dispatch(request.id, args, reply) == Flow::Again {
+            let (mut call, replied) = (Call::new(self, conn), reply.output.len());
+            if call.dispatch(request.id, args, reply) == Flow::Again {
                 return (used, false);
             }
+            let reply_len = reply.output.len().saturating_sub(replied);
+            call.observe_sizes(request.id, args, request.end - used, reply_len);
             (args_start, used) = (request.args_end, request.end);
             if reply.output.len() >= SEND_BYTES {
                 self.send(conn, &mut reply.output);

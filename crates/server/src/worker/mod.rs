@@ -14,10 +14,11 @@ use std::time::Duration;
 pub use accept::PROTECTED_MODE;
 use keyspace::Db;
 pub use mail::Mail;
-use net::{Close, ConnId, Event, Reactor};
+use net::{Backend, Close, ConnId, Event, Mailbox, Reactor};
 use resp::Reply;
 
 use crate::connection::{Connection, Modes, State};
+use crate::durability::Holders;
 use crate::handlers::transactions::Transaction;
 use crate::shared::{Gates, Shared};
 use crate::stats::WorkerStats;
@@ -57,6 +58,7 @@ pub struct Worker {
     mail_searched: Option<(ConnId, usize)>,
     paused: Vec<ConnId>,
     pub client_bytes: usize,
+    pub holders: Holders,
     next_patrol: i64,
     doors: Vec<accept::Door>,
     /// Buffers that the running connection borrows.
@@ -69,12 +71,23 @@ pub struct Worker {
 impl Worker {
     pub fn new(shared: Arc<Shared>, index: usize) -> io::Result<Self> {
         let reactor = Reactor::new(shared.backend, &shared.workers[index].mailbox)?;
-        Ok(Self {
+        let stats = shared.workers[index].stats.clone();
+        Ok(Self::with(shared, index, reactor, stats))
+    }
+
+    /// One that serves no connections and gets no mail, for a thread that replays a log.
+    pub fn detached(shared: Arc<Shared>) -> io::Result<Self> {
+        let reactor = Reactor::new(Backend::Mio, &Mailbox::<Mail>::new())?;
+        Ok(Self::with(shared, 0, reactor, Arc::new(WorkerStats::new())))
+    }
+
+    fn with(shared: Arc<Shared>, index: usize, reactor: Reactor, stats: Arc<WorkerStats>) -> Self {
+        Self {
             index,
             reactor,
             db: Db::new(shared.keyspace.clone()),
             db_while_busy: None,
-            stats: shared.workers[index].stats.clone(),
+            stats,
             last_tick: 0,
             connections: Vec::new(),
             running: Vec::new(),
@@ -87,6 +100,7 @@ impl Worker {
             mail_searched: None,
             paused: Vec::new(),
             client_bytes: 0,
+            holders: Holders::default(),
             next_patrol: 0,
             doors: Vec::new(),
             reply: Reply::default(),
@@ -94,7 +108,7 @@ impl Worker {
             spare_input: Vec::new(),
             spare_transaction: None,
             shared,
-        })
+        }
     }
 
     pub fn run(mut self) {
@@ -105,6 +119,7 @@ impl Worker {
             let timeout = self.time_to_sleep();
             self.turn(timeout);
         }
+        self.write_before_answering();
         _ = self.reactor.flush();
     }
 
@@ -121,6 +136,7 @@ impl Worker {
 
     fn turn(&mut self, timeout: Duration) {
         collections::heap::usage::publish();
+        self.write_before_answering();
         if let Err(error) = self.reactor.poll(Some(timeout)) {
             tracing::warn!("The event loop failed, so the server stops: {error}");
             self.shared.stop();
@@ -138,6 +154,7 @@ impl Worker {
         self.run_queued();
         self.db.refresh();
         self.ring_alarms();
+        self.review_holders();
         self.chores.retain_mut(|chore| !chore(&mut self.db));
         if self.db.now() >= self.next_patrol {
             self.patrol();
@@ -160,7 +177,7 @@ impl Worker {
     }
 
     fn time_to_sleep(&self) -> Duration {
-        if !self.postponed.is_empty() || !self.mail.is_empty() {
+        if !self.postponed.is_empty() || !self.mail.is_empty() || self.holders.is_due {
             return Duration::ZERO;
         }
         if !self.queued.is_empty() {
@@ -169,8 +186,8 @@ impl Worker {
         }
         let clock_jumps = self.shared.keyspace.clock().is_manual();
         let nap = if clock_jumps || !self.chores.is_empty() { MANUAL_CLOCK_NAP } else { NAP };
-        let until = |&(at, _): &(i64, usize)| (at - self.db.now()).max(0) as u64 + 1;
-        self.alarms.first().map_or(nap, |alarm| nap.min(Duration::from_millis(until(alarm))))
+        let alarms = self.alarms.first().map(|(at, _)| *at).into_iter().chain(self.holders.next_deadline);
+        alarms.fold(nap, |nap, at| nap.min(Duration::from_millis((at - self.db.now()).max(0) as u64 + 1)))
     }
 
     #[inline]
@@ -257,15 +274,20 @@ impl Worker {
         self.running.push(id);
         let result = work(self, &mut conn);
         self.running.pop();
+        let owes_replies = conn.held.is_some() && !conn.input.broken;
         match conn.state {
-            State::Closing => self.close(conn),
-            State::Ready | State::Blocked(_) | State::Paused if conn.input.ended => self.close(conn),
+            State::Closing if !owes_replies => self.close(conn),
+            State::Ready | State::Blocked(_) | State::Awaiting(_) | State::Paused if conn.input.ended && !owes_replies => self.close(conn),
             _ => {
                 self.publish_status(&conn);
                 self.connections[id.index()] = Some(conn);
             }
         }
         Some(result)
+    }
+
+    pub fn is_running(&self, id: ConnId) -> bool {
+        self.running.contains(&id)
     }
 
     /// The connections that are not running.

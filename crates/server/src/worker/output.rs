@@ -1,7 +1,7 @@
 //! Everything that a connection is sent passes through here.
 
 use config::BufferLimit;
-use resp::Output;
+use resp::{Output, Reply};
 
 use super::Worker;
 use crate::connection::{Connection, Modes, State};
@@ -14,17 +14,37 @@ impl Worker {
     /// Queues the output, which leaves it empty.
     #[inline]
     pub fn send(&mut self, conn: &mut Connection, output: &mut Output) {
+        self.note_writes(conn);
         if output.is_empty() || conn.input.broken {
             return output.clear();
         }
         conn.totals.output_bytes += output.len() as u64;
         self.stats.writes.add(1);
         self.stats.output_bytes.add(output.len() as u64);
-        self.reactor.send(conn.id, output);
+        match &mut conn.held {
+            None => self.reactor.send(conn.id, output),
+            Some(held) => held.push(conn.logged_to, output),
+        }
         let limit = self.output_limit(conn);
         if limit.hard | limit.soft != 0 {
             self.enforce_output_limit(conn);
         }
+    }
+
+    /// Sends the reply that ends a wait, and goes on with the connection's pipeline.
+    pub fn answer_late(&mut self, conn: &mut Connection, mut reply: Reply) {
+        if !conn.modes.intersects(Modes::REPLY_OFF | Modes::SKIPPING) {
+            self.send(conn, &mut reply.output);
+        }
+        conn.modes.remove(Modes::SKIPPING);
+        if conn.is_ready() {
+            self.resume(conn);
+        }
+    }
+
+    #[inline]
+    pub fn unsent(&self, conn: &Connection) -> usize {
+        self.reactor.unsent(conn.id) + conn.held.as_ref().map_or(0, |held| held.bytes)
     }
 
     #[inline]
@@ -37,7 +57,7 @@ impl Worker {
 
     pub(super) fn enforce_output_limit(&mut self, conn: &mut Connection) {
         let (limit, unsent, now) =
-            (self.output_limit(conn), self.reactor.unsent(conn.id), self.db.now());
+            (self.output_limit(conn), self.unsent(conn), self.db.now());
         let passes = |limit: usize| limit != 0 && unsent >= limit;
         conn.over_soft_limit_since =
             passes(limit.soft).then(|| conn.over_soft_limit_since.unwrap_or(now));
@@ -57,9 +77,11 @@ impl Worker {
     /// Stops running a connection's requests while too many of its replies are unsent.
     #[inline]
     pub(super) fn hold_if_backlogged(&mut self, conn: &mut Connection) {
-        if conn.is_ready() && self.reactor.unsent(conn.id) > BACKLOG && !conn.input.broken {
+        if conn.is_ready() && self.unsent(conn) > BACKLOG && !conn.input.broken {
             conn.state = State::Backlogged;
-            self.reactor.notify_when_drained(conn.id);
+            if self.reactor.unsent(conn.id) > 0 {
+                self.reactor.notify_when_drained(conn.id);
+            }
         }
     }
 }

@@ -1,0 +1,114 @@
+//! MIGRATE's connections, which are kept for a while since resharding sends many in a row.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+const MAX_IDLE_LINKS: usize = 64;
+const MAX_IDLE_MS: i64 = 10_000;
+const MAX_REPLY_BYTES: u64 = 4096;
+
+/// A link stays logged in, so it serves only a command that brings the same credentials.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Target {
+    host: String,
+    port: u16,
+    credentials: Vec<Vec<u8>>,
+}
+
+impl Target {
+    /// A port that is no port counts as zero, where nothing listens.
+    pub fn new(host: &[u8], port: &[u8], credentials: &[&[u8]]) -> Self {
+        Self {
+            host: String::from_utf8_lossy(host).into_owned(),
+            port: resp::parse_i64(port).and_then(|port| port.try_into().ok()).unwrap_or(0),
+            credentials: credentials.iter().map(|word| word.to_vec()).collect(),
+        }
+    }
+
+    pub fn auth_request(&self) -> Option<Vec<&[u8]>> {
+        let words = [&b"AUTH"[..]].into_iter().chain(self.credentials.iter().map(Vec::as_slice));
+        (!self.credentials.is_empty()).then(|| words.collect())
+    }
+
+    /// Tries each of the host's addresses, within `timeout` in all.
+    pub fn connect(&self, timeout: Duration) -> io::Result<Link> {
+        let (started, mut failure) = (Instant::now(), ErrorKind::NotFound.into());
+        for address in (&*self.host, self.port).to_socket_addrs()? {
+            match TcpStream::connect_timeout(&address, timeout.saturating_sub(started.elapsed())) {
+                Ok(stream) => {
+                    return stream.set_nodelay(true).map(|()| Link(BufReader::new(stream)));
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+}
+
+pub struct Link(BufReader<TcpStream>);
+
+impl Link {
+    /// The longest that the target may leave a read or a write waiting.
+    pub fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
+        self.0.get_ref().set_read_timeout(Some(timeout))?;
+        self.0.get_ref().set_write_timeout(Some(timeout))
+    }
+
+    /// Sends `bytes`, and empties them.
+    pub fn send(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        self.0.get_mut().write_all(bytes).map(|()| bytes.clear())
+    }
+
+    /// Reads one reply, and gives its text if it is an error. Only a status counts as success, so
+    /// that no key is deleted on the word of something that is not a Redis.
+    pub fn read_error(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let mut line = Vec::new();
+        self.0.by_ref().take(MAX_REPLY_BYTES).read_until(b'\n', &mut line)?;
+        match line.strip_suffix(b"\r\n") {
+            Some([b'+', ..]) => Ok(None),
+            Some([b'-', text @ ..]) => Ok(Some(text.to_vec())),
+            _ => Err(ErrorKind::InvalidData.into()),
+        }
+    }
+}
+
+pub fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock)
+}
+
+/// The idle links, from the one that has lain longest.
+#[derive(Default)]
+pub struct Links(Mutex<Vec<Idle>>);
+
+struct Idle {
+    target: Target,
+    link: Link,
+    since: i64,
+}
+
+impl Links {
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
+    pub fn close_unused(&self, now: i64) {
+        self.0.lock().retain(|idle| now - idle.since <= MAX_IDLE_MS);
+    }
+
+    pub(super) fn take(&self, target: &Target) -> Option<Link> {
+        let mut all = self.0.lock();
+        let at = all.iter().rposition(|idle| idle.target == *target)?;
+        Some(all.remove(at).link)
+    }
+
+    pub(super) fn keep(&self, target: Target, link: Link, now: i64) {
+        let mut all = self.0.lock();
+        if all.len() == MAX_IDLE_LINKS {
+            all.remove(0);
+        }
+        all.push(Idle { target, link, since: now });
+    }
+}

@@ -1,0 +1,270 @@
+//! Reads RDB and AOF files into the keyspace.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use keyspace::{Db, Hint, Usage};
+use parking_lot::Mutex;
+use rdb::Record;
+use scripting::OnConflict;
+use storage::{FileError, FileReader, OnFile};
+
+use crate::replay::{Damage, Replayer};
+use crate::shared::{Gates, Shared};
+
+const READ_BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("cannot load {}: {problem}", path.display())]
+    Contents { path: PathBuf, problem: String },
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    pub started_at: AtomicI64,
+    pub total_bytes: AtomicU64,
+    pub loaded_bytes: AtomicU64,
+    pub keys_loaded: AtomicU64,
+    pub keys_expired: AtomicU64,
+    logged_at: AtomicI64,
+}
+
+/// What to do with a key whose time has passed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expired {
+    Drop,
+    /// A log follows, whose commands may still refer to it.
+    Keep,
+}
+
+/// An RDB's AUX fields.
+pub type Fields = Vec<(Vec<u8>, Vec<u8>)>;
+
+impl Shared {
+    /// Refuses data commands with LOADING from here until [`Shared::end_loading`].
+    pub fn begin_loading(&self, total_bytes: u64) {
+        let (progress, now) = (&self.persistence.loading, self.keyspace.clock().unix_ms());
+        [&progress.started_at, &progress.logged_at].iter().for_each(|time| time.store(now, SeqCst));
+        [&progress.loaded_bytes, &progress.keys_loaded, &progress.keys_expired]
+            .iter()
+            .for_each(|count| count.store(0, SeqCst));
+        progress.total_bytes.store(total_bytes, SeqCst);
+        self.keyspace.set_hooks(keyspace::Hooks::LOADING, true);
+        self.set_gates(Gates::LOADING, true);
+    }
+
+    pub fn end_loading(&self) {
+        self.keyspace.set_hooks(keyspace::Hooks::LOADING, false);
+        self.set_gates(Gates::LOADING, false);
+    }
+
+    /// Fails if the server is stopping.
+    fn note_loaded(&self, bytes: u64) -> Result<(), String> {
+        let (progress, now) = (&self.persistence.loading, self.keyspace.clock().unix_ms());
+        let done = progress.loaded_bytes.fetch_add(bytes, SeqCst) + bytes;
+        if now - progress.logged_at.load(SeqCst) >= 2000 {
+            progress.logged_at.store(now, SeqCst);
+            tracing::info!(
+                "Loading: {} of {} MB",
+                done >> 20,
+                progress.total_bytes.load(SeqCst) >> 20
+            );
+        }
+        if self.gates().contains(Gates::STOPPING) {
+            Err("the server is stopping".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Loads one RDB on all cores, and reads nothing past its end. Returns its fields and length.
+    pub fn load_rdb(&self, input: impl BufRead, expired: Expired) -> Result<(Fields, u64), String> {
+        let config = self.keyspace.config();
+        let mut reader =
+            rdb::Reader::new(input, config.rdbchecksum).map_err(|error| error.to_string())?;
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16));
+        let (batches, queue) = mpsc::sync_channel::<rdb::Batch>(2 * cores);
+        // Once the decoders have all failed and dropped it, sending fails too.
+        let (queue, fields) = (Arc::new(Mutex::new(queue)), Mutex::new(Fields::new()));
+        std::thread::scope(|scope| {
+            let decoders = Vec::from_iter(std::iter::repeat_n(queue, cores).map(|queue| {
+                let fields = &fields;
+                scope.spawn(move || {
+                    let mut db = Db::new(self.keyspace.clone());
+                    std::iter::from_fn(|| queue.lock().recv().ok())
+                        .try_for_each(|batch| self.load_batch(&mut db, &batch, expired, fields))
+                })
+            }));
+            let mut framed = Ok(());
+            while framed.is_ok() && !decoders.iter().any(|decoder| decoder.is_finished()) {
+                match reader.next_batch() {
+                    Ok(Some(batch)) => _ = batches.send(batch),
+                    Ok(None) => break,
+                    Err(error) => framed = Err(error.to_string()),
+                }
+            }
+            drop(batches);
+            decoders
+                .into_iter()
+                .try_for_each(|decoder| decoder.join().expect("a decoder does not panic"))
+                .and(framed)
+        })?;
+        Ok((fields.into_inner(), reader.offset()))
+    }
+
+    fn load_batch(
+        &self,
+        db: &mut Db,
+        batch: &rdb::Batch,
+        expired: Expired,
+        fields: &Mutex<Fields>,
+    ) -> Result<(), String> {
+        db.refresh();
+        let (config, progress) = (db.config().clone(), &self.persistence.loading);
+        let mut keys = Vec::new();
+        for record in batch.records(&config) {
+            match record.map_err(|error| error.to_string())? {
+                Record::Key { database, .. } if database as usize >= config.databases => {
+                    return Err(format!(
+                        "it has keys in database {database}, but `databases` is {}",
+                        config.databases
+                    ));
+                }
+                Record::Key { entry, .. }
+                    if expired == Expired::Drop
+                        && entry.deadline().is_some_and(|at| at < db.now()) =>
+                {
+                    progress.keys_expired.fetch_add(1, SeqCst);
+                }
+                Record::Key { database, entry, usage } => keys.push((database, entry, usage)),
+                Record::Aux { name, value } => fields.lock().push((name, value)),
+                Record::Function(source) => {
+                    db.wait_to_roam();
+                    let loaded = self.scripting.change(|engine| {
+                        engine.libraries.load(&[&source], OnConflict::Refuse, None)
+                    });
+                    db.unlock();
+                    loaded.map_err(|failure| {
+                        format!("a function library fails: {}", failure.message.escape_ascii())
+                    })?;
+                }
+            }
+        }
+        progress.keys_loaded.fetch_add(keys.len() as u64, SeqCst);
+        while !keys.is_empty() {
+            let start = keys.len().saturating_sub(Db::MAX_HINTS);
+            db.select(keys[start].0);
+            db.prefetch(&Vec::from_iter(
+                keys[start..].iter().map(|(_, entry, _)| Hint { key: entry.key(), member: None }),
+            ));
+            for (database, entry, usage) in keys.drain(start..) {
+                insert(db, database, entry, usage)?;
+                self.settle(db);
+                if config.key_load_delay > 0 {
+                    std::thread::sleep(Duration::from_micros(config.key_load_delay as u64));
+                    self.note_loaded(0)?;
+                }
+            }
+        }
+        self.note_loaded(batch.len() as u64)
+    }
+
+    pub(super) fn load_rdb_file(&self, path: &Path) -> Result<Fields, LoadError> {
+        let file = self.persistence.disk.open(path, false).on("open", path)?;
+        let input = BufReader::with_capacity(READ_BYTES, FileReader { file, offset: 0 });
+        let loaded = self.load_rdb(input, Expired::Drop);
+        loaded
+            .map(|(fields, _)| fields)
+            .map_err(|problem| LoadError::Contents { path: path.to_owned(), problem })
+    }
+
+    /// Loads one file of an AOF. Only the last that has data may be torn.
+    pub(super) fn load_aof_file(
+        &self,
+        replayer: &mut Replayer,
+        path: &Path,
+        is_last: bool,
+    ) -> Result<(), LoadError> {
+        let refuse = |problem: String| LoadError::Contents { path: path.to_owned(), problem };
+        let (disk, config) = (&self.persistence.disk, self.keyspace.config());
+        let file = disk.open(path, false).on("open", path)?;
+        let size = file.size().on("measure", path)?;
+        let mut input = BufReader::with_capacity(READ_BYTES, FileReader { file, offset: 0 });
+        let mut offset = 0;
+        if rdb::is_rdb(input.fill_buf().on("read", path)?) {
+            offset = self.load_rdb(&mut input, Expired::Keep).map_err(refuse)?.1;
+        }
+
+        replayer.select(0);
+        let (mut buffer, mut unfinished) = (Vec::new(), 0);
+        let damage = loop {
+            // Reading as much again as is waiting keeps a huge transaction linear.
+            let wanted = buffer.len().max(READ_BYTES) as u64;
+            if input.by_ref().take(wanted).read_to_end(&mut buffer).on("read", path)? == 0 {
+                break (!storage::is_torn(&buffer[unfinished..]))
+                    .then(|| "a length runs past the end of the file".into());
+            }
+            // A power cut can leave zeros where the last writes should be.
+            let zeros = buffer.iter().rev().take_while(|byte| **byte == 0).count();
+            match replayer.feed(&buffer[..buffer.len() - zeros]) {
+                Ok(progress) => {
+                    buffer.drain(..progress.applied);
+                    (offset, unfinished) =
+                        (offset + progress.applied as u64, progress.parsed - progress.applied);
+                    self.note_loaded(progress.applied as u64).map_err(refuse)?;
+                }
+                Err(Damage { at, problem }) => {
+                    offset += at as u64;
+                    break Some(problem);
+                }
+            }
+        };
+
+        let cut = size - offset;
+        let (problem, may_cut) = match damage {
+            _ if cut == 0 => return Ok(()),
+            Some(problem) => (problem, cut <= config.aof_load_corrupt_tail_max_size),
+            None if is_last => (
+                "it ends within a command or a transaction, and `aof-load-truncated` is no".into(),
+                config.aof_load_truncated,
+            ),
+            None => {
+                ("it ends within a command or a transaction, and later files follow".into(), false)
+            }
+        };
+        if !(may_cut && is_last) {
+            return Err(refuse(format!("at offset {offset}, {problem}. The file is unchanged")));
+        }
+        tracing::warn!(
+            "Cutting the last {cut} bytes from {}, which are not whole commands",
+            path.display()
+        );
+        Ok(disk
+            .open(path, true)
+            .and_then(|file| file.truncate(offset).and_then(|()| file.sync()))
+            .on("cut", path)?)
+    }
+}
+
+fn insert(
+    db: &mut Db,
+    database: u32,
+    entry: collections::Entry,
+    usage: Option<Usage>,
+) -> Result<(), String> {
+    db.select(database);
+    while db.lock_key(entry.key(), true).is_err() {
+        std::thread::yield_now();
+        db.renew_patience();
+    }
+    db.load(entry, usage).map_err(|entry| {
+        db.unlock();
+        format!("it has the key {} twice", resp::quote(entry.key()))
+    })
+}

@@ -1,0 +1,145 @@
+//! When files are written, and what they hold.
+
+use std::time::Duration;
+
+use storage::SimulatedDisk;
+use tempfile::TempDir;
+use testkit::{ServerProcess, eventually};
+
+use super::{start, start_at, text, wait_for_jobs};
+use crate::harness::manual_clock;
+
+#[test]
+fn a_save_holds_the_data_of_the_instant_of_its_command() {
+    let disk = SimulatedDisk::default();
+    let (_server, mut client) =
+        start(&disk, "--rdb-key-save-delay 100 --save 3600 1000000").unwrap();
+    client.pipeline((0..1000).map(|number| format!("SET key:{number} before")));
+    let members = |from: usize| {
+        String::from_iter((from..from + 1000).map(|number| format!(" member:{number:020}")))
+    };
+    client.pipeline((0..50).map(|batch| format!("SADD huge{}", members(batch * 1000))));
+    client.ok("FUNCTION LOAD \"#!lua name=lib\\nredis.register_function('one', function() return 1 end)\"");
+
+    let changes = (0..1000).map(|number| format!("SET key:{number} after"));
+    let more = [
+        "SADD huge later",
+        "RENAME key:1 renamed",
+        "SWAPDB 0 1",
+        "SELECT 1",
+        "FLUSHDB",
+        "FUNCTION FLUSH",
+    ];
+    client.pipeline(["BGSAVE".to_owned()].into_iter().chain(changes).chain(more.map(String::from)));
+    wait_for_jobs(&mut client);
+
+    let (_server, mut client) = start(&disk.after_power_cut(0), "").unwrap();
+    assert_eq!((client.integer("DBSIZE"), client.integer("SCARD huge")), (1001, 50_000));
+    let values = client.pipeline((0..1000).map(|number| format!("GET key:{number}")));
+    assert!(values.iter().all(|value| value.as_str() == Some("before")));
+    assert_eq!(client.integer("FCALL one 0"), 1);
+}
+
+#[test]
+fn a_save_point_needs_both_its_time_and_its_changes() {
+    let (disk, clock) = (SimulatedDisk::default(), manual_clock());
+    let (_server, mut client) = start_at(&disk, "--save 60 3", clock.clone()).unwrap();
+    let started = client.integer("LASTSAVE");
+    client.ok("MSET a 1 b 2");
+    clock.advance(Duration::from_secs(61));
+    assert_eq!(client.info("rdb_changes_since_last_save"), 2);
+    client.ok("SET c 3");
+    assert!(eventually(|| client.info("rdb_saves") == 1));
+    assert_eq!(
+        (client.integer("LASTSAVE"), client.info("rdb_changes_since_last_save")),
+        (started + 61, 0)
+    );
+    assert_eq!(start(&disk.after_power_cut(0), "").unwrap().1.integer("DBSIZE"), 3);
+}
+
+#[test]
+fn what_flushall_removed_does_not_come_back() {
+    for options in ["", "--appendonly yes --appendfsync always"] {
+        let disk = SimulatedDisk::default();
+        let (_server, mut client) = start(&disk, options).unwrap();
+        client.pipeline(["SET key value", "SAVE", "FLUSHALL"]);
+        assert_eq!(start(&disk.after_power_cut(0), options).unwrap().1.integer("DBSIZE"), 0);
+    }
+}
+
+#[test]
+fn the_aof_is_turned_on_and_off_while_running() {
+    let disk = SimulatedDisk::default();
+    let (_server, mut client) = start(&disk, "").unwrap();
+    assert!(text(&mut client, "WAITAOF 1 0 0").contains("appendonly is disabled"));
+    for round in 1..=2 {
+        client.pipeline(["SELECT 3", "INCR n", "CONFIG SET appendonly yes", "INCR n"]);
+        assert_eq!(client.ok("WAITAOF 1 0 0").as_items().unwrap()[0].as_integer(), Some(1));
+        let (_copy, mut reader) = start(&disk.after_power_cut(0), "--appendonly yes").unwrap();
+        reader.ok("SELECT 3");
+        assert_eq!(reader.integer("INCRBY n 0"), 2 * round);
+        client.ok("CONFIG SET appendonly no");
+    }
+}
+
+#[test]
+fn a_grown_aof_is_rewritten_and_its_old_files_go() {
+    let disk = SimulatedDisk::default();
+    let (_server, mut client) =
+        start(&disk, "--appendonly yes --auto-aof-rewrite-min-size 10kb").unwrap();
+    client.pipeline(["INCR n"; 1000]);
+    assert!(eventually(|| client.info("aof_rewrites") == 2));
+    assert!(client.info("aof_current_size") < 10_240);
+    assert_eq!(disk.paths().len(), 3);
+    client.ok("WAITAOF 1 0 0");
+    assert_eq!(
+        start(&disk.after_power_cut(0), "--appendonly yes").unwrap().1.integer("INCR n"),
+        1001
+    );
+}
+
+#[test]
+fn a_served_waiter_is_replayed_as_the_pop_that_it_was() {
+    let (disk, options) = (SimulatedDisk::default(), "--appendonly yes --appendfsync always");
+    let (_server, mut client) = start(&disk, options).unwrap();
+    let mut worker = testkit::Client::connect(client.info("tcp_port") as u16).unwrap();
+    worker.send(&["BLMOVE", "queue", "taken", "LEFT", "LEFT", "0"]).unwrap();
+    assert!(eventually(|| client.info("blocked_clients") == 1));
+    client.send(&["RPUSH", "queue", "first", "second"]).unwrap();
+    assert_eq!(worker.read().unwrap().as_str(), Some("first"));
+    let (_server, mut client) = start(&disk.after_power_cut(0), options).unwrap();
+    assert_eq!(
+        ["LPOP taken", "LPOP queue"].map(|line| text(&mut client, line)),
+        ["first", "second"]
+    );
+}
+
+#[test]
+fn stopping_saves_unless_told_not_to_and_loading_is_announced() {
+    let dir = TempDir::new().unwrap();
+    let start = |delay: &str| {
+        let options = ["--dir", dir.path().to_str().unwrap(), "--key-load-delay", delay];
+        ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap()
+    };
+    for (how, expected) in
+        [("SHUTDOWN", 1), ("SIGTERM", 2), ("SHUTDOWN NOSAVE", 3), ("SHUTDOWN", 3)]
+    {
+        let mut server = start("0");
+        let mut client = server.client();
+        assert!(eventually(|| client.info("loading") == 0));
+        assert_eq!(client.integer("INCR n"), expected);
+        client.pipeline((0..2000).map(|number| format!("SET key:{number} value")));
+        match how {
+            "SIGTERM" => {
+                _ = std::process::Command::new("kill").arg(server.pid().to_string()).status()
+            }
+            _ => client.send(&Vec::from_iter(how.split(' '))).unwrap(),
+        }
+        assert!(eventually(|| server.exit_status().is_some_and(|status| status.success())));
+    }
+
+    let server = start("100000");
+    let mut client = server.client();
+    assert_eq!(text(&mut client, "GET n"), "LOADING Redis is loading the dataset in memory");
+    assert!(client.info("loading_total_bytes") > 20_000);
+}
