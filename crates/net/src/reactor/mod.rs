@@ -52,6 +52,8 @@ pub struct Reactor {
     read_buffers: BufferPool,
     plaintext_buffers: BufferPool,
     outboxes: OutboxPool,
+    /// Ciphertext needs a few large buffers. In the common pool, every buffer would grow so large.
+    sealed_outboxes: OutboxPool,
     quiet_polls: u32,
 }
 
@@ -101,6 +103,7 @@ impl Reactor {
             read_buffers: BufferPool::new(reading::READ_BYTES, 2),
             plaintext_buffers: BufferPool::new(0, 2),
             outboxes: OutboxPool::default(),
+            sealed_outboxes: OutboxPool::default(),
             quiet_polls: 0,
         })
     }
@@ -231,7 +234,7 @@ impl Reactor {
         self.quiet_polls += 1;
         if self.quiet_polls == QUIET_POLLS {
             self.quiet_polls = 0;
-            self.outboxes = OutboxPool::default();
+            (self.outboxes, self.sealed_outboxes) = Default::default();
             self.read_buffers.release_unused();
             self.plaintext_buffers.release_unused();
             self.driver.release_unused();

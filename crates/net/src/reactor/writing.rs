@@ -73,7 +73,9 @@ impl Reactor {
             }
             if let Some(session) = &mut conn.tls {
                 if conn.outbox.is_none() && session.has_more_to_seal() {
-                    sealed += conn.outbox.insert(session.seal(&mut self.outboxes)).len();
+                    let wire = conn.outbox.insert(self.sealed_outboxes.take());
+                    session.seal(wire, &mut self.outboxes);
+                    sealed += wire.len();
                 }
                 more_to_do |= session.has_more_to_seal();
             }
@@ -103,11 +105,13 @@ impl Reactor {
 
     #[inline]
     fn settle(&mut self, Transfer { conn: id, fd, outbox, outcome }: Transfer) {
+        let Some(conn) = self.conns.get_mut(id) else { return };
         if outbox.is_empty() {
-            self.outboxes.give(outbox);
+            let pool =
+                if conn.tls.is_some() { &mut self.sealed_outboxes } else { &mut self.outboxes };
+            pool.give(outbox);
             return self.finish_writing(id);
         }
-        let Some(conn) = self.conns.get_mut(id) else { return };
         conn.outbox = Some(outbox);
         match outcome {
             Outcome::Taken => self.due.push(id),

@@ -77,9 +77,8 @@ impl Session {
         self.tls.wants_write() || (self.plaintext.is_some() && !self.is_handshaking())
     }
 
-    /// TLS's own messages and the next stretch of plaintext, ready for the wire.
-    pub fn seal(&mut self, pool: &mut OutboxPool) -> Box<Outbox> {
-        let mut wire = pool.take();
+    /// Fills the empty `wire` with TLS's own messages and the next stretch of plaintext.
+    pub fn seal(&mut self, wire: &mut Outbox, pool: &mut OutboxPool) {
         wire.fill(|output| {
             self.write_records(&mut Appender(output));
             let Some(mut plaintext) = self.plaintext.take_if(|_| !self.tls.is_handshaking()) else {
@@ -94,7 +93,6 @@ impl Session {
             }
             self.plaintext = Some(plaintext);
         });
-        wire
     }
 
     fn seal_record(&mut self, plaintext: &mut Outbox) {
