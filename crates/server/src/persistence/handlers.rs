@@ -76,10 +76,8 @@ fn bgsave(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
         return Err(SAVING);
     }
     // In a transaction, the instant must not fall between two of its commands.
-    match (call.context == Context::Alone)
-        .then(|| worker.shared.begin_save(&mut worker.db))
-        .flatten()
-    {
+    let may_begin = call.context == Context::Alone && !saver.state.lock().is_rewriting();
+    match may_begin.then(|| worker.shared.begin_save(&mut worker.db)).flatten() {
         Some(dump) => {
             worker.shared.save_in_background(dump);
             Ok(reply.simple("Background saving started"))
