@@ -55,7 +55,10 @@ fn write(disk: &SimulatedDisk, path: &str, bytes: &[u8]) {
 }
 
 fn text(client: &mut Client, line: &str) -> String {
-    client.run(line).as_str().unwrap_or("(nil)").to_owned()
+    match client.run(line) {
+        resp::Value::Error(message) => String::from_utf8(message).unwrap(),
+        other => other.as_str().unwrap_or("(nil)").to_owned(),
+    }
 }
 
 #[track_caller]
