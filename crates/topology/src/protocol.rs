@@ -60,7 +60,8 @@ impl Order {
         let [verb, epoch, rest @ ..] = args else { return None };
         let epoch = Epoch::try_from(resp::parse_i64(epoch)?).ok()?;
         let word = |bytes: &[u8]| {
-            let is_plain = (1..=255).contains(&bytes.len()) && bytes.iter().all(u8::is_ascii_graphic);
+            let is_plain =
+                (1..=255).contains(&bytes.len()) && bytes.iter().all(u8::is_ascii_graphic);
             is_plain.then(|| String::from_utf8_lossy(bytes).into_owned())
         };
         match (verb.to_ascii_lowercase().as_slice(), rest) {
@@ -83,7 +84,10 @@ impl Order {
                 ("FOLLOW", *epoch, vec![primary.host.clone(), primary.port.to_string()])
             }
         };
-        ["REPLCONF".to_owned(), verb.to_owned(), epoch.to_string()].into_iter().chain(rest).collect()
+        ["REPLCONF".to_owned(), verb.to_owned(), epoch.to_string()]
+            .into_iter()
+            .chain(rest)
+            .collect()
     }
 }
 

@@ -1,0 +1,69 @@
+//! The choice of a replica under Redis's rules.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::context::Context;
+use super::failover::Choice;
+use super::group::{Group, PRIMARY};
+use super::instance::Role;
+use super::monitor::Cause;
+use super::report::Report;
+use crate::Moment;
+
+/// How long the choice waits for a slow replica's latest offset.
+const STRAGGLER_WAIT: Duration = Duration::from_millis(500);
+
+impl Group {
+    /// Compares what the replicas have reported since `elected_at`.
+    pub fn choose_replica(&self, ctx: &Context, elected_at: Moment) -> Choice {
+        let is_fresh =
+            |at: usize| self.instances[at].info.as_ref().is_some_and(|i| i.at >= elected_at);
+        let awaited = self.places_of(Role::Replica).into_iter();
+        let mut awaited =
+            awaited.filter(|at| self.instances[*at].is_responsive(ctx) && !is_fresh(*at));
+        if awaited.next().is_some() && ctx.since(elected_at) < STRAGGLER_WAIT {
+            return Choice::NotYet;
+        }
+        let Some((at, report)) = self.best_replica(ctx) else { return Choice::Nobody };
+        // If the best replica can still reach the primary, then the primary may not be dead after all.
+        let is_forced = self.failover.as_ref().is_some_and(|failover| failover.is_forced);
+        if !is_forced
+            && self.cause(ctx, PRIMARY) == Some(Cause::Death)
+            && !report.says(|standing| standing.master_link_refused)
+        {
+            return Choice::NotYet;
+        }
+        Choice::Node(at)
+    }
+
+    pub fn best_replica(&self, ctx: &Context) -> Option<(usize, &Report)> {
+        let fit = self.places_of(Role::Replica).into_iter().filter(|at| self.is_fit(ctx, *at));
+        fit.filter_map(|at| Some((at, self.instances[at].report()?))).min_by_key(|(at, report)| {
+            // Offsets compare only within one history, so strays and fresh starts come last.
+            let is_behind = (!report.has_whole_history(), !self.follows_primary(ctx, *at));
+            (is_behind, report.priority, Reverse(report.offset), report.run_id.to_ascii_lowercase())
+        })
+    }
+
+    fn is_fit(&self, ctx: &Context, at: usize) -> bool {
+        let (replica, primary) = (&self.instances[at], self.primary());
+        let Some(report) = replica.report() else { return false };
+        let validity = match primary.down_since {
+            Some(_) => ctx.timings.ping_period * 5,
+            None => ctx.timings.info_period * 3,
+        };
+        let outage = primary.down_since.map_or(Duration::ZERO, |since| ctx.since(since));
+        let cut_off_for = report.upstream.as_ref().and_then(|upstream| upstream.down_for);
+        // Old data is still better than the nothing that a restarted primary has.
+        let is_outdated = cut_off_for > Some(outage + self.options.down_after * 10)
+            && self.cause(ctx, PRIMARY) != Some(Cause::Restart);
+        let is_empty = report.says(|standing| !standing.history_complete) && report.offset == 0;
+        replica.is_responsive(ctx)
+            && replica.has_reported_within(ctx, validity)
+            && report.priority > 0
+            && !report.says(|standing| standing.restart_guard)
+            && !is_outdated
+            && !is_empty
+    }
+}
