@@ -1,0 +1,16 @@
+//! Runs the real state machines of `topology` on an invented network, clock and disk.
+//!
+//! All chance comes from one seed, so a failure replays exactly. [`Simulation`] knows nothing of
+//! what its hosts run; a world, such as [`sentinel`], supplies them, picks faults and checks promises.
+
+mod clock;
+mod disk;
+mod faults;
+mod network;
+pub mod sentinel;
+mod simulation;
+
+pub use disk::Disk;
+pub use faults::{Fault, Stop};
+pub use network::{Event, HostId, Network, Socket, Weather};
+pub use simulation::{Host, Io, STEP, Simulation};

@@ -1,0 +1,276 @@
+//! The simulated driver of a data node: its disk, its clients' writes and its replication links.
+
+mod commands;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use resp::Value;
+use topology::Address;
+use topology::replication::{
+    Action, Boot, LinkEnd, LinkId, Node, Record, Restored, Settings, Step, Writes,
+};
+
+use self::commands::Client;
+use super::deployment::{Layout, Machine};
+use super::{Message, Sabotage, Write};
+use crate::{Disk, Event, Socket, Stop};
+
+type Io<'a> = crate::Io<'a, Machine>;
+
+const TICK: Duration = Duration::from_millis(50);
+const SAVE_PERIOD: Duration = Duration::from_secs(7);
+/// In writes. Short, so that full syncs are common.
+const BACKLOG: u64 = 60;
+/// Stands for a PING in the stream.
+const PING: Write = 0;
+
+pub struct DataNode {
+    settings: Settings,
+    saves_data: bool,
+    has_config_file: bool,
+    /// `replicaof`, as first configured and as last rewritten.
+    first_primary: Option<Address>,
+    configured_primary: Option<Address>,
+    record: Disk<Record>,
+    snapshot: Option<(Restored, Vec<Write>)>,
+    process: Option<Process>,
+}
+
+struct Process {
+    node: Node,
+    run_id: u64,
+    priority: u32,
+    data: Vec<Write>,
+    /// The offset at which the data was last loaded. The backlog begins no earlier.
+    loaded_at: u64,
+    has_written: bool,
+    /// Writes whose clients await `min-replicas-to-ack`, each with the offset of its end.
+    held: VecDeque<(u64, Write)>,
+    clients: BTreeMap<Socket, Client>,
+    upstream: Option<(Socket, LinkId)>,
+    /// The last offset that it sent to its primary.
+    acked: Option<u64>,
+    wants_rewrite: bool,
+}
+
+impl DataNode {
+    pub fn new(layout: &Layout, settings: Settings, primary: Option<Address>) -> Self {
+        Self {
+            settings,
+            saves_data: layout.saves_data,
+            has_config_file: layout.has_config_file,
+            first_primary: primary.clone(),
+            configured_primary: primary,
+            record: Disk::holding(Record::default()),
+            snapshot: None,
+            process: None,
+        }
+    }
+
+    pub fn node(&self) -> Option<&Node> {
+        self.process.as_ref().map(|process| &process.node)
+    }
+
+    pub fn data(&self) -> &[Write] {
+        self.process.as_ref().map_or(&[], |process| &process.data)
+    }
+
+    /// Whether it runs, and has caught up or been confirmed as the primary since it started.
+    pub fn is_whole(&self) -> bool {
+        self.node().is_some_and(|node| {
+            let is_confirmed = node.link().is_some() || node.online_replicas().next().is_some();
+            node.standing().history_complete && is_confirmed
+        })
+    }
+
+    pub fn start(&mut self, io: &mut Io) {
+        if io.ledger.sabotage == Some(Sabotage::NoRestartGuard) {
+            self.record = Disk::holding(Record::default());
+        }
+        let (restored, data) = self.snapshot.clone().unzip();
+        let data = data.unwrap_or_default();
+        let (primary, record) = (self.configured_primary.clone(), self.record.read().clone());
+        let boot = Boot { now: io.now, seed: io.rng.u64(..), primary, record, restored };
+        let node = Node::start(self.settings.clone(), boot);
+        // As in the server, a clean stop is struck from the record before any client is served.
+        if let Some(record) = node.unsaved() {
+            self.record = Disk::holding(record);
+        }
+        let process = self.process.insert(Process {
+            node,
+            run_id: io.rng.u64(..),
+            priority: self.settings.priority,
+            loaded_at: data.len() as u64,
+            data,
+            has_written: false,
+            held: VecDeque::new(),
+            clients: BTreeMap::new(),
+            upstream: None,
+            acked: None,
+            wants_rewrite: false,
+        });
+        process.node.note_saved(self.record.read().clone());
+    }
+
+    pub fn stop(&mut self, io: &mut Io, how: Stop) {
+        self.record.crash(io.rng);
+        if how == Stop::Shutdown {
+            self.save();
+        }
+        match (how, self.process.take()) {
+            (Stop::Shutdown, Some(Process { mut node, .. })) => {
+                node.stop(self.saves_data);
+                if let Some(record) = node.unsaved() {
+                    self.record = Disk::holding(record);
+                }
+            }
+            (Stop::DiskLoss, _) => {
+                (self.record, self.snapshot) = (Disk::holding(Record::default()), None);
+                self.configured_primary = self.first_primary.clone();
+            }
+            _ => {}
+        }
+    }
+
+    fn save(&mut self) {
+        if let Some(process) = self.process.as_ref().filter(|_| self.saves_data) {
+            self.snapshot =
+                process.node.restorable().map(|restored| (restored, process.data.clone()));
+        }
+    }
+
+    pub fn handle(&mut self, io: &mut Io, socket: Socket, event: Event<Message>) {
+        let Some(process) = &mut self.process else { return };
+        process.observe(io);
+        match process.upstream {
+            Some((upstream, link)) if upstream == socket => {
+                process.hear_primary(io, socket, link, event)
+            }
+            _ => process.hear_client(io, socket, event),
+        }
+        process.perform(io);
+    }
+
+    pub fn step(&mut self, io: &mut Io) {
+        let Some(process) = &mut self.process else { return };
+        process.observe(io);
+        if self.record.completed(io.true_time).is_some() {
+            process.node.note_saved(self.record.read().clone());
+        }
+        if io.is_time_for(TICK) {
+            process.node.tick();
+            process.take_write(io);
+        }
+        if io.is_time_for(Duration::from_secs(1)) {
+            process.acked = None;
+        }
+        if !self.record.is_busy() {
+            match process.node.unsaved() {
+                Some(record) => self.record.write(record, (), io.true_time, io.rng),
+                None => process.answer_orders(io),
+            }
+        }
+        process.perform(io);
+        if std::mem::take(&mut process.wants_rewrite) && self.has_config_file {
+            self.configured_primary = process.node.link().map(|link| link.primary.clone());
+        }
+        if io.is_time_for(SAVE_PERIOD) {
+            self.save();
+        }
+    }
+}
+
+impl Process {
+    fn observe(&mut self, io: &Io) {
+        self.node.observe(io.now, self.data.len() as u64);
+    }
+
+    /// Clients write to every node that lets them, whatever the sentinels say.
+    fn take_write(&mut self, io: &mut Io) {
+        let service = self.node.service();
+        if io.ledger.is_writing
+            && service.writes == Writes::Allowed
+            && !service.is_guarded
+            && io.rng.bool()
+        {
+            io.ledger.last_write += 1;
+            let write = io.ledger.last_write;
+            self.append(io, &[write]);
+            self.has_written = true;
+            if self.node.standing().min_replicas_to_ack > 0 {
+                self.held.push_back((self.data.len() as u64, write));
+            }
+        }
+    }
+
+    fn append(&mut self, io: &mut Io, writes: &[Write]) {
+        self.data.extend(writes);
+        self.observe(io);
+        for replica in self.node.replicas().keys() {
+            io.send(Socket(*replica), Message::Stream(writes.to_vec()));
+        }
+    }
+
+    fn hear_primary(&mut self, io: &mut Io, socket: Socket, link: LinkId, event: Event<Message>) {
+        let step = match event {
+            Event::Connected => self.node.connected(link, !self.data.is_empty()),
+            Event::Refused => return self.node.link_ended(link, LinkEnd::Refused),
+            Event::Closed => return self.node.link_ended(link, LinkEnd::Closed),
+            Event::Message(Message::Reply(Value::Simple(line))) => {
+                self.node.handle_reply(link, &[b"+", &line[..]].concat())
+            }
+            Event::Message(Message::Reply(Value::Error(line))) => {
+                self.node.handle_reply(link, &[b"-", &line[..]].concat())
+            }
+            Event::Message(Message::Snapshot(data)) => {
+                if let Some(offset) = self.node.snapshot_loaded(link) {
+                    (self.data, self.loaded_at) = (data, offset);
+                    self.observe(io);
+                }
+                return;
+            }
+            Event::Message(Message::Stream(writes)) if self.node.is_current(link) => {
+                self.node.heard_from_primary(link);
+                return self.append(io, &writes);
+            }
+            _ => return,
+        };
+        if let Step::Ask(requests) = step {
+            requests.into_iter().for_each(|request| io.send(socket, Message::Command(request)));
+        }
+    }
+
+    fn perform(&mut self, io: &mut Io) {
+        for action in self.node.take_actions() {
+            match action {
+                Action::Dial { link, primary } => {
+                    let to = primary.host.parse().ok().and_then(|ip| io.network.host_at(ip));
+                    let socket = io.network.connect(io.host, to.expect("only hosts are named"));
+                    (self.upstream, self.acked) = (Some((socket, link)), None);
+                }
+                Action::HangUp(link) => {
+                    let upstream = self.upstream.take_if(|(_, current)| *current == link);
+                    upstream.into_iter().for_each(|(socket, _)| io.close(socket));
+                }
+                Action::Drop(replica) => self.close_client(io, Socket(replica), false),
+                Action::Ping => self.append(io, &[PING]),
+                Action::Report(text) => io.trace(text),
+            }
+        }
+        if let Some((socket, link)) = self.upstream
+            && let Some(offset) = self.node.acknowledgement(link)
+            && self.acked.replace(offset) != Some(offset)
+        {
+            io.send(socket, Message::Ack(offset));
+        }
+        if self.node.service().is_replica {
+            self.held.clear();
+        }
+        while let Some((_, write)) =
+            self.held.pop_front_if(|(end, _)| *end <= self.node.acknowledged())
+        {
+            io.ledger.acknowledged.insert(write);
+        }
+    }
+}
