@@ -5,3 +5,4 @@ mod files;
 mod numbers;
 mod replay;
 mod transcripts;
+mod values;

@@ -4,6 +4,7 @@ mod atomicity;
 mod harness;
 mod limits;
 mod memory;
+mod migrate;
 mod persistence;
 mod process;
 mod scanning;

@@ -129,6 +129,11 @@ pub mod message {
     pub const SHARES_NAMES: i64 = 2;
 }
 
+/// How many times its own size the messages of a stream's node may add up to. A node states its
+/// names once, so without a limit a small one could stand for any amount. Redis's defaults allow
+/// about a hundred, and a node with at most this many messages always passes.
+pub const MAX_EXPANSION: usize = 1024;
+
 /// The AUX field that carries what Valkey's dialect cannot say of a stream: its groups and
 /// producers, as [`tag::STREAM_RELEASED`] has them. It comes before the key in a file, and after
 /// the value in a payload. Valkey ignores it in both.

@@ -39,6 +39,8 @@ pub struct Function {
 pub enum OnConflict {
     /// All stay, and a new library with the name of one is an error.
     Refuse,
+    /// The same, in the words of FUNCTION RESTORE.
+    Append,
     /// Those with the name of a new library go.
     Replace,
     /// All go.
@@ -155,6 +157,10 @@ impl Libraries {
         staged: &BTreeMap<Vec<u8>, Library>,
         on_conflict: OnConflict,
     ) -> Result<(), Failure> {
+        let taken = staged.keys().find(|name| self.by_name.contains_key(*name));
+        if let Some(name) = taken.filter(|_| on_conflict == OnConflict::Append) {
+            return Err(Failure::err([b"Library ", &name[..], b" already exists"].concat()));
+        }
         let key = |function: &Arc<Function>| function.name.to_ascii_lowercase();
         let replaced = staged.keys().filter_map(|name| self.by_name.get(name));
         let freed: foldhash::HashSet<_> = replaced.flat_map(|it| &it.functions).map(key).collect();

@@ -2,6 +2,7 @@
 //! gives its form, and ends with its own size, for readers that go backward.
 
 use collections::list::Item;
+use collections::varint;
 
 use super::{END, UNCOUNTED, signed, within_string};
 use crate::error::{Problem, Result, require};
@@ -24,10 +25,7 @@ pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> 
         while input.rest() != [END] {
             let before = input.len();
             visit(read_item(&mut input)?);
-            let size = before - input.len();
-            let is_right = |(at, &byte)| byte == trailer_byte(size, at);
-            let trailer = input.slice(trailer_len(size))?;
-            require(trailer.iter().enumerate().all(is_right), "an item has the wrong size")?;
+            read_trailer(before - input.len(), &mut input)?;
             count += 1;
         }
         require(stated == UNCOUNTED || count == stated.into(), "a listpack has the wrong count")
@@ -54,22 +52,17 @@ fn read_item<'a>(input: &mut Cursor<'a>) -> Result<Item<'a>> {
     input.slice(text_len).map(Item::Text)
 }
 
-/// Each limit above the first is one short of what seven bits a byte could hold.
+/// Older versions give a size that just fills its bytes, such as 16,383, a leading zero as well.
 #[inline]
-fn trailer_len(size: usize) -> usize {
-    match size {
-        0..128 => 1,
-        128..16_383 => 2,
-        16_383..2_097_151 => 3,
-        2_097_151..268_435_455 => 4,
-        _ => 5,
-    }
+fn read_trailer(size: usize, input: &mut Cursor) -> Result<()> {
+    let len = varint::len(size as u64) + usize::from(input.rest().first() == Some(&0));
+    require(trailer(size, len).eq(input.slice(len)?.iter().copied()), "an item has the wrong size")
 }
 
+/// Seven bits a byte, highest first. The top bit is set on all but the first.
 #[inline]
-fn trailer_byte(size: usize, at: usize) -> u8 {
-    let bits = (size >> (7 * (trailer_len(size) - 1 - at))) as u8 & 0x7F;
-    if at == 0 { bits } else { bits | 0x80 }
+fn trailer(size: usize, len: usize) -> impl Iterator<Item = u8> {
+    (0..len).map(move |at| (size >> (7 * (len - 1 - at))) as u8 & 0x7F | u8::from(at > 0) << 7)
 }
 
 /// Builds one listpack after another, each under 4 GB.
@@ -122,7 +115,7 @@ impl Builder {
             }
         }
         let size = out.len() - before;
-        out.extend((0..trailer_len(size)).map(|at| trailer_byte(size, at)));
+        out.extend(trailer(size, varint::len(size as u64)));
         self.count += 1;
     }
 

@@ -13,12 +13,9 @@ use super::layout::Packing;
 use super::strings::Strings;
 use super::{Cursor, Source};
 use crate::error::{Problem, Result, require};
-use crate::format::{message, tag};
+use crate::format::{MAX_EXPANSION, message, tag};
 
 const BAD_NODE: &str = "a stream's node is malformed";
-/// How many times its own size a node's messages may add up to. A node states its names once, so
-/// without a limit a small one could stand for any amount. Redis's defaults allow about a hundred.
-const MAX_EXPANSION: usize = 1024;
 
 const NEW_BLOCK: BlockLimits = BlockLimits { messages: 1, bytes: 0 };
 const SAME_BLOCK: BlockLimits = BlockLimits { messages: 0, bytes: 0 };
@@ -44,8 +41,7 @@ pub fn read(stream: &mut Stream, tag: u8, input: &mut Cursor) -> Result<()> {
     if tag >= tag::STREAM_COUNTED {
         let _first_id = read_id(input)?;
         messages.max_deleted_id = read_id(input)?;
-        messages.entries_added = input.number()?;
-        require(messages.entries_added >= len, "a stream has more messages than were added")?;
+        messages.entries_added = input.number()?.max(len);
     }
     read_state(stream, tag, input)
 }

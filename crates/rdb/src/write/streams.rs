@@ -5,7 +5,7 @@ use std::io;
 use collections::stream::{Consumer, Group, Message, Producers, Stream, StreamId, Window};
 
 use super::Encoder;
-use crate::format::{message, tag};
+use crate::format::{MAX_EXPANSION, message, tag};
 use crate::packed::listpack::Builder;
 
 /// Whether [`tag::STREAM_ACTIVE`] would lose something of it.
@@ -20,13 +20,15 @@ pub fn has_newer_state(stream: &Stream, default_window: Window) -> bool {
 
 pub fn write(out: &mut Encoder, stream: &Stream, tag: u8) -> io::Result<()> {
     let messages = &stream.messages;
-    out.count(messages.block_count());
-    let mut node = Vec::new();
+    out.count(messages.blocks().map(|block| block.count().div_ceil(MAX_EXPANSION)).sum());
+    let mut gathered = Vec::new();
     for block in messages.blocks() {
-        node.clear();
-        node.extend(block);
-        out.string(&raw_id(node[0].id))?;
-        out.listpack(|pack| fill_node(pack, &node))?;
+        gathered.clear();
+        gathered.extend(block);
+        for node in gathered.chunks(MAX_EXPANSION) {
+            out.string(&raw_id(node[0].id))?;
+            out.listpack(|pack| fill_node(pack, node))?;
+        }
     }
     out.count(messages.len());
     for id in [messages.last_id, messages.first_id(), messages.max_deleted_id] {

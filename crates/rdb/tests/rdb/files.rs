@@ -3,6 +3,7 @@
 use std::io::{self, BufReader, Read};
 
 use collections::list::{End, LargeList, Limit};
+use collections::stream::{BlockLimits, Stream, StreamId};
 use collections::{Entry, Usage};
 use fastrand::Rng;
 use larder_rdb::payload::{self, Payload};
@@ -155,4 +156,31 @@ fn size_hints_and_empty_collections_are_skipped() {
     let body = b"\xfb\x02\x01\xf4\x05\x02\x01\xfc\x01\0\0\0\0\0\0\0\x02\x01s\x00\x00\x01k\x01v";
     let entries = load(&file(Version::REDIS, body)[..]).unwrap();
     assert_same(&entries, &[Entry::string(b"k", b"v", None)]);
+}
+
+#[test]
+fn both_spellings_of_a_listpack_item_size_are_read() {
+    let text = [b'x'; 16_378];
+    for trailer in [&b"\x7f\xff"[..], b"\x00\xff\xff"] {
+        let items = [b"\x01\0\xf0\xfa\x3f\0\0", &text[..], trailer, b"\xff"].concat();
+        let size = items.len() as u32 + 4;
+        let node = [&size.to_be_bytes()[..], &size.to_le_bytes(), &items].concat();
+        let bytes = file(Version::COMMON, &[b"\x12\x01k\x01\x02\x80", &node[..]].concat());
+        let expected = samples::build::<LargeList>("k", |mut list| {
+            list.push(End::Back, &[&text], Limit::new(-2));
+        });
+        assert_same(&load(&bytes[..]).unwrap(), &[expected]);
+    }
+}
+
+#[test]
+fn a_stream_with_a_long_name_and_unlimited_nodes_loads_again() {
+    let entry = samples::build::<Stream>("k", |stream| {
+        for ms in 1..=3000 {
+            let limits = BlockLimits { messages: 0, bytes: 0 };
+            stream.messages.append(StreamId { ms, seq: 0 }, &[[&[b'n'; 40_000], b""]], limits);
+        }
+    });
+    let loaded = load(&save(&[entry], &DEFAULTS)[..]).unwrap();
+    assert_eq!(loaded[0].large_len(), Some(3000));
 }

@@ -47,7 +47,7 @@ pub fn restore(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
     let payload = args.bytes()?;
     let on_conflict = match args.keyword().as_deref() {
         _ if !args.is_empty() => return Err(CommandError::subcommand_syntax(args.all())),
-        None | Some(b"APPEND") => OnConflict::Refuse,
+        None | Some(b"APPEND") => OnConflict::Append,
         Some(b"REPLACE") => OnConflict::Replace,
         Some(b"FLUSH") => OnConflict::Flush,
         Some(_) => {
