@@ -64,8 +64,10 @@ impl Profile {
 impl Shared {
     /// Closes a client's connection, and says whether this call was the first to do so.
     pub fn kill(&self, client: &Client) -> bool {
+        // First, or its own worker could remove it before this does.
+        let was_there = self.clients.remove(client.id);
         self.visit(client, |worker, conn| worker.kill(conn));
-        self.clients.remove(client.id)
+        was_there
     }
 
     /// The memory that all connections hold.
