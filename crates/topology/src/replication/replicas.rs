@@ -88,7 +88,8 @@ impl Node {
             id: self.history.id,
             offset: self.offset,
             epoch: self.epoch,
-            is_complete: self.is_complete,
+            // A primary that lets a replica sync is confirmed by that replica's first ACK.
+            is_complete: self.is_complete || self.link.is_none(),
         })
     }
 
