@@ -150,6 +150,34 @@ table! {
         rdb_key_save_delay: i32 = 0, Int(-I32 - 1, I32), hidden;
         key_load_delay: i32 = 0, Int(-I32 - 1, I32), hidden;
 
+        // Cluster
+        cluster_enabled: bool = false, YesNo, fixed;
+        cluster_allow_replica_migration: bool = true, YesNo;
+        cluster_announce_bus_port: u16 = 0, PORT;
+        cluster_announce_client_ipv4: Option<String> = None, NodeName::Address;
+        cluster_announce_client_ipv6: Option<String> = None, NodeName::Address;
+        cluster_announce_client_port: u16 = 0, PORT;
+        cluster_announce_client_tls_port: u16 = 0, PORT;
+        cluster_announce_hostname: Option<String> = None, NodeName::Host;
+        cluster_announce_human_nodename: Option<String> = None, NodeName::Nickname;
+        cluster_announce_ip: Option<String> = None, NodeName::Address;
+        cluster_announce_port: u16 = 0, PORT;
+        cluster_announce_tls_port: u16 = 0, PORT;
+        cluster_blacklist_ttl: u64 = 60, Int(0, I64);
+        cluster_config_file: PathBuf = "nodes.conf".into(), Text, fixed;
+        cluster_link_sendbuf_limit: u64 = 0, Bytes(0, U64);
+        cluster_manual_failover_timeout: u32 = 5000, Int(1, I32);
+        cluster_message_gossip_perc: u32 = 10, Int(1, 100), hidden;
+        cluster_migration_barrier: u32 = 1, Int(0, I32);
+        cluster_node_timeout: u64 = 15_000, Int(0, I64);
+        cluster_ping_interval: u64 = 0, Int(0, I64), hidden;
+        cluster_port: u16 = 0, PORT, fixed;
+        cluster_preferred_endpoint_type: &'static str = "ip", OneOf(&["ip", "hostname", "unknown-endpoint"]);
+        cluster_replica_no_failover: bool = false, YesNo, alias "cluster-slave-no-failover";
+        cluster_replica_validity_factor: u32 = 10, Int(0, I32), alias "cluster-slave-validity-factor";
+        cluster_require_full_coverage: bool = true, YesNo;
+        tls_cluster: bool = false, YesNo;
+
         // AOF
         appendonly: bool = false, YesNo;
         appendfilename: PathBuf = "appendonly.aof".into(), FileName("appendfilename", "filename"), fixed;
@@ -164,16 +192,36 @@ table! {
         aof_timestamp_enabled: bool = false, YesNo;
         aof_rewrite_incremental_fsync: bool = true, YesNo;
         aof_disable_auto_gc: bool = false, YesNo, hidden;
-    }
 
-    Effect::DefaultOnly("larder does not replicate") => {
         replicaof: Option<(String, u16)> = None, Primary, fixed, alias "slaveof";
+        masterauth: Option<Vec<u8>> = None, Text, sensitive, alias "primaryauth";
+        masteruser: Option<String> = None, Text, sensitive, alias "primaryuser";
+        bind_source_addr: Option<String> = None, Text;
+        replica_read_only: bool = true, YesNo, alias "slave-read-only";
+        replica_serve_stale_data: bool = true, YesNo, alias "slave-serve-stale-data";
+        replica_ignore_maxmemory: bool = true, YesNo, alias "slave-ignore-maxmemory";
+        replica_priority: u32 = 100, Int(0, I32), alias "slave-priority";
+        replica_announced: bool = true, YesNo;
+        replica_announce_ip: Option<String> = None, Text, alias "slave-announce-ip";
+        replica_announce_port: u16 = 0, PORT, alias "slave-announce-port";
+        repl_backlog_size: u64 = 1 << 20, Bytes(1, I64);
+        repl_backlog_ttl: u64 = 3600, Int(0, I64);
+        repl_diskless_load: &'static str = "disabled",
+            OneOf(&["disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"]);
+        repl_ping_replica_period: u32 = 10, Int(1, I32), alias "repl-ping-slave-period";
+        repl_timeout: u32 = 60, Int(1, I32);
+        shutdown_timeout: u32 = 10, Int(0, I32);
+        tls_replication: bool = false, YesNo;
+        tls_client_cert_file: Option<PathBuf> = None, Text;
+        tls_client_key_file: Option<PathBuf> = None, Text;
+        tls_client_key_file_pass: Option<Vec<u8>> = None, Text, sensitive;
         min_replicas_to_write: u32 = 0, Int(0, I32), alias "min-slaves-to-write";
-        import_mode: bool = false, YesNo;
+        min_replicas_max_lag: u32 = 10, Int(0, I32), alias "min-slaves-max-lag";
+        min_replicas_to_ack: u32 = 0, Int(0, I32);
     }
 
-    Effect::DefaultOnly("larder has no cluster mode") => {
-        cluster_enabled: bool = false, YesNo, fixed;
+    Effect::DefaultOnly("larder has no import mode") => {
+        import_mode: bool = false, YesNo;
     }
 
     Effect::DefaultOnly("larder has no RDMA transport") => {
@@ -184,73 +232,34 @@ table! {
         socket_mark_id: u32 = 0, Int(0, U32), fixed;
     }
 
-    Effect::None("larder does not replicate") => {
-        masterauth: Option<Vec<u8>> = None, Text, sensitive, alias "primaryauth";
-        masteruser: Option<String> = None, Text, sensitive, alias "primaryuser";
-        bind_source_addr: Option<String> = None, Text;
-        dual_channel_replication_enabled: bool = false, YesNo;
-        min_replicas_max_lag: u32 = 10, Int(0, I32), alias "min-slaves-max-lag";
+    Effect::None("a replica logs an error, and goes on following its primary") => {
         propagation_error_behavior: &'static str = "ignore", OneOf(&["ignore", "panic", "panic-on-replicas"]);
-        rdb_del_sync_files: bool = false, YesNo;
-        repl_backlog_size: u64 = 1 << 20, Bytes(1, I64);
-        repl_backlog_ttl: u64 = 3600, Int(0, I64);
+        replica_ignore_disk_write_errors: bool = false, YesNo;
+    }
+
+    Effect::None("larder sends replicas each batch of writes at once") => {
         repl_disable_tcp_nodelay: bool = false, YesNo;
-        repl_diskless_load: &'static str = "disabled",
-            OneOf(&["disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"]);
+    }
+
+    Effect::None("a full sync starts at once, from a nameless file, and what follows it spills to disk") => {
+        dual_channel_replication_enabled: bool = false, YesNo;
+        rdb_del_sync_files: bool = false, YesNo;
         repl_diskless_sync: bool = true, YesNo;
         repl_diskless_sync_delay: u32 = 5, Int(0, I32);
         repl_diskless_sync_max_replicas: u32 = 0, Int(0, I32);
-        repl_mptcp: bool = false, YesNo, fixed;
-        repl_ping_replica_period: u32 = 10, Int(1, I32), alias "repl-ping-slave-period";
         repl_rdb_channel: bool = true, YesNo, hidden;
-        repl_timeout: u32 = 60, Int(1, I32);
-        replica_announce_ip: Option<String> = None, Text, alias "slave-announce-ip";
-        replica_announce_port: u16 = 0, PORT, alias "slave-announce-port";
-        replica_announced: bool = true, YesNo;
         replica_full_sync_buffer_limit: u64 = 0, Bytes(0, I64);
-        replica_ignore_disk_write_errors: bool = false, YesNo;
-        replica_ignore_maxmemory: bool = true, YesNo, alias "slave-ignore-maxmemory";
-        replica_lazy_flush: bool = false, YesNo, alias "slave-lazy-flush";
-        replica_priority: u32 = 100, Int(0, I32), alias "slave-priority";
-        replica_read_only: bool = true, YesNo, alias "slave-read-only";
-        replica_serve_stale_data: bool = true, YesNo, alias "slave-serve-stale-data";
-        shutdown_timeout: u32 = 10, Int(0, I32);
-        tls_replication: bool = false, YesNo;
-        tls_client_cert_file: Option<PathBuf> = None, Text;
-        tls_client_key_file: Option<PathBuf> = None, Text;
-        tls_client_key_file_pass: Option<Vec<u8>> = None, Text, sensitive;
+    }
+
+    Effect::None("a node that cannot save its votes always stops") => {
+        cluster_config_save_behavior: &'static str = "sync", OneOf(&["sync", "best-effort"]);
     }
 
     Effect::None("larder has no cluster mode") => {
         cluster_allow_pubsubshard_when_down: bool = true, YesNo;
         cluster_allow_reads_when_down: bool = false, YesNo;
-        cluster_allow_replica_migration: bool = true, YesNo;
-        cluster_announce_bus_port: u16 = 0, PORT;
-        cluster_announce_client_ipv4: Option<String> = None, Text;
-        cluster_announce_client_ipv6: Option<String> = None, Text;
-        cluster_announce_client_port: u16 = 0, PORT;
-        cluster_announce_client_tls_port: u16 = 0, PORT;
-        cluster_announce_hostname: Option<String> = None, Text;
-        cluster_announce_human_nodename: Option<String> = None, Text;
-        cluster_announce_ip: Option<String> = None, Text;
-        cluster_announce_port: u16 = 0, PORT;
-        cluster_announce_tls_port: u16 = 0, PORT;
-        cluster_blacklist_ttl: u64 = 60, Int(0, I64);
         cluster_compatibility_sample_ratio: u32 = 0, Int(0, 100);
-        cluster_config_file: PathBuf = "nodes.conf".into(), Text, fixed;
-        cluster_config_save_behavior: &'static str = "sync", OneOf(&["sync", "best-effort"]);
         cluster_databases: usize = 1, Int(1, I32), fixed;
-        cluster_link_sendbuf_limit: u64 = 0, Bytes(0, U64);
-        cluster_manual_failover_timeout: u32 = 5000, Int(1, I32);
-        cluster_message_gossip_perc: u32 = 10, Int(1, 100), hidden;
-        cluster_migration_barrier: u32 = 1, Int(0, I32);
-        cluster_node_timeout: u64 = 15_000, Int(0, I64);
-        cluster_ping_interval: u64 = 0, Int(0, I64), hidden;
-        cluster_port: u16 = 0, PORT, fixed;
-        cluster_preferred_endpoint_type: &'static str = "ip", OneOf(&["ip", "hostname", "unknown-endpoint"]);
-        cluster_replica_no_failover: bool = false, YesNo, alias "cluster-slave-no-failover";
-        cluster_replica_validity_factor: u32 = 10, Int(0, I32), alias "cluster-slave-validity-factor";
-        cluster_require_full_coverage: bool = true, YesNo;
         cluster_slot_migration_handoff_max_lag_bytes: u64 = 1 << 20, Bytes(0, I64);
         cluster_slot_migration_log_max_len: u64 = 1000, Int(0, I64);
         cluster_slot_migration_max_archived_tasks: u32 = 32, Int(1, I32), hidden;
@@ -258,10 +267,10 @@ table! {
         cluster_slot_migration_write_pause_timeout: u64 = 10_000, Int(0, I64);
         cluster_slot_stats_enabled: Vec<Vec<u8>> = vec![word("no")], AnyWords;
         slot_migration_max_failover_repl_bytes: u64 = 0, Bytes(0, U64);
-        tls_cluster: bool = false, YesNo;
     }
 
     Effect::None("larder always frees large values off the request path") => {
+        replica_lazy_flush: bool = false, YesNo, alias "slave-lazy-flush";
         lazyfree_lazy_eviction: bool = false, YesNo;
         lazyfree_lazy_expire: bool = false, YesNo;
         lazyfree_lazy_server_del: bool = false, YesNo;
@@ -339,6 +348,7 @@ table! {
     }
 
     Effect::None("larder has no RDMA or multipath transport") => {
+        repl_mptcp: bool = false, YesNo, fixed;
         mptcp: bool = false, YesNo, fixed;
         rdma_bind: Vec<Vec<u8>> = Vec::new(), AnyWords;
         rdma_completion_vector: i32 = -1, Int(-1, 1024), fixed;

@@ -48,8 +48,14 @@ bitflags::bitflags! {
         /// The saved bit of the entries that no snapshot still needs. It flips as one begins.
         const SAVED_BIT = 32;
         const LOADING = 64;
+        /// The log is a primary's stream, which also says when each key goes.
+        const REPLICA = 128;
+        /// A primary that may be about to lose its role.
+        const IN_DOUBT = 256;
+        /// Active expiry is off.
+        const UNSWEPT = 1 << 16;
         /// Under any of these, nothing is removed but by a command.
-        const KEEPS_KEYS = Self::FROZEN.bits() | Self::LOADING.bits();
+        const KEEPS_KEYS = Self::FROZEN.bits() | Self::LOADING.bits() | Self::REPLICA.bits() | Self::IN_DOUBT.bits();
     }
 }
 
@@ -82,6 +88,13 @@ impl Keyspace {
         });
         keyspace.set_config(config);
         keyspace
+    }
+
+    /// An empty keyspace, to be filled and then given to [`Db::replace_all`].
+    pub fn understudy(&self) -> Arc<Self> {
+        let other = Self::new(self.config(), self.clock.clone());
+        other.set_hooks(self.hooks() & Hooks::SAVED_BIT, true);
+        other
     }
 
     pub fn clock(&self) -> &Clock {

@@ -31,6 +31,10 @@ bitflags::bitflags! {
         const REPLY_SKIP = 1 << 7;
         /// The running command is the one whose reply is skipped.
         const SKIPPING = 1 << 8;
+        /// It is sent the replication stream, and no replies.
+        const REPLICA = 1 << 13;
+        /// Only in the status of a replica's link to its primary.
+        const PRIMARY = 1 << 14;
     }
 }
 
@@ -62,6 +66,8 @@ pub struct Connection {
     pub database: u32,
     /// Its reads count as uses, for eviction.
     pub touches: bool,
+    /// Its name shows it to be a sentinel's.
+    pub is_voter: bool,
     pub input: Input,
     pub transaction: Option<Box<Transaction>>,
     pub watching: Option<Box<Watching>>,
@@ -108,6 +114,7 @@ impl Connection {
             protocol: Protocol::Resp2,
             database: 0,
             touches: true,
+            is_voter: false,
             input: Input::default(),
             transaction: None,
             watching: None,

@@ -1,6 +1,7 @@
-//! Replies that wait until a write is safe: with `appendfsync always`, and for WAIT and WAITAOF.
+//! Replies that wait until a write is safe: with `appendfsync always` or `min-replicas-to-ack`,
+//! and for WAIT and WAITAOF.
 //!
-//! Under `always` only the replies are held. The connection's pipeline runs on, and whatever else
+//! With those options only the replies are held. The connection's pipeline runs on, and whatever else
 //! it is sent queues behind them.
 
 use std::collections::VecDeque;
@@ -20,6 +21,12 @@ pub const HANDLERS: &[Binding] = &[bind("wait", wait), bind("waitaof", waitaof)]
 
 const AOF_IS_OFF: &str =
     "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.";
+
+const WAIT_ON_REPLICA: &str = "ERR WAIT cannot be used with replica instances. Please also note that since \
+    Redis 4.0 if a replica is configured to be writable (which is not the default) writes to replicas are \
+    just local and are not propagated.";
+const WAITAOF_ON_REPLICA: &str = "ERR WAITAOF cannot be used with replica instances. Please also note that \
+    writes to replicas are just local and are not propagated.";
 
 #[derive(Default)]
 pub struct Durability {
@@ -66,7 +73,7 @@ impl Shared {
     fn answerable_to(&self, config: &config::Config) -> u64 {
         let journal = &self.persistence.journal;
         let waits = config.appendfsync == AppendFsync::Always && journal.is_promising();
-        if waits { journal.synced() } else { u64::MAX }
+        self.replication.answerable_to().min(if waits { journal.synced() } else { u64::MAX })
     }
 
     /// Has the workers look at their held replies again.
@@ -86,8 +93,8 @@ impl Awaited {
     }
 
     /// How many replicas have what is awaited.
-    fn replica_count(&self, _shared: &Shared) -> usize {
-        0
+    fn replica_count(&self, shared: &Shared) -> usize {
+        shared.replicas_that_have(self.offset, self.local.is_some())
     }
 
     fn is_met(&self, shared: &Shared) -> bool {
@@ -123,6 +130,13 @@ fn begin_waiting(
     reply: &mut Reply,
 ) -> Outcome {
     let Timeout(deadline) = Timeout::from_millis(timeout, call.db().now())?;
+    if call.shared().keyspace.hooks().contains(keyspace::Hooks::REPLICA) {
+        return Err(CommandError::fixed(if local.is_some() {
+            WAITAOF_ON_REPLICA
+        } else {
+            WAIT_ON_REPLICA
+        }));
+    }
     if local == Some(true) && !call.db().config().appendonly {
         return Err(CommandError::fixed(AOF_IS_OFF));
     }
@@ -138,6 +152,7 @@ fn begin_waiting(
     }
     call.conn.client.profile.lock().is_awaiting = true;
     call.shared().blocked_clients.fetch_add(1, SeqCst);
+    call.worker.feeds.wants_acks |= replicas > 0;
     call.worker.enlist(call.conn);
     call.conn.state = State::Awaiting(Box::new(awaited));
     Ok(reply.later())
@@ -155,6 +170,7 @@ impl Worker {
     pub fn note_write(&mut self, conn: &mut Connection, offset: u64) {
         conn.logged_to = offset;
         self.holders.writers.push(conn.id);
+        self.feeds.wants_acks |= offset > self.shared.replication.answerable_to();
         if conn.held.is_none() && offset > self.shared.answerable_to(self.db.config()) {
             self.enlist(conn);
             conn.held = Some(Box::default());
@@ -188,6 +204,18 @@ impl Worker {
         for id in self.holders.conns.clone().into_iter().filter(|_| !is_off) {
             self.with_connection(id, |worker, conn| {
                 if conn.held.is_some() && conn.logged_to > synced {
+                    worker.kill(conn);
+                }
+            });
+        }
+    }
+
+    /// And for those that wait for the replicas of what is no longer a primary.
+    pub fn drop_unacknowledged(&mut self) {
+        let acknowledged = self.shared.replication.answerable_to();
+        for id in self.holders.conns.clone() {
+            self.with_connection(id, |worker, conn| {
+                if conn.held.is_some() && conn.logged_to > acknowledged {
                     worker.kill(conn);
                 }
             });

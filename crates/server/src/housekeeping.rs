@@ -20,6 +20,7 @@ pub fn run(shared: Arc<Shared>) {
         db.renew_patience();
         shared.read_gauges(db.now());
         shared.unpause_by(db.now());
+        shared.stop_hot_keys_by(db.now());
         shared.migrate_links.close_unused(db.now());
         shared.limit_tracked_keys(db.config().tracking_table_max_keys);
         if Instant::now() >= next_sweep {

@@ -11,6 +11,7 @@ mod connection;
 mod dispatch;
 mod durability;
 mod handlers;
+mod hotkeys;
 mod housekeeping;
 mod info;
 mod listen;
@@ -26,6 +27,7 @@ mod process;
 mod pubsub;
 mod push;
 mod replay;
+mod replication;
 mod shared;
 mod status;
 mod tracking;
@@ -95,6 +97,7 @@ impl Server {
         let mut server = Self { shared, threads: Vec::new(), loaded: Mutex::new(loaded) };
         server.spawn("reaper", |shared| shared.keyspace.reap())?;
         server.spawn("housekeeper", housekeeping::run)?;
+        server.spawn("replicator", replication::run)?;
         server.spawn("syncer", persistence::sync_forever)?;
         server.spawn("saver", move |shared| {
             let outcome = load();

@@ -26,7 +26,8 @@ impl Gates {
     /// Whether a command with these flags must wait.
     pub fn pause(self, flags: Flags) -> bool {
         self.contains(Self::ALL_PAUSED)
-            || self.contains(Self::WRITES_PAUSED) && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+            || self.intersects(Self::WRITES_PAUSED | Self::WRITES_HELD)
+                && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
     }
 }
 
@@ -38,7 +39,10 @@ impl Shared {
         let mut ends_at = self.pause.0.lock();
         *ends_at = (*ends_at).max(Some(until));
         self.keyspace.set_hooks(Hooks::FROZEN, true);
-        self.set_gates(if all { Gates::ALL_PAUSED | Gates::WRITES_PAUSED } else { Gates::WRITES_PAUSED }, true);
+        self.set_gates(
+            if all { Gates::ALL_PAUSED | Gates::WRITES_PAUSED } else { Gates::WRITES_PAUSED },
+            true,
+        );
     }
 
     /// Ends a pause that was to last no longer than `now`.

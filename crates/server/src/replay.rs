@@ -3,20 +3,25 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use keyspace::{Contended, Db, Hint};
 use resp::{Limits, Parsed, Reply, RequestParser};
 use smallvec::SmallVec;
-use spec::CommandId;
+use spec::{CommandId, Flags};
+use topology::replication::LinkId;
 
+use crate::client::Client;
 use crate::connection::Connection;
-use crate::dispatch::{Call, Context, Locking};
-use crate::shared::Shared;
+use crate::dispatch::{Call, Locking};
+use crate::shared::{Gates, Shared};
 use crate::worker::Worker;
 
 const MULTI: CommandId = spec::id("multi");
 const EXEC: CommandId = spec::id("exec");
+const REPLCONF: CommandId = spec::id("replconf");
+const SELECT: CommandId = spec::id("select");
 const BATCH: usize = 16;
 
 /// Bytes that are not a command that larder can run.
@@ -40,6 +45,9 @@ pub struct Replayer {
     worker: Worker,
     conn: Box<Connection>,
     reply: Reply,
+    /// The link to a primary, if that is where the commands come from.
+    link: Option<LinkId>,
+    is_asked_to_ack: bool,
 }
 
 #[derive(Default)]
@@ -47,15 +55,42 @@ struct Batch<'a> {
     args: Vec<&'a [u8]>,
     /// Each command, and where its arguments are.
     commands: Vec<(CommandId, std::ops::Range<usize>)>,
-    /// Where among the commands each unit ends: a command alone, or a transaction.
-    units: SmallVec<[usize; BATCH]>,
+    /// Each unit is a command alone, or a transaction: where it ends among the commands, and its bytes.
+    units: SmallVec<[(usize, &'a [u8]); BATCH]>,
 }
 
 impl Replayer {
     pub fn new(shared: &Arc<Shared>) -> io::Result<Self> {
         let mut worker = Worker::detached(shared.clone())?;
         worker.db.set_replaying(true);
-        Ok(Self { conn: Connection::detached(), worker, reply: Reply::default() })
+        Ok(Self {
+            conn: Connection::detached(),
+            worker,
+            reply: Reply::default(),
+            link: None,
+            is_asked_to_ack: false,
+        })
+    }
+
+    /// Makes it a replica's: it adds to the log exactly the bytes that it runs, while the link lasts.
+    pub fn relay(&mut self, link: LinkId, client: Arc<Client>) {
+        (self.link, self.conn.client) = (Some(link), client);
+        self.worker.stats = self.worker.shared.replication.applier_stats.clone();
+        self.select(self.worker.shared.keyspace.log().selected().unwrap_or(0));
+    }
+
+    /// Whether a `REPLCONF GETACK` has been run since the last call.
+    pub fn take_request_for_ack(&mut self) -> bool {
+        std::mem::take(&mut self.is_asked_to_ack)
+    }
+
+    pub fn database(&self) -> u32 {
+        self.conn.database
+    }
+
+    /// Keeps what is replayed out of the change log, which has had it already.
+    pub fn mute_effects(&mut self) {
+        self.worker.db.mute_effects(true);
     }
 
     /// Each file starts in database 0.
@@ -70,7 +105,9 @@ impl Replayer {
         let (mut batch, mut progress) = (Batch::default(), Progress::default());
         loop {
             let parsed = self.parse(input, &mut progress, &mut batch);
-            self.apply(&batch);
+            if !self.apply(&batch) {
+                return Err(Damage { at: 0, problem: "the link is over".into() });
+            }
             if parsed.is_err() || batch.units.len() < BATCH {
                 return parsed
                     .map(|()| progress)
@@ -111,15 +148,23 @@ impl Replayer {
                 Some(MULTI) if in_transaction => return Err("a MULTI inside a transaction".into()),
                 Some(EXEC) if !in_transaction => return Err("an EXEC without a MULTI".into()),
                 Some(id @ (MULTI | EXEC)) => in_transaction = id == MULTI,
+                Some(SELECT) if !self.has_database(batch.args[first_arg + 1]) => {
+                    return Err("it selects a database past `databases`".into());
+                }
                 Some(id) => batch.commands.push((id, first_arg..batch.args.len())),
                 None => {}
             }
             if !in_transaction {
-                batch.units.push(batch.commands.len());
+                batch.units.push((batch.commands.len(), &input[progress.applied..progress.parsed]));
                 progress.applied = progress.parsed;
             }
         }
         Ok(())
+    }
+
+    fn has_database(&self, number: &[u8]) -> bool {
+        resp::parse_u64(number)
+            .is_some_and(|number| number < self.worker.db.config().databases as u64)
     }
 
     /// Logs use the commands' own names, whatever `rename-command` says.
@@ -138,7 +183,8 @@ impl Replayer {
         }
     }
 
-    fn apply(&mut self, batch: &Batch<'_>) {
+    /// Says whether all of it could be run.
+    fn apply(&mut self, batch: &Batch<'_>) -> bool {
         let Worker { db, shared, .. } = &mut self.worker;
         db.refresh();
         let mut hints = SmallVec::<[Hint; Db::MAX_HINTS]>::new();
@@ -147,22 +193,62 @@ impl Replayer {
         }
         db.prefetch(&hints);
         let mut start = 0;
-        for &end in &batch.units {
+        self.worker.last_tick = self.worker.shared.ticker.now();
+        for &(end, bytes) in &batch.units {
             let unit = &batch.commands[std::mem::replace(&mut start, end)..end];
-            while self.lock(unit, &batch.args).is_err() {
+            while self.lock(unit, &batch.args).is_err() || self.meets_reload() {
+                self.worker.db.unlock();
                 std::thread::sleep(Duration::from_micros(50));
                 self.worker.db.renew_patience();
             }
-            self.worker.last_tick = self.worker.shared.ticker.now();
-            let mut call = Call::new(&mut self.worker, &mut self.conn);
-            call.context = Context::Transaction;
-            for (id, range) in unit {
-                let route = call.shared().routes[*id];
-                // As in Redis, a command that fails here failed where it first ran too.
-                _ = call.run_nested(&route, &batch.args[range.clone()], &mut self.reply);
-                self.reply.output.clear();
+            if self.link.is_some_and(|link| !self.worker.shared.replication.is_current(link)) {
+                self.worker.db.unlock();
+                return false;
+            }
+            unit.iter().for_each(|(id, range)| self.run(*id, &batch.args[range.clone()]));
+            if self.link.is_some() {
+                self.worker.shared.keyspace.log().relay(bytes, self.conn.database);
             }
             self.worker.shared.settle(&mut self.worker.db);
+        }
+        true
+    }
+
+    /// A primary's commands wait while DEBUG RELOAD has the data.
+    #[inline(always)]
+    fn meets_reload(&self) -> bool {
+        self.link.is_some() && self.worker.shared.gates().contains(Gates::LOADING)
+    }
+
+    #[inline(always)]
+    fn run(&mut self, id: CommandId, args: &[&[u8]]) {
+        let route = self.worker.shared.routes[id];
+        self.is_asked_to_ack |= id == REPLCONF;
+        // A log is no way to administer a server, and a file's messages were delivered long ago.
+        if route.flags.contains(Flags::ADMIN)
+            || route.flags.contains(Flags::PUBSUB) && self.link.is_none()
+        {
+            return;
+        }
+        let outcome = Call::replaying(&mut self.worker, &mut self.conn).run_nested(
+            &route,
+            args,
+            &mut self.reply,
+        );
+        self.reply.output.clear();
+        // As in Redis, it goes on: a writable replica's own keys may be in the way.
+        if let Err(message) = outcome
+            && self.link.is_some()
+        {
+            let count =
+                self.worker.shared.replication.stats.failed_commands.fetch_add(1, SeqCst) + 1;
+            if count.is_power_of_two() {
+                tracing::warn!(
+                    "The primary's {} failed here, as {count} commands have: {}",
+                    route.command.name,
+                    message.escape_ascii()
+                );
+            }
         }
     }
 
@@ -180,7 +266,8 @@ impl Replayer {
             {
                 db.lock_key(args[usize::from(index)], true)
             }
-            _ => crate::dispatch::lock_for_all(db, commands, std::iter::empty()),
+            // Even a PING holds some shard, so that a change of role finds the offset at rest.
+            _ => crate::dispatch::lock_for_all(db, commands, std::iter::once(&b""[..])),
         }
     }
 }

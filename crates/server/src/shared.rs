@@ -14,17 +14,20 @@ use storage::Disk;
 use crate::StartError;
 use crate::client::Clients;
 use crate::dispatch::Routes;
+use crate::durability::Durability;
+use crate::handlers::shutdown::Shutdown;
+use crate::hotkeys::HotKeys;
 use crate::listen::Listeners;
 use crate::memory::MemoryKeeper;
-use crate::observe::Observer;
 use crate::monitor::Monitors;
+use crate::observe::Observer;
 use crate::pause::Pause;
 use crate::persistence::Persistence;
-use crate::durability::Durability;
 use crate::pubsub::PubSub;
+use crate::replication::Replication;
 use crate::scripts::Scripting;
-use crate::tracking::Tracking;
 use crate::stats::{Ticker, WorkerStats};
+use crate::tracking::Tracking;
 use crate::worker::{Mail, Worker};
 
 bitflags::bitflags! {
@@ -38,9 +41,23 @@ bitflags::bitflags! {
         const LOADING = 1 << 2;
         /// The RDB or the AOF cannot be written, so writes are refused.
         const DISK_FAILING = 1 << 3;
+        /// HOTKEYS is counting.
+        const HOT_KEYS = 1 << 20;
         const MONITORED = 1 << 8;
         const WRITES_PAUSED = 1 << 9;
         const ALL_PAUSED = 1 << 10;
+        /// A replica, or a fenced primary.
+        const READ_ONLY = 1 << 16;
+        const WRITABLE_REPLICA = 1 << 17;
+        const TOO_FEW_REPLICAS = 1 << 18;
+        /// Writes wait, as under a pause, until it is known whether this stays a primary.
+        const WRITES_HELD = 1 << 19;
+        /// A replica without its link, which `replica-serve-stale-data` keeps from answering.
+        const STALE = 1 << 20;
+        /// A restarted primary waits for a replica to take over.
+        const GUARDED = 1 << 21;
+        /// These can stay closed for good, so they leave other commands on the plain path.
+        const FOR_WRITES = Self::READ_ONLY.bits() | Self::WRITABLE_REPLICA.bits() | Self::TOO_FEW_REPLICAS.bits();
     }
 }
 
@@ -58,10 +75,13 @@ pub struct Shared {
     pub pubsub: PubSub,
     pub tracking: Tracking,
     pub monitors: Monitors,
+    pub hot_keys: HotKeys,
     pub migrate_links: crate::migrate::Links,
     pub pause: Pause,
+    pub shutdown: Shutdown,
     pub persistence: Persistence,
     pub durability: Durability,
+    pub replication: Replication,
     pub scripting: Scripting,
     pub observer: Observer,
     /// Held from reading the configuration to replacing or rewriting it.
@@ -84,16 +104,24 @@ pub struct WorkerHandle {
     pub client_bytes: AtomicUsize,
     /// Some of its connections wait for writes to become safe.
     pub is_holding: AtomicBool,
+    /// Some of its connections are replicas.
+    pub is_feeding: AtomicBool,
     pub stats: Arc<WorkerStats>,
 }
 
 impl Shared {
-    pub fn new(config: Config, clock: Clock, backend: Backend, disk: Arc<dyn Disk>) -> Result<Arc<Self>, StartError> {
+    pub fn new(
+        config: Config,
+        clock: Clock,
+        backend: Backend,
+        disk: Arc<dyn Disk>,
+    ) -> Result<Arc<Self>, StartError> {
         let worker = |_| WorkerHandle {
             mailbox: Mailbox::new(),
             connections: AtomicUsize::new(0),
             client_bytes: AtomicUsize::new(0),
             is_holding: AtomicBool::new(false),
+            is_feeding: AtomicBool::new(false),
             stats: Arc::new(WorkerStats::new()),
         };
         let ticker = Ticker::default();
@@ -112,10 +140,13 @@ impl Shared {
             pubsub: PubSub::default(),
             tracking: Tracking::default(),
             monitors: Monitors::default(),
+            hot_keys: HotKeys::new(config.io_threads),
             migrate_links: Default::default(),
             pause: Pause::default(),
+            shutdown: Shutdown::default(),
             persistence: Persistence::new(disk, clock.unix_ms()),
             durability: Durability::default(),
+            replication: Replication::new(&config),
             scripting: Scripting::default(),
             blocked_clients: AtomicUsize::new(0),
             gates: Padded::default(),
@@ -153,6 +184,7 @@ impl Shared {
         drop(guard);
         self.keyspace.stop_reaping();
         self.wake_persistence();
+        self.replication.wake();
         self.ask_all(|_| {});
     }
 

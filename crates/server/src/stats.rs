@@ -42,6 +42,7 @@ pub struct WorkerStats {
     pub connections_rejected: Counter,
     pub input_bytes: Counter,
     pub output_bytes: Counter,
+    pub replication_bytes: Counter,
     pub reads: Counter,
     pub writes: Counter,
     pub query_limit_disconnections: Counter,
@@ -74,6 +75,7 @@ impl WorkerStats {
             &self.connections_rejected,
             &self.input_bytes,
             &self.output_bytes,
+            &self.replication_bytes,
             &self.reads,
             &self.writes,
             &self.query_limit_disconnections,
@@ -104,13 +106,18 @@ impl WorkerStats {
 }
 
 impl Shared {
+    /// Each worker's, and those of the commands that came from a primary.
+    fn all_stats(&self) -> impl Iterator<Item = &WorkerStats> {
+        self.workers.iter().map(|worker| &*worker.stats).chain([&*self.replication.applier_stats])
+    }
+
     /// One counter, summed over all workers.
     pub fn total(&self, pick: impl Fn(&WorkerStats) -> &Counter) -> u64 {
-        self.workers.iter().map(|worker| pick(&worker.stats).get()).sum()
+        self.all_stats().map(|stats| pick(stats).get()).sum()
     }
 
     pub fn commands_processed(&self) -> u64 {
-        let commands = self.workers.iter().flat_map(|worker| &worker.stats.commands);
+        let commands = self.all_stats().flat_map(|stats| &stats.commands);
         commands.map(|command| command.calls.get()).sum()
     }
 
@@ -123,7 +130,8 @@ impl Shared {
 
     /// CONFIG RESETSTAT.
     pub fn reset_stats(&self) {
-        self.workers.iter().for_each(|worker| worker.stats.reset());
+        self.all_stats().for_each(WorkerStats::reset);
+        self.replication.stats.reset();
         self.keyspace.reset_counters();
         self.acl_log.lock().reset_totals();
         self.observer.gauges.reset();

@@ -86,7 +86,9 @@ impl Worker {
         }
         let size = |client: std::sync::Arc<Client>| {
             let profile = client.profile.lock();
-            let memory = Some(profile.status.memory).filter(|_| !profile.no_evict);
+            let is_spared = profile.no_evict
+                || profile.status.modes.intersects(Modes::REPLICA | Modes::PRIMARY);
+            let memory = Some(profile.status.memory).filter(|_| !is_spared);
             drop(profile);
             Some((memory?, client))
         };
@@ -98,7 +100,11 @@ impl Worker {
         {
             total -= memory;
             if self.shared.kill(&client) {
-                tracing::info!("Evicting client id={} addr={}: it holds {memory} bytes", client.id, client.peer);
+                tracing::info!(
+                    "Evicting client id={} addr={}: it holds {memory} bytes",
+                    client.id,
+                    client.peer
+                );
                 self.stats.evicted_clients.add(1);
             }
         }
@@ -130,8 +136,10 @@ impl Client {
     pub fn describe(&self, now: i64) -> Vec<u8> {
         let profile = self.profile.lock();
         let Status { totals, unsent_bytes: unsent, .. } = profile.status;
-        let (status, [channels, patterns, shard_channels]) = (profile.status, profile.status.subscriptions);
-        let queued = if status.modes.contains(Modes::IN_MULTI) { status.queued_commands as i64 } else { -1 };
+        let (status, [channels, patterns, shard_channels]) =
+            (profile.status, profile.status.subscriptions);
+        let queued =
+            if status.modes.contains(Modes::IN_MULTI) { status.queued_commands as i64 } else { -1 };
         let mut line = Vec::new();
         write!(
             line,
@@ -178,6 +186,8 @@ impl Client {
         let (status, tracker) = (&profile.status, profile.tracker.as_deref());
         let flags = [
             ('O', status.modes.contains(Modes::MONITORING)),
+            ('S', status.modes.contains(Modes::REPLICA)),
+            ('M', status.modes.contains(Modes::PRIMARY)),
             ('P', status.modes.contains(Modes::SUBSCRIBED)),
             ('x', status.modes.contains(Modes::IN_MULTI)),
             ('b', status.is_held),
@@ -189,7 +199,8 @@ impl Client {
             ('e', profile.no_evict),
             ('T', !status.touches),
         ];
-        let letters = String::from_iter(flags.iter().filter(|(_, on)| *on).map(|(letter, _)| letter));
+        let letters =
+            String::from_iter(flags.iter().filter(|(_, on)| *on).map(|(letter, _)| letter));
         if letters.is_empty() { "N".into() } else { letters }
     }
 }

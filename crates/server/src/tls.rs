@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use config::{Config, TlsAuthClients, TlsAuthClientsUser};
-use net::{ClientAuth, TlsAcceptor, TlsError, TlsSettings};
+use net::{ClientAuth, TlsAcceptor, TlsConnector, TlsError, TlsSettings};
 use resp::Output;
 
 use crate::connection::{Connection, Modes, State};
@@ -18,7 +18,22 @@ pub fn load(config: &Config) -> Result<Option<TlsAcceptor>, TlsError> {
     if config.tls_port == 0 {
         return Ok(None);
     }
-    let settings = TlsSettings {
+    TlsAcceptor::new(&settings(config)).map(Some)
+}
+
+/// For connections that this server opens. It shows the client certificate, or else its own.
+pub fn connector(config: &Config) -> Result<TlsConnector, TlsError> {
+    let mut settings = settings(config);
+    if config.tls_client_cert_file.is_some() {
+        settings.cert_file = config.tls_client_cert_file.clone();
+        settings.key_file = config.tls_client_key_file.clone();
+        settings.key_file_pass = config.tls_client_key_file_pass.clone();
+    }
+    TlsConnector::new(&settings)
+}
+
+fn settings(config: &Config) -> TlsSettings {
+    TlsSettings {
         cert_file: config.tls_cert_file.clone(),
         key_file: config.tls_key_file.clone(),
         key_file_pass: config.tls_key_file_pass.clone(),
@@ -36,8 +51,7 @@ pub fn load(config: &Config) -> Result<Option<TlsAcceptor>, TlsError> {
         session_caching: config.tls_session_caching,
         session_cache_size: config.tls_session_cache_size,
         session_cache_timeout: Duration::from_secs(config.tls_session_cache_timeout),
-    };
-    TlsAcceptor::new(&settings).map(Some)
+    }
 }
 
 impl Worker {

@@ -40,14 +40,23 @@ impl Db {
     #[inline(always)]
     pub fn is_over_limit(&self) -> bool {
         let limit = self.ledger.config.maxmemory;
-        limit != 0 && self.keyspace().counted_bytes() as u64 > limit
+        limit != 0
+            && self.keyspace().counted_bytes() as u64 > limit
+            && !self.leaves_eviction_to_primary()
+    }
+
+    fn leaves_eviction_to_primary(&self) -> bool {
+        self.ledger.wants(Hooks::REPLICA) && self.ledger.config.replica_ignore_maxmemory
     }
 
     /// Evicts a key, and leaves its shard locked for the caller to publish what happened and
     /// unlock. May do nothing if the key that it chose was busy. Nothing may be held.
     pub fn evict_one(&mut self) -> Result<(), OutOfMemory> {
         let policy = self.config().maxmemory_policy;
-        if policy == MaxmemoryPolicy::NoEviction || self.ledger.wants(Hooks::KEEPS_KEYS) {
+        if policy == MaxmemoryPolicy::NoEviction
+            || self.ledger.wants(Hooks::KEEPS_KEYS - Hooks::REPLICA)
+            || self.leaves_eviction_to_primary()
+        {
             return Err(OutOfMemory);
         }
         let Some(Victim { database, key, .. }) = self.choose_victim(policy)? else { return Ok(()) };

@@ -305,6 +305,13 @@ impl Db {
         self.ledger.log(args);
     }
 
+    /// Logs something that is no write, such as a message for a replica's subscribers.
+    pub fn log_aside(&mut self, args: &[impl AsRef<[u8]>]) {
+        if self.is_logging() {
+            self.ledger.effects.push(self.ledger.database, args);
+        }
+    }
+
     /// Whether effects are wanted, for those that are costly to build.
     #[inline]
     pub fn is_logging(&self) -> bool {
@@ -387,7 +394,7 @@ impl Ledger {
 
     #[inline(always)]
     fn is_logging(&self) -> bool {
-        self.wants(Hooks::LOG) && !self.effects_muted
+        self.keyspace.hooks() & (Hooks::LOG | Hooks::REPLICA) == Hooks::LOG && !self.effects_muted
     }
 
     #[inline(always)]

@@ -75,6 +75,13 @@ impl Db {
         })
     }
 
+    /// Every entry and its database, those that have expired too.
+    pub fn all_stored(&self) -> impl Iterator<Item = (u32, &Entry)> {
+        self.all_partitions().flat_map(|(database, partition)| {
+            partition.contents.table.iter().map(move |entry| (database, entry))
+        })
+    }
+
     /// The live entries of the selected database.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         let all = self.all_contents().flat_map(|contents| contents.table.iter());
@@ -153,6 +160,25 @@ impl Db {
             self.ledger.eventful.set(true);
             self.ledger.garbage.push(Box::new(removed));
         }
+    }
+
+    /// Replaces every database by that of another keyspace, which nobody else is using.
+    pub fn replace_all(&mut self, other: &mut Self) {
+        self.flush(true, Flush::Async);
+        other.wait_to_roam();
+        let saved_bit = self.ledger.saved_bit();
+        for index in 0..SHARD_COUNT {
+            for (database, partition) in other.held.shard_mut(index).partitions_mut() {
+                let contents = std::mem::take(&mut partition.contents);
+                if other.ledger.saved_bit() != saved_bit {
+                    contents.table.words().for_each(|entry| entry.set_saved_bit(saved_bit));
+                }
+                self.ledger.counters.changes.add(contents.table.len() as u64);
+                self.held.shard_mut(index).partition_mut(database).contents = contents;
+                self.signal_replaced(index, database, None);
+            }
+        }
+        other.unlock();
     }
 
     pub fn swap_databases(&mut self, one: u32, other: u32) {

@@ -1,5 +1,6 @@
-//! TLS for accepted connections, on rustls.
+//! TLS, on rustls.
 
+mod connector;
 mod files;
 mod resumption;
 mod session;
@@ -7,5 +8,6 @@ mod settings;
 mod subject;
 mod suites;
 
+pub use connector::TlsConnector;
 pub(crate) use session::Session;
 pub use settings::{ClientAuth, TlsAcceptor, TlsError, TlsSettings};

@@ -84,10 +84,7 @@ pub struct TlsAcceptor {
 impl TlsAcceptor {
     /// Reads the files that `settings` names.
     pub fn new(settings: &TlsSettings) -> Result<Self, TlsError> {
-        let mut cipher_suites = suites::ciphersuites(settings.ciphersuites.as_deref())?;
-        cipher_suites.extend(suites::ciphers(settings.ciphers.as_deref())?);
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-        let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
+        let provider = provider(settings)?;
         let identity = files::identity(settings, &provider)?;
 
         let mut config = ServerConfig::builder_with_provider(Arc::clone(&provider))
@@ -105,6 +102,13 @@ impl TlsAcceptor {
         }
         Ok(Self { config: Arc::new(config) })
     }
+}
+
+pub(super) fn provider(settings: &TlsSettings) -> Result<Arc<CryptoProvider>, TlsError> {
+    let mut cipher_suites = suites::ciphersuites(settings.ciphersuites.as_deref())?;
+    cipher_suites.extend(suites::ciphers(settings.ciphers.as_deref())?);
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+    Ok(Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() }))
 }
 
 fn client_verifier(

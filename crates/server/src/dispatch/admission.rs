@@ -33,7 +33,7 @@ impl Call<'_> {
     pub(super) fn is_plainly_admitted(&self, route: &Route, args: &[&[u8]]) -> bool {
         route.command.accepts(args.len())
             && self.conn.modes.is_empty()
-            && self.gates.is_empty()
+            && !self.gates.intersects(route.gates)
             && !route.flags.contains(Flags::PROTECTED)
             && self.conn.user.is_unrestricted()
             && !self.worker.db.is_over_limit()
@@ -41,7 +41,12 @@ impl Call<'_> {
 
     /// The path of every command that is not plainly admitted, or is unknown.
     #[inline(never)]
-    pub(super) fn dispatch_with_care(&mut self, route: Option<Route>, args: &[&[u8]], reply: &mut Reply) -> Flow {
+    pub(super) fn dispatch_with_care(
+        &mut self,
+        route: Option<Route>,
+        args: &[&[u8]],
+        reply: &mut Reply,
+    ) -> Flow {
         if args.is_empty() {
             return Flow::Done;
         }
@@ -60,10 +65,13 @@ impl Call<'_> {
         let modes = &mut self.conn.modes;
         // Confirmations of subscribing are pushes, which CLIENT REPLY does not silence.
         let confirms = |route: Route| route.flags.contains(Flags::PUBSUB | Flags::NOSCRIPT);
-        if modes.intersects(Modes::REPLY_OFF | Modes::SKIPPING) && !route.is_some_and(confirms) {
+        if modes.intersects(Modes::REPLY_OFF | Modes::SKIPPING) && !route.is_some_and(confirms)
+            || before.contains(Modes::REPLICA)
+        {
             reply.rewind(mark);
         }
-        if flow == Flow::Done && !matches!(self.conn.state, State::Blocked(_) | State::Awaiting(_)) {
+        if flow == Flow::Done && !matches!(self.conn.state, State::Blocked(_) | State::Awaiting(_))
+        {
             modes.remove(Modes::SKIPPING);
         }
         let is_client = |route: Route| route.id.parent() == Some(const { spec::id("client") });
@@ -84,7 +92,9 @@ impl Call<'_> {
             self.worker.hold_for_pause(self.conn);
             return Flow::Again;
         }
-        if self.conn.modes.contains(Modes::IN_MULTI) && transactions::queue(self, &route, args, reply) {
+        if self.conn.modes.contains(Modes::IN_MULTI)
+            && transactions::queue(self, &route, args, reply)
+        {
             return Flow::Done;
         }
         self.execute(route, args, reply)
@@ -93,15 +103,19 @@ impl Call<'_> {
     /// What a connection that listens may not do.
     fn check_listening(&self, route: &Route) -> Result<(), CommandError> {
         let modes = self.conn.modes;
-        if modes.contains(Modes::SUBSCRIBED) && self.conn.protocol == Protocol::Resp2 && !WHILE_SUBSCRIBED.contains(&route.id) {
+        if modes.contains(Modes::SUBSCRIBED)
+            && self.conn.protocol == Protocol::Resp2
+            && !WHILE_SUBSCRIBED.contains(&route.id)
+        {
             return Err(CommandError::new(format!(
                 "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
                  RESET are allowed in this context",
                 route.command.name
             )));
         }
-        let uses_data = route.flags.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE);
-        if modes.contains(Modes::MONITORING) && uses_data {
+        let uses_data =
+            route.flags.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE);
+        if modes.intersects(Modes::MONITORING | Modes::REPLICA) && uses_data {
             return Err(CommandError::fixed("ERR Replica can't interact with the keyspace"));
         }
         Ok(())
@@ -125,13 +139,17 @@ impl Call<'_> {
                 return Err(OUT_OF_MEMORY);
             }
         }
-        if self.gates.contains(Gates::DISK_FAILING) && (flags.contains(Flags::WRITE) || route.id == PING) {
+        if self.gates.contains(Gates::DISK_FAILING)
+            && (flags.contains(Flags::WRITE) || route.id == PING)
+        {
             self.shared().disk_refusal().map_or(Ok(()), Err)?;
         }
+        self.check_role(self.gates, route, flags)?;
         self.check_listening(route)?;
-        let needs_data = !route.flags.contains(Flags::LOADING) || transactions::lacks(self.conn, route, Flags::LOADING);
+        let needs_data = !route.flags.contains(Flags::LOADING)
+            || transactions::lacks(self.conn, route, Flags::LOADING);
         if self.gates.contains(Gates::LOADING) && needs_data {
-            return Err(CommandError::fixed("LOADING Redis is loading the dataset in memory"));
+            return Err(CommandError::LOADING);
         }
         self.check_not_busy(route, args)
     }

@@ -55,6 +55,13 @@ impl<'a> Call<'a> {
         Self { gates: worker.shared.gates(), worker, conn, context: Context::Alone, is_out_of_memory: false }
     }
 
+    /// For a command from a log, which no gate keeps out.
+    #[inline(always)]
+    pub fn replaying(worker: &'a mut Worker, conn: &'a mut Connection) -> Self {
+        let call = Self::new(worker, conn);
+        Self { gates: call.gates & Gates::MONITORED, context: Context::Transaction, ..call }
+    }
+
     #[inline(always)]
     pub fn shared(&self) -> &Shared {
         &self.worker.shared
@@ -126,8 +133,11 @@ impl<'a> Call<'a> {
             Handler::None => Err(CommandError::arity(route.command.name)),
         };
         self.db().end_command(args);
-        if self.worker.db.is_eventful() | !self.conn.modes.is_empty() | !self.gates.is_empty() {
+        if self.worker.db.is_eventful() | !self.conn.modes.is_empty() | self.gates.intersects(route.gates) {
             self.follow_up(route, args, &outcome);
+            if self.gates.contains(Gates::HOT_KEYS) {
+                self.count_hot_keys(route, args, &outcome, started, reply.len_since(mark));
+            }
         }
         self.worker.last_tick = self.worker.shared.ticker.now();
         let ticks = self.worker.last_tick.saturating_sub(started);
@@ -158,6 +168,9 @@ impl<'a> Call<'a> {
             && tracker.remembers_reads(self.conn.modes.contains(Modes::CACHING))
         {
             self.shared().remember_reads(&self.worker.db, &self.conn.client, route, args);
+        }
+        if self.gates.contains(Gates::WRITABLE_REPLICA) && route.writes() {
+            self.note_local_deadlines(route, args);
         }
         if !route.flags.contains(Flags::SKIP_MONITOR) {
             self.show_to_monitors(route, args);

@@ -10,6 +10,7 @@ use resp::Reply;
 use spec::{Categories, Command, CommandId, Flags, ResolveError};
 
 use super::Call;
+use crate::shared::Gates;
 use crate::{StartError, handlers};
 
 /// The handler of a command that concerns the server or the connection, not just data.
@@ -60,6 +61,8 @@ pub struct Route {
     pub command: &'static Command,
     pub handler: Handler,
     pub flags: Flags,
+    /// Those that take it off the plain path.
+    pub gates: Gates,
     pub locking: Locking,
     pub name_len: u8,
     /// See [`commands::Binding::member`]. Zero if the value has no members.
@@ -183,6 +186,10 @@ impl Route {
             command,
             handler: if command.name.ends_with("|help") { Handler::Help } else { Handler::None },
             flags: command.flags,
+            gates: match command.flags.intersects(Flags::WRITE | Flags::ROAMS) {
+                true => Gates::all(),
+                false => Gates::all() - Gates::FOR_WRITES,
+            },
             locking,
             name_len: 1 + u8::from(id.parent().is_some()),
             member: 0,

@@ -8,7 +8,7 @@ use commands::{Args, CommandError, Outcome};
 use config::{Config, SetError};
 use resp::Reply;
 
-use crate::dispatch::{Binding, Call, bind};
+use crate::dispatch::{Binding, Call, Locking, bind};
 use crate::shared::Shared;
 use crate::{listen, process, security};
 
@@ -16,11 +16,11 @@ pub const HANDLERS: &[Binding] = &[
     bind("config|get", get),
     bind("config|resetstat", resetstat),
     bind("config|rewrite", rewrite),
-    bind("config|set", set),
+    bind("config|set", set).locking(Locking::Roam),
 ];
 
 fn get(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
-    let found = call.shared().keyspace.config().get(args.rest());
+    let found = call.shared().live_config().get(args.rest());
     let replied = reply.map(found.len());
     for (name, value) in found {
         reply.bulk(name);
@@ -35,6 +35,7 @@ fn set(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     let outcome = call.shared().reconfigure(pairs, is_local);
     outcome.map_err(|error| CommandError::new(error.to_string()))?;
     call.db().refresh_config();
+    call.worker.shared.reconfigure_replication(&mut call.worker.db);
     Ok(reply.ok())
 }
 
@@ -113,7 +114,7 @@ pub fn without_code(error: &io::Error) -> String {
 fn rewrite(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
     let shared = call.shared();
     let _one_at_a_time = shared.configuring.lock();
-    let mut config = Config::clone(&shared.keyspace.config());
+    let mut config = shared.live_config();
     config.users = shared.user_lines_for(&config);
     config.rewrite().map_err(|error| CommandError::new(error.to_string()))?;
     tracing::info!("CONFIG REWRITE has updated the configuration file");

@@ -26,7 +26,9 @@ fn ping(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
         && matches!(call.context, Context::Alone | Context::Transaction);
     match args.rest() {
         [_, _, ..] => Err(CommandError::arity("ping")),
-        words if as_message => Ok(reply.bulks([b"pong", words.first().copied().unwrap_or_default()])),
+        words if as_message => {
+            Ok(reply.bulks([b"pong", words.first().copied().unwrap_or_default()]))
+        }
         [message] => Ok(reply.bulk(message)),
         [] => Ok(reply.raw(b"+PONG\r\n")),
     }
@@ -54,14 +56,22 @@ fn hello(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
         Some(Some(2)) => Protocol::Resp2,
         Some(Some(3)) => Protocol::Resp3,
         Some(Some(_)) => return Err(CommandError::fixed("NOPROTO unsupported protocol version")),
-        Some(None) => return Err(CommandError::fixed("ERR Protocol version is not an integer or out of range")),
+        Some(None) => {
+            return Err(CommandError::fixed(
+                "ERR Protocol version is not an integer or out of range",
+            ));
+        }
     };
     let (mut login, mut name) = (None, None);
     while let Some(option) = args.optional() {
         match (&*Keyword::new(option), args.len()) {
             (b"AUTH", 2..) => login = Some((args.bytes()?, args.bytes()?)),
             (b"SETNAME", 1..) => name = Some(client_name(args.bytes()?)?),
-            _ => return Err(CommandError::new([b"ERR Syntax error in HELLO option '", option, b"'"].concat())),
+            _ => {
+                return Err(CommandError::new(
+                    [b"ERR Syntax error in HELLO option '", option, b"'"].concat(),
+                ));
+            }
         }
     }
     if let Some((user, password)) = login {
@@ -75,16 +85,21 @@ fn hello(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
         ));
     }
     if let Some(name) = name {
-        call.conn.client.profile.lock().name = name;
+        call.worker.shared.name_client(call.conn, name);
     }
     (call.conn.protocol, reply.protocol) = (protocol, protocol);
 
     reply.map(7);
-    ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|word| _ = reply.bulk(word));
+    ["server", "redis", "version", REDIS_VERSION, "proto"]
+        .iter()
+        .for_each(|word| _ = reply.bulk(word));
     reply.count(protocol as usize);
     reply.bulk("id");
     reply.integer(call.conn.client.id as i64);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|word| _ = reply.bulk(word));
+    let is_replica = call.shared().keyspace.hooks().contains(keyspace::Hooks::REPLICA);
+    ["mode", "standalone", "role", if is_replica { "replica" } else { "master" }, "modules"]
+        .iter()
+        .for_each(|word| _ = reply.bulk(word));
     Ok(reply.array(0))
 }
 

@@ -8,9 +8,11 @@ pub mod connection;
 mod command_log;
 pub mod config;
 mod databases;
+mod debug;
 mod latency;
+mod lolwut;
 mod memory;
-mod shutdown;
+pub mod shutdown;
 pub mod transactions;
 
 use crate::dispatch::Binding;
@@ -23,18 +25,22 @@ const FAMILIES: &[&[Binding]] = &[
     client::HANDLERS,
     connection::HANDLERS,
     crate::durability::HANDLERS,
+    crate::hotkeys::HANDLERS,
     crate::migrate::HANDLERS,
     crate::monitor::HANDLERS,
     crate::persistence::HANDLERS,
     crate::pause::HANDLERS,
     crate::pubsub::HANDLERS,
+    crate::replication::HANDLERS,
     crate::scripts::HANDLERS,
     crate::tracking::HANDLERS,
     crate::info::HANDLERS,
     command_log::HANDLERS,
     config::HANDLERS,
     databases::HANDLERS,
+    debug::HANDLERS,
     latency::HANDLERS,
+    lolwut::HANDLERS,
     memory::HANDLERS,
     shutdown::HANDLERS,
     transactions::HANDLERS,

@@ -11,6 +11,8 @@ use spec::{CommandId, Flags, id};
 
 use crate::connection::{Connection, Modes};
 use crate::dispatch::{Binding, Call, Context, Route, bind, lock_for_all};
+use crate::replication::READ_ONLY;
+use crate::shared::Gates;
 use crate::worker::Worker;
 
 pub const HANDLERS: &[Binding] = &[
@@ -89,7 +91,8 @@ pub fn effective_flags(conn: &Connection, route: &Route) -> Flags {
 
 /// Whether this is an EXEC, and some command that it will run lacks the flag.
 pub fn lacks(conn: &Connection, route: &Route, flag: Flags) -> bool {
-    let mut queued = conn.transaction.iter().filter(|_| route.id == EXEC).flat_map(|queued| &queued.commands);
+    let mut queued =
+        conn.transaction.iter().filter(|_| route.id == EXEC).flat_map(|queued| &queued.commands);
     queued.any(|(id, _)| !id.command().flags.contains(flag))
 }
 
@@ -230,6 +233,14 @@ fn run_queued(call: &mut Call, queued: &Transaction, reply: &mut Reply) -> Outco
     call.context = Context::Transaction;
     for (id, args) in queued.each(&args) {
         let route = call.shared().routes[id];
+        // An earlier command may have made this a replica.
+        if route.writes()
+            && call.shared().gates().contains(Gates::READ_ONLY)
+            && let CommandError::Refused(message) = READ_ONLY
+        {
+            call.refuse(&message, reply);
+            continue;
+        }
         let allowed = call.check_nested(&route, args);
         if let Err(message) = allowed.and_then(|()| call.run_nested(&route, args, reply)) {
             call.refuse(&message, reply);

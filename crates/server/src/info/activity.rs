@@ -17,7 +17,10 @@ pub fn clients(page: &mut Page) {
         Vec::from_iter(shared.clients.all().iter().map(|client| client.profile.lock().status));
     let largest = |size: fn(&Status) -> usize| statuses.iter().map(size).max().unwrap_or(0);
     let count = |has: fn(&&Status) -> bool| statuses.iter().filter(has).count();
-    page.field("connected_clients", shared.clients.count());
+    page.field(
+        "connected_clients",
+        shared.clients.count().saturating_sub(shared.replication.replica_count()),
+    );
     page.field("maxclients", page.config.maxclients);
     page.field("client_recent_max_input_buffer", largest(|status| status.input_capacity));
     page.field("client_recent_max_output_buffer", largest(|status| status.unsent_bytes));
@@ -52,6 +55,7 @@ pub fn stats(page: &mut Page) {
     page.decimal("instantaneous_output_kbps", output_rate / 1024.0);
     page.field("rejected_connections", shared.total(|stats| &stats.connections_rejected));
 
+    shared.replication.stats.show(page);
     page.field("expired_subkeys", keyspace.total(|counters| &counters.expired_members));
     page.field("expired_keys", keyspace.total(|counters| &counters.expired_keys));
     page.field("expired_keys_active", keyspace.total(|counters| &counters.expired_keys_active));

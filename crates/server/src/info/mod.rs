@@ -26,8 +26,9 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Persistence", crate::persistence::info),
     ("Threads", activity::threads),
     ("Stats", activity::stats),
-    ("Replication", server::replication),
+    ("Replication", crate::replication::info),
     ("CPU", server::cpu),
+    ("Hotkeys", crate::hotkeys::info),
     ("Modules", |_| {}),
     ("Commandstats", activity::commands),
     ("Errorstats", activity::errors),
@@ -68,7 +69,7 @@ pub struct Page<'a> {
     survey: &'a Survey,
     /// Unix time in milliseconds.
     now: i64,
-    text: String,
+    pub text: String,
 }
 
 impl Page<'_> {

@@ -46,15 +46,6 @@ pub fn server(page: &mut Page) {
     }
 }
 
-/// Clients and monitors read these to learn that nothing is being loaded or saved.
-pub fn replication(page: &mut Page) {
-    page.field("role", "master");
-    page.field("connected_slaves", 0);
-    page.field("master_failover_state", "no-failover");
-    page.field("master_repl_offset", page.shared.keyspace.log().end());
-    page.field("repl_backlog_active", 0);
-}
-
 pub fn cpu(page: &mut Page) {
     for (whose, suffix) in [(UsageWho::RUSAGE_SELF, ""), (UsageWho::RUSAGE_CHILDREN, "_children")] {
         let times = system::cpu_times(whose).into_iter().flatten();

@@ -26,6 +26,18 @@ pub fn machine_bytes() -> Option<usize> {
     setting(libc::_SC_PHYS_PAGES)?.checked_mul(setting(libc::_SC_PAGESIZE)?)
 }
 
+/// How much more the process could take, by the machine's memory and its cgroup's limit.
+pub fn available_bytes() -> Option<usize> {
+    let read = |path| std::fs::read_to_string(path).ok();
+    let number = |text: &str| text.split_whitespace().next()?.parse::<usize>().ok();
+    let kilobytes =
+        read("/proc/meminfo").and_then(|text| number(text.split_once("MemAvailable:")?.1));
+    let limit = read("/sys/fs/cgroup/memory.max")
+        .or_else(|| read("/sys/fs/cgroup/memory/memory.limit_in_bytes"));
+    let in_cgroup = limit.and_then(|text| Some(number(&text)?.saturating_sub(resident_bytes()?)));
+    kilobytes.map(|count| count.saturating_mul(1024)).into_iter().chain(in_cgroup).min()
+}
+
 /// The time spent in the kernel, and outside it.
 pub fn cpu_times(whose: UsageWho) -> Option<[Duration; 2]> {
     let usage = getrusage(whose).ok()?;

@@ -27,6 +27,8 @@ pub struct Dump {
     pub fields: Vec<(&'static str, String)>,
     /// The count of changes at that instant.
     pub changes: u64,
+    /// The change log's end at that instant.
+    pub logged_to: u64,
 }
 
 /// What the writing is for.
@@ -45,15 +47,17 @@ impl Shared {
         let functions = self.scripting.change(|engine| {
             Vec::from_iter(engine.libraries.iter().map(|library| library.source.clone()))
         });
-        let fields = vec![
+        let mut fields = vec![
             ("redis-ver", REDIS_VERSION.into()),
             ("larder-ver", env!("CARGO_PKG_VERSION").into()),
             ("redis-bits", usize::BITS.to_string()),
             ("ctime", (db.now() / 1000).to_string()),
             ("used-mem", collections::heap::usage::used_bytes().to_string()),
         ];
+        let (logged_to, history) = self.history_fields();
+        fields.extend(history);
         let changes = self.keyspace.total(|counters| &counters.changes);
-        Some(Dump { snapshot, config: db.config().clone(), functions, fields, changes })
+        Some(Dump { snapshot, config: db.config().clone(), functions, fields, changes, logged_to })
     }
 }
 

@@ -21,7 +21,7 @@ pub fn info(page: &mut Page) {
         shared.keyspace.total(|counters| &counters.changes).saturating_sub(state.saved_changes);
 
     page.field("loading", u8::from(is_loading));
-    page.field("async_loading", 0);
+    page.field("async_loading", u8::from(shared.replication.stats.is_loading_beside.load(SeqCst)));
     page.field("current_cow_size", shared.keyspace.snapshot_backlog_bytes());
     page.field("rdb_changes_since_last_save", changes);
     page.field("rdb_bgsave_in_progress", u8::from(state.is_doing(Job::Save)));

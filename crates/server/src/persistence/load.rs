@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use keyspace::{Db, Hint, Usage};
+use keyspace::{Db, Hint, Keyspace, Usage};
 use parking_lot::Mutex;
 use rdb::Record;
 use scripting::OnConflict;
@@ -46,17 +46,29 @@ pub enum Expired {
 /// An RDB's AUX fields.
 pub type Fields = Vec<(Vec<u8>, Vec<u8>)>;
 
+/// What an RDB holds besides keys.
+#[derive(Default)]
+pub struct Loaded {
+    pub fields: Fields,
+    pub functions: Vec<Vec<u8>>,
+    pub len: u64,
+}
+
 impl Shared {
     /// Refuses data commands with LOADING from here until [`Shared::end_loading`].
     pub fn begin_loading(&self, total_bytes: u64) {
+        self.reset_load_progress(total_bytes);
+        self.keyspace.set_hooks(keyspace::Hooks::LOADING, true);
+        self.set_gates(Gates::LOADING, true);
+    }
+
+    pub fn reset_load_progress(&self, total_bytes: u64) {
         let (progress, now) = (&self.persistence.loading, self.keyspace.clock().unix_ms());
         [&progress.started_at, &progress.logged_at].iter().for_each(|time| time.store(now, SeqCst));
         [&progress.loaded_bytes, &progress.keys_loaded, &progress.keys_expired]
             .iter()
             .for_each(|count| count.store(0, SeqCst));
         progress.total_bytes.store(total_bytes, SeqCst);
-        self.keyspace.set_hooks(keyspace::Hooks::LOADING, true);
-        self.set_gates(Gates::LOADING, true);
     }
 
     pub fn end_loading(&self) {
@@ -85,20 +97,48 @@ impl Shared {
 
     /// Loads one RDB on all cores, and reads nothing past its end. Returns its fields and length.
     pub fn load_rdb(&self, input: impl BufRead, expired: Expired) -> Result<(Fields, u64), String> {
+        let Loaded { fields, functions, len } =
+            self.load_rdb_into(&self.keyspace, input, expired)?;
+        let mut db = Db::new(self.keyspace.clone());
+        db.wait_to_roam();
+        self.load_functions(&functions, OnConflict::Refuse).map(|()| (fields, len))
+    }
+
+    /// Loads all or none. The token must be held.
+    pub fn load_functions(
+        &self,
+        sources: &[Vec<u8>],
+        on_conflict: OnConflict,
+    ) -> Result<(), String> {
+        let sources = Vec::from_iter(sources.iter().map(Vec::as_slice));
+        let loaded =
+            self.scripting.change(|engine| engine.libraries.load(&sources, on_conflict, None));
+        loaded.map(drop).map_err(|failure| {
+            format!("a function library fails: {}", failure.message.escape_ascii())
+        })
+    }
+
+    /// Like [`Shared::load_rdb`], for any keyspace. The functions are left to the caller.
+    pub fn load_rdb_into(
+        &self,
+        keyspace: &Arc<Keyspace>,
+        input: impl BufRead,
+        expired: Expired,
+    ) -> Result<Loaded, String> {
         let config = self.keyspace.config();
         let mut reader =
             rdb::Reader::new(input, config.rdbchecksum).map_err(|error| error.to_string())?;
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16));
         let (batches, queue) = mpsc::sync_channel::<rdb::Batch>(2 * cores);
         // Once the decoders have all failed and dropped it, sending fails too.
-        let (queue, fields) = (Arc::new(Mutex::new(queue)), Mutex::new(Fields::new()));
+        let (queue, loaded) = (Arc::new(Mutex::new(queue)), Mutex::new(Loaded::default()));
         std::thread::scope(|scope| {
             let decoders = Vec::from_iter(std::iter::repeat_n(queue, cores).map(|queue| {
-                let fields = &fields;
+                let loaded = &loaded;
                 scope.spawn(move || {
-                    let mut db = Db::new(self.keyspace.clone());
+                    let mut db = Db::new(keyspace.clone());
                     std::iter::from_fn(|| queue.lock().recv().ok())
-                        .try_for_each(|batch| self.load_batch(&mut db, &batch, expired, fields))
+                        .try_for_each(|batch| self.load_batch(&mut db, &batch, expired, loaded))
                 })
             }));
             let mut framed = Ok(());
@@ -115,7 +155,7 @@ impl Shared {
                 .try_for_each(|decoder| decoder.join().expect("a decoder does not panic"))
                 .and(framed)
         })?;
-        Ok((fields.into_inner(), reader.offset()))
+        Ok(Loaded { len: reader.offset(), ..loaded.into_inner() })
     }
 
     fn load_batch(
@@ -123,7 +163,7 @@ impl Shared {
         db: &mut Db,
         batch: &rdb::Batch,
         expired: Expired,
-        fields: &Mutex<Fields>,
+        loaded: &Mutex<Loaded>,
     ) -> Result<(), String> {
         db.refresh();
         let (config, progress) = (db.config().clone(), &self.persistence.loading);
@@ -143,17 +183,8 @@ impl Shared {
                     progress.keys_expired.fetch_add(1, SeqCst);
                 }
                 Record::Key { database, entry, usage } => keys.push((database, entry, usage)),
-                Record::Aux { name, value } => fields.lock().push((name, value)),
-                Record::Function(source) => {
-                    db.wait_to_roam();
-                    let loaded = self.scripting.change(|engine| {
-                        engine.libraries.load(&[&source], OnConflict::Refuse, None)
-                    });
-                    db.unlock();
-                    loaded.map_err(|failure| {
-                        format!("a function library fails: {}", failure.message.escape_ascii())
-                    })?;
-                }
+                Record::Aux { name, value } => loaded.lock().fields.push((name, value)),
+                Record::Function(source) => loaded.lock().functions.push(source),
             }
         }
         progress.keys_loaded.fetch_add(keys.len() as u64, SeqCst);
@@ -175,10 +206,24 @@ impl Shared {
         self.note_loaded(batch.len() as u64)
     }
 
-    pub(super) fn load_rdb_file(&self, path: &Path) -> Result<Fields, LoadError> {
+    /// The fields at the head of an RDB file. Whatever is wrong with it is for the load to report.
+    pub(super) fn peek_fields(&self, path: &Path) -> Option<Fields> {
+        let file = self.persistence.disk.open(path, false).ok()?;
+        let batch = rdb::Reader::new(BufReader::new(FileReader { file, offset: 0 }), false)
+            .ok()?
+            .next_batch()
+            .ok()??;
+        let field = |record| match record {
+            Ok(Record::Aux { name, value }) => Some((name, value)),
+            _ => None,
+        };
+        Some(batch.records(&self.keyspace.config()).map_while(field).collect())
+    }
+
+    pub(super) fn load_rdb_file(&self, path: &Path, expired: Expired) -> Result<Fields, LoadError> {
         let file = self.persistence.disk.open(path, false).on("open", path)?;
         let input = BufReader::with_capacity(READ_BYTES, FileReader { file, offset: 0 });
-        let loaded = self.load_rdb(input, Expired::Drop);
+        let loaded = self.load_rdb(input, expired);
         loaded
             .map(|(fields, _)| fields)
             .map_err(|problem| LoadError::Contents { path: path.to_owned(), problem })

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use keyspace::Db;
-use storage::{AofFiles, OnFile, with_suffix};
+use storage::{AofFiles, FileError, OnFile, with_suffix};
 
-use super::load::LoadError;
+use super::Persistence;
+use super::load::{Expired, LoadError};
 use super::saver::Job;
 use crate::replay::Replayer;
+use crate::replication::Resumption;
 use crate::shared::Shared;
 
-enum Source {
+pub(super) enum Source {
     Nothing,
     Rdb(PathBuf),
     /// The one file of Redis 6 and earlier.
@@ -43,21 +45,34 @@ pub fn start(
         _ if exists(&rdb)? => Source::Rdb(rdb),
         _ => Source::Nothing,
     };
-    let size = |path: &PathBuf| {
-        persistence.disk.open(path, false).and_then(|file| file.size()).on("open", path)
-    };
-    let sizes = source.paths().iter().map(size).collect::<Result<Vec<_>, _>>()?;
+    let sizes = source.sizes(persistence)?;
     *persistence.aof_files.lock() = files;
     shared.begin_loading(sizes.iter().sum());
 
     let shared = shared.clone();
     Ok(move || {
-        source.load(&shared, &sizes)?;
+        let resumption = match &source {
+            Source::Rdb(path) => shared
+                .peek_fields(path)
+                .and_then(|fields| Resumption::from_fields(&fields, &config)),
+            _ => None,
+        };
+        // Where a stream goes on, it must be the stream that deletes expired keys.
+        source.load(
+            &shared,
+            &sizes,
+            if resumption.is_some() { Expired::Keep } else { Expired::Drop },
+        )?;
+        shared.boot_replication(
+            resumption,
+            matches!(source, Source::Aof(_)).then(|| sizes.iter().sum()),
+        )?;
         if config.appendonly {
             resume_aof(&shared, &source, &sizes)?;
         }
         shared.persistence.saver.state.lock().saved_changes =
             shared.keyspace.total(|counters| &counters.changes);
+        shared.release_replication();
         shared.end_loading();
         Ok(())
     })
@@ -72,13 +87,26 @@ impl Source {
         }
     }
 
-    fn load(&self, shared: &Arc<Shared>, sizes: &[u64]) -> Result<(), LoadError> {
+    pub(super) fn sizes(&self, persistence: &Persistence) -> Result<Vec<u64>, FileError> {
+        let size = |path: &PathBuf| {
+            persistence.disk.open(path, false).and_then(|file| file.size()).on("open", path)
+        };
+        self.paths().iter().map(size).collect()
+    }
+
+    pub(super) fn load(
+        &self,
+        shared: &Arc<Shared>,
+        sizes: &[u64],
+        expired: Expired,
+    ) -> Result<(), LoadError> {
         let Some(first) = self.paths().first() else { return Ok(()) };
         let started = std::time::Instant::now();
         if let Self::Rdb(path) = self {
-            shared.load_rdb_file(path)?;
+            shared.load_rdb_file(path, expired)?;
         } else {
             let mut replayer = Replayer::new(shared).on("replay", first)?;
+            replayer.mute_effects();
             for (at, path) in self.paths().iter().enumerate() {
                 shared.load_aof_file(
                     &mut replayer,

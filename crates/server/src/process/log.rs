@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, Write as _};
 use std::path::Path;
 use std::process;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use chrono::Local;
@@ -93,6 +94,12 @@ impl Subscriber for Logger {
     fn exit(&self, _: &Id) {}
 }
 
+static IS_REPLICA: AtomicBool = AtomicBool::new(false);
+
+pub fn set_role(is_replica: bool) {
+    IS_REPLICA.store(is_replica, Relaxed);
+}
+
 fn format_line(config: &Config, level: LogLevel, message: &str) -> String {
     let now = Local::now();
     let time = match config.log_timestamp_format {
@@ -102,17 +109,18 @@ fn format_line(config: &Config, level: LogLevel, message: &str) -> String {
     };
     let (pid, name) = (process::id(), level.name());
     let quoted = || message.replace('\\', r"\\").replace('"', r#"\""#);
+    let (letter, role) = if IS_REPLICA.load(Relaxed) { ('S', "replica") } else { ('M', "primary") };
     match config.log_format {
         LogFormat::Legacy => {
             let mark = ['.', '-', '*', '#'][level as usize];
-            format!("{pid}:M {time} {mark} {message}\n")
+            format!("{pid}:{letter} {time} {mark} {message}\n")
         }
         LogFormat::Logfmt => format!(
-            "pid={pid} role=primary timestamp=\"{time}\" level={name} message=\"{}\"\n",
+            "pid={pid} role={role} timestamp=\"{time}\" level={name} message=\"{}\"\n",
             quoted()
         ),
         LogFormat::Json => format!(
-            "{{\"pid\":{pid},\"role\":\"primary\",\"timestamp\":\"{time}\",\"level\":\"{name}\",\"message\":\"{}\"}}\n",
+            "{{\"pid\":{pid},\"role\":\"{role}\",\"timestamp\":\"{time}\",\"level\":\"{name}\",\"message\":\"{}\"}}\n",
             quoted()
         ),
     }

@@ -28,11 +28,22 @@ pub const HANDLERS: &[Binding] = &[
 ];
 
 fn publish(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
+    pass_to_replicas(call, "PUBLISH", args);
     Ok(reply.count(call.shared().publish(args.bytes()?, args.bytes()?)))
 }
 
 fn spublish(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
+    pass_to_replicas(call, "SPUBLISH", args);
     Ok(reply.count(call.shared().publish_to_shard(args.bytes()?, args.bytes()?)))
+}
+
+/// The name is spelled out, since the command may have been renamed here.
+fn pass_to_replicas(call: &mut Call, name: &str, args: Args) {
+    if call.shared().replication.keeps_backlog()
+        && let [channel, message] = args.rest()
+    {
+        call.db().log_aside(&[name.as_bytes(), channel, message]);
+    }
 }
 
 fn confirm(reply: &mut Reply, action: &str, name: Option<&[u8]>, count: usize) -> Replied {
@@ -79,7 +90,9 @@ fn channels(call: &mut Call, args: Args, reply: &mut Reply, topic: Topic) -> Out
     if args.len() > 1 {
         return Err(CommandError::subcommand_syntax(args.all()));
     }
-    let selects = |name: &&Vec<u8>| args.rest().iter().all(|pattern| spec::glob::matches(pattern, name, false));
+    let selects = |name: &&Vec<u8>| {
+        args.rest().iter().all(|pattern| spec::glob::matches(pattern, name, false))
+    };
     let all = call.shared().pubsub.0.lock();
     Ok(reply.bulks(Vec::from_iter(all[topic as usize].keys().filter(selects))))
 }

@@ -13,13 +13,15 @@ const EVALS: [CommandId; 2] = [id("eval"), id("eval_ro")];
 const EVALSHAS: [CommandId; 2] = [id("evalsha"), id("evalsha_ro")];
 const FCALLS: [CommandId; 2] = [id("fcall"), id("fcall_ro")];
 
+const GO_BY_FLAGS: Gates = Gates::all().difference(Gates::MONITORED);
+
 /// How long admission waits for a running script to let go of the engine.
 const PATIENCE: Duration = Duration::from_millis(1);
 
 impl Call<'_> {
     /// The route with the flags that its script implies, if it runs one that declares any.
     pub fn with_script_flags(&self, mut route: Route, args: &[&[u8]]) -> Route {
-        let can_matter = self.shared().gates().intersects(Gates::WRITES_PAUSED | Gates::DISK_FAILING)
+        let can_matter = self.shared().gates().intersects(GO_BY_FLAGS)
             || self.conn.modes.contains(Modes::IN_MULTI)
             || self.worker.db.is_over_limit();
         let script = args.get(1).filter(|_| can_matter && route.flags.contains(Flags::ROAMS));

@@ -59,6 +59,9 @@ impl<'a> Invocation<'a> {
                 "ERR Can not execute a script with write flag using *_ro command.",
             ));
         }
+        if !flags.contains(ScriptFlags::ALLOW_STALE) {
+            call.shared().gates().data_refusal()?;
+        }
         let mut forbidden = Flags::NOSCRIPT;
         if is_read_only || flags.contains(ScriptFlags::NO_WRITES) {
             forbidden |= Flags::WRITE | Flags::MAY_REPLICATE;
@@ -142,6 +145,10 @@ impl Run<'_, '_> {
         if offence.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(b"ERR Write commands are not allowed from read-only scripts.".into());
         }
+        let is_stale = self.call.shared().gates().intersects(Gates::STALE | Gates::GUARDED);
+        if is_stale && !route.flags.contains(Flags::STALE) {
+            return Err(b"ERR Can not execute the command on a stale replica".into());
+        }
         if offence.contains(Flags::DENYOOM)
             && let CommandError::Refused(message) = OUT_OF_MEMORY
         {
@@ -157,6 +164,9 @@ impl Run<'_, '_> {
         if self.call.shared().gates().contains(Gates::DISK_FAILING)
             && let Some(CommandError::Refused(message)) = self.call.shared().disk_refusal()
         {
+            return Err(message.into_owned());
+        }
+        if let Err(CommandError::Refused(message)) = self.call.shared().gates().write_refusal() {
             return Err(message.into_owned());
         }
         let is_busy = self.last_turn_tick.is_some();

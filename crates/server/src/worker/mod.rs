@@ -20,6 +20,7 @@ use resp::Reply;
 use crate::connection::{Connection, Modes, State};
 use crate::durability::Holders;
 use crate::handlers::transactions::Transaction;
+use crate::replication::Feeds;
 use crate::shared::{Gates, Shared};
 use crate::stats::WorkerStats;
 
@@ -59,6 +60,7 @@ pub struct Worker {
     paused: Vec<ConnId>,
     pub client_bytes: usize,
     pub holders: Holders,
+    pub feeds: Feeds,
     next_patrol: i64,
     doors: Vec<accept::Door>,
     /// Buffers that the running connection borrows.
@@ -101,6 +103,7 @@ impl Worker {
             paused: Vec::new(),
             client_bytes: 0,
             holders: Holders::default(),
+            feeds: Feeds::default(),
             next_patrol: 0,
             doors: Vec::new(),
             reply: Reply::default(),
@@ -120,6 +123,7 @@ impl Worker {
             self.turn(timeout);
         }
         self.write_before_answering();
+        self.serve_replicas();
         _ = self.reactor.flush();
     }
 
@@ -137,6 +141,7 @@ impl Worker {
     fn turn(&mut self, timeout: Duration) {
         collections::heap::usage::publish();
         self.write_before_answering();
+        self.serve_replicas();
         if let Err(error) = self.reactor.poll(Some(timeout)) {
             tracing::warn!("The event loop failed, so the server stops: {error}");
             self.shared.stop();
@@ -318,6 +323,7 @@ impl Worker {
     fn close(&mut self, mut conn: Box<Connection>) {
         self.abandon_wait(&mut conn);
         self.forget_interests(&mut conn);
+        self.leave_replication(&conn);
         self.client_bytes -= std::mem::take(&mut conn.client.profile.lock().status).memory;
         self.shared.workers[self.index].client_bytes.store(self.client_bytes, Relaxed);
         self.log_tls_failure(&conn);
@@ -334,10 +340,11 @@ impl Worker {
         self.spare_input = Vec::new();
         self.spare_args.shrink_to(1024);
         self.end_overdue_handshakes();
+        self.patrol_feeds();
         let timeout_ms = self.db.config().timeout as i64 * 1000;
         let is_idle = |conn: &Connection| {
             let idle_ms = now - conn.totals.active_at;
-            let listens = conn.modes.intersects(Modes::SUBSCRIBED | Modes::MONITORING);
+            let listens = conn.modes.intersects(Modes::SUBSCRIBED | Modes::MONITORING | Modes::REPLICA);
             timeout_ms > 0 && idle_ms > timeout_ms && conn.is_ready() && !listens
         };
         let suspects =

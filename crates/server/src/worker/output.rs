@@ -50,6 +50,10 @@ impl Worker {
     #[inline]
     pub(super) fn output_limit(&self, conn: &Connection) -> BufferLimit {
         let limits = &self.db.config().client_output_buffer_limit;
+        // What a replica lacks waits in the spool, not here.
+        if conn.modes.contains(Modes::REPLICA) {
+            return BufferLimit { hard: 0, soft: 0, ..limits.replica };
+        }
         // A monitor cannot be held back as a client's own requests can, so it needs a limit too.
         let listens = conn.modes.intersects(Modes::SUBSCRIBED | Modes::MONITORING);
         if listens { limits.pubsub } else { limits.normal }

@@ -180,15 +180,18 @@ impl Node {
 
     /// The record, if the one on disk differs. Answered by [`Node::note_saved`].
     pub fn unsaved(&self) -> Option<Record> {
+        Some(self.record()).filter(|record| *record != self.saved)
+    }
+
+    pub fn record(&self) -> Record {
         let is_watched = self.is_watched();
         // A node that no sentinel knows has nothing to record.
-        let record = Record {
+        Record {
             is_watched,
             had_replicas: is_watched && self.watch.had_replicas,
             stopped_cleanly: is_watched && self.watch.is_stopping_cleanly,
             fence: self.fence.clone(),
-        };
-        (record != self.saved).then_some(record)
+        }
     }
 
     pub fn note_saved(&mut self, record: Record) {

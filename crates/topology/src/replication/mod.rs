@@ -318,6 +318,10 @@ impl Node {
         self.now
     }
 
+    pub fn min_replicas_to_ack(&self) -> u32 {
+        self.settings.min_replicas_to_ack
+    }
+
     pub fn offset(&self) -> u64 {
         self.offset
     }

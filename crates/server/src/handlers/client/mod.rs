@@ -33,7 +33,7 @@ pub fn client_name(text: &[u8]) -> Result<String, CommandError> {
 }
 
 fn setname(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
-    call.conn.client.profile.lock().name = client_name(args.bytes()?)?;
+    call.worker.shared.name_client(call.conn, client_name(args.bytes()?)?);
     Ok(reply.ok())
 }
 

@@ -30,7 +30,15 @@ impl Type {
 
     fn of(client: &Client) -> Self {
         let modes = client.profile.lock().status.modes;
-        if modes.contains(Modes::SUBSCRIBED) { Self::PubSub } else { Self::Normal }
+        let marks = [
+            (Modes::PRIMARY, Self::Primary),
+            (Modes::REPLICA, Self::Replica),
+            (Modes::SUBSCRIBED, Self::PubSub),
+        ];
+        marks
+            .into_iter()
+            .find(|(mode, _)| modes.contains(*mode))
+            .map_or(Self::Normal, |(_, kind)| kind)
     }
 }
 
@@ -50,7 +58,8 @@ pub fn list(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
         }
         _ => return Err(CommandError::SYNTAX),
     };
-    let line = |client: &Arc<Client>| client.describe(call.worker.db.now()).into_iter().chain([b'\n']);
+    let line =
+        |client: &Arc<Client>| client.describe(call.worker.db.now()).into_iter().chain([b'\n']);
     Ok(reply.text(Vec::from_iter(clients.iter().flat_map(line))))
 }
 
@@ -75,7 +84,8 @@ impl<'a> Filter<'a> {
                     filter.id = Some(args.integer_or(1..=i64::MAX, invalid)? as u64);
                 }
                 b"MAXAGE" => {
-                    let invalid = CommandError::fixed("ERR maxage is not an integer or out of range");
+                    let invalid =
+                        CommandError::fixed("ERR maxage is not an integer or out of range");
                     filter.min_age_seconds = args.integer_or(i64::MIN..=i64::MAX, invalid)?;
                     if filter.min_age_seconds <= 0 {
                         return Err(CommandError::fixed("ERR maxage should be greater than 0"));
@@ -87,7 +97,9 @@ impl<'a> Filter<'a> {
                 b"USER" => {
                     let name = args.bytes()?;
                     if call.shared().users.read().get(name).is_none() {
-                        return Err(CommandError::new([b"ERR No such user '", name, b"'"].concat()));
+                        return Err(CommandError::new(
+                            [b"ERR No such user '", name, b"'"].concat(),
+                        ));
                     }
                     filter.user = Some(name);
                 }
@@ -120,7 +132,9 @@ pub fn kill(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     };
     let (caller, now) = (call.conn.client.id, call.db().now());
     let mut killed = 0;
-    for client in call.shared().clients.all().iter().filter(|client| filter.selects(client, caller, now)) {
+    for client in
+        call.shared().clients.all().iter().filter(|client| filter.selects(client, caller, now))
+    {
         if client.id == caller {
             call.conn.state = State::Closing;
         }
@@ -141,8 +155,11 @@ pub fn unblock(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
     let error = match args.keyword().as_deref() {
         None | Some(b"TIMEOUT") => None,
         Some(b"ERROR") => Some(b"UNBLOCKED client unblocked via CLIENT UNBLOCK".as_slice()),
-        Some(_) => return Err(CommandError::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
+        Some(_) => {
+            return Err(CommandError::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"));
+        }
     };
-    let client = call.shared().clients.get(parse_i64(id).ok_or(CommandError::NOT_AN_INTEGER)? as u64);
+    let client =
+        call.shared().clients.get(parse_i64(id).ok_or(CommandError::NOT_AN_INTEGER)? as u64);
     Ok(reply.flag(client.is_some_and(|client| call.shared().unblock(&client, error))))
 }
