@@ -115,6 +115,11 @@ impl Link {
         }
     }
 
+    /// Whether the node's data came from this primary.
+    pub fn has_primarys_data(&self) -> bool {
+        self.is_protected
+    }
+
     pub(super) fn leads_to(&self, primary: &Address) -> bool {
         self.primary.port == primary.port && self.primary.host.eq_ignore_ascii_case(&primary.host)
     }
@@ -130,6 +135,13 @@ impl Link {
 }
 
 impl Node {
+    /// The primary has a new address. Unlike [`Node::follow`], this is no leave to wipe the data.
+    pub fn readdress(&mut self, primary: Address) {
+        self.hang_up();
+        self.link.iter_mut().for_each(|link| link.primary = primary.clone());
+        self.tick_link();
+    }
+
     /// Whether what arrives on this link may still be applied.
     pub fn is_current(&self, id: LinkId) -> bool {
         self.link.as_ref().is_some_and(|link| link.id == id && link.state() != LinkState::Connect)

@@ -1,0 +1,246 @@
+//! Roles and slots: whose claim wins, and what the loser becomes.
+
+use std::sync::Arc;
+
+use super::{At, Body, Cluster, Flags, Header, ME, NodeId, ShardId, SlotSet};
+use crate::protocol::Epoch;
+
+impl Cluster {
+    /// Raises the current epoch to one that another node has seen.
+    pub fn note_epoch(&mut self, epoch: Epoch) {
+        if epoch > self.current_epoch {
+            self.current_epoch = epoch;
+            self.touch();
+        }
+    }
+
+    /// Makes this primary the owner of some slots, under a new config epoch, which it returns.
+    pub fn take_slots(&mut self, slots: &SlotSet) -> Epoch {
+        for slot in slots.iter() {
+            self.importing.remove(&slot);
+            self.assign(slot, Some(ME));
+        }
+        self.take_new_epoch()
+    }
+
+    pub(crate) fn greatest_epoch(&self) -> Epoch {
+        self.members().map(|member| member.config_epoch).fold(self.current_epoch, Epoch::max)
+    }
+
+    /// Without a vote. If another node does the same, the two find it out and one moves on.
+    pub(super) fn take_new_epoch(&mut self) -> Epoch {
+        self.current_epoch = self.greatest_epoch() + 1;
+        self.members[ME].config_epoch = self.current_epoch;
+        self.proclaim();
+        self.current_epoch
+    }
+
+    /// This node's role, slots or epoch have changed.
+    pub(super) fn proclaim(&mut self) {
+        self.must_announce = true;
+        self.promise();
+    }
+
+    pub(super) fn assign(&mut self, slot: u16, owner: Option<At>) {
+        let old = self.members.owner(slot);
+        let ids = [old, owner].map(|at| at.map(|at| self.members[at].id));
+        self.claimed.take_if(|(head, _)| ids.contains(&Some(*head)));
+        self.members.set_owner(slot, owner);
+        self.disowned.remove(slot);
+        if old == Some(ME) && owner != old {
+            self.migrating.remove(&slot);
+        }
+        self.touch();
+    }
+
+    /// The slots of this node, or of its primary.
+    pub(super) fn shard_slots(&mut self) -> Arc<SlotSet> {
+        let head = self.head_of(ME);
+        let id = self.members[head].id;
+        self.claimed.take_if(|(cached, _)| *cached != id);
+        self.claimed.get_or_insert_with(|| (id, Arc::new(self.members.slots_of(head)))).1.clone()
+    }
+
+    pub(super) fn hear_role(&mut self, at: At, header: &Header) {
+        let never_fails_over = header.flags.contains(Flags::NO_FAILOVER);
+        if self.members[at].is(Flags::NO_FAILOVER) != never_fails_over {
+            self.members[at].flags.toggle(Flags::NO_FAILOVER);
+            self.touch();
+        }
+        match header.primary {
+            Some(primary) if primary != header.sender => self.hear_of_replica(at, primary, header),
+            // A Redis replica whose primary has been forgotten names none.
+            _ if header.flags.contains(Flags::REPLICA) => {}
+            _ => {
+                self.hear_claim(header.sender, header.config_epoch, &header.slots);
+                self.correct(at, header);
+                self.resolve_collision(at, header.config_epoch);
+            }
+        }
+    }
+
+    fn hear_of_replica(&mut self, at: At, id: NodeId, header: &Header) {
+        let (member, primary) = (&self.members[at], self.members.find(id));
+        if member.primary == Some(id) {
+            return self.join_shard(at, primary);
+        }
+        let is_same_shard =
+            primary.is_some_and(|primary| self.members[primary].shard == member.shard);
+        // Each pair of nodes has two links, so a packet from before a promotion can come after it.
+        if member.is_voter() && is_same_shard && header.config_epoch < member.config_epoch {
+            return;
+        }
+        if member.is_voter() {
+            // It may be the first to tell of its successor, and its slots must not lie ownerless.
+            self.hear_claim(id, header.config_epoch, &header.slots);
+            self.members.slots_of(at).iter().for_each(|slot| self.assign(slot, None));
+        }
+        self.members[at].set_role(Some(id));
+        self.members[at].flags.remove(Flags::WANTS_REPLICAS);
+        self.join_shard(at, primary);
+        self.touch();
+        if self.myself().shard == self.members[at].shard {
+            self.promise();
+        }
+        // A replica serves no replicas here, so this node goes where its primary went.
+        if let Some(primary) = primary.filter(|primary| *primary != ME && self.head_of(ME) == at) {
+            self.replicate_at(primary);
+        }
+    }
+
+    fn join_shard(&mut self, at: At, primary: Option<At>) {
+        if let Some(primary) = primary {
+            self.members[primary].flags.insert(Flags::WANTS_REPLICAS);
+            self.set_shard(at, self.members[primary].shard);
+        }
+    }
+
+    pub(super) fn set_shard(&mut self, at: At, shard: ShardId) {
+        if self.members[at].shard == shard {
+            return;
+        }
+        let id = self.members[at].id;
+        for other in 0..self.members.len() {
+            if other == at || self.members[other].primary == Some(id) {
+                self.members[other].shard = shard;
+            }
+        }
+        self.touch();
+    }
+
+    /// A member is a primary with exactly these slots. Those that others own under an epoch at
+    /// least as great stay theirs.
+    pub fn hear_claim(&mut self, id: NodeId, epoch: Epoch, slots: &SlotSet) {
+        let Some(at) = self.members.find(id).filter(|at| *at != ME) else { return };
+        let member = &mut self.members[at];
+        if epoch < member.config_epoch {
+            return;
+        }
+        if epoch > member.config_epoch || !member.is(Flags::PRIMARY) {
+            member.config_epoch = epoch;
+            member.set_role(None);
+            self.note_epoch(epoch);
+            self.touch();
+        }
+        let (head, mut held, mut has_taken_ours) = (self.head_of(ME), 0, false);
+        for slot in slots.iter() {
+            let owner = self.members.owner(slot);
+            if owner == Some(at) {
+                self.disowned.remove(slot);
+            } else if owner.is_none_or(|owner| {
+                self.members[owner].config_epoch < epoch || self.disowned.contains(slot)
+            }) {
+                has_taken_ours |= owner == Some(head);
+                self.assign(slot, Some(at));
+                self.follow_moves(owner, at);
+            } else {
+                continue;
+            }
+            held += 1;
+        }
+        if held < self.members[at].slot_count {
+            self.members
+                .slots_of(at)
+                .without(slots)
+                .iter()
+                .for_each(|slot| _ = self.disowned.insert(slot));
+        }
+        if has_taken_ours {
+            self.yield_to(at, head);
+        }
+    }
+
+    /// A move of slots goes on with whoever has taken over the shard at its other end.
+    fn follow_moves(&mut self, old: Option<At>, new: At) {
+        let (Some(old), new) = (old.map(|old| &self.members[old]), &self.members[new]) else {
+            return;
+        };
+        if old.slot_count == 0 && old.shard == new.shard {
+            let ends = self.migrating.values_mut().chain(self.importing.values_mut());
+            ends.filter(|end| **end == old.id).for_each(|end| *end = new.id);
+        }
+    }
+
+    /// Another node has taken slots from the head of this shard.
+    pub(super) fn yield_to(&mut self, taker: At, head: At) {
+        self.promise();
+        let is_successor = self.members[taker].shard == self.myself().shard;
+        if self.members[head].slot_count == 0
+            && (is_successor || self.settings.allows_replica_migration)
+        {
+            self.replicate_at(taker);
+        }
+    }
+
+    pub(super) fn replicate_at(&mut self, primary: At) {
+        self.report(format!("Now a replica of {}", self.members[primary].name()));
+        let (id, shard) = (self.members[primary].id, self.members[primary].shard);
+        if shard != self.myself().shard {
+            self.note_change_of_shard();
+        }
+        self.members.slots_of(ME).iter().for_each(|slot| self.assign(slot, None));
+        self.members[ME].set_role(Some(id));
+        self.members[ME].flags.remove(Flags::WANTS_REPLICAS);
+        self.join_shard(ME, Some(primary));
+        self.importing.clear();
+        self.election = None;
+        self.end_handover();
+        self.proclaim();
+    }
+
+    /// Tells a primary that claims a slot under an old epoch who owns it now.
+    fn correct(&mut self, at: At, header: &Header) {
+        let owners = header
+            .slots
+            .iter()
+            .filter(|slot| !self.disowned.contains(*slot))
+            .filter_map(|slot| self.members.owner(slot));
+        let mut later = Vec::from_iter(owners.filter(|owner| {
+            *owner != at && self.members[*owner].config_epoch > header.config_epoch
+        }));
+        later.sort_unstable();
+        later.dedup();
+        for owner in later {
+            let slots = Arc::new(self.members.slots_of(owner).without(&self.disowned));
+            self.send(
+                at,
+                Body::Update {
+                    owner: self.members[owner].id,
+                    epoch: self.members[owner].config_epoch,
+                    slots,
+                },
+            );
+        }
+    }
+
+    /// Of two primaries with one epoch, the one with the lesser ID takes another.
+    fn resolve_collision(&mut self, at: At, epoch: Epoch) {
+        let myself = self.myself();
+        if myself.is(Flags::PRIMARY)
+            && myself.config_epoch == epoch
+            && myself.id < self.members[at].id
+        {
+            self.take_new_epoch();
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! The text of CLUSTER NODES, and of `nodes.conf`, which adds to it. A line is
+//! `id ip:port@bus-port[,hostname[,name=value]…] flags primary ping pong epoch link slot…`.
+
+use std::fmt::Write;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::{At, Cluster, Contact, Flags, ME, Member, NodeId, SLOT_COUNT, is_plain_name};
+use crate::Moment;
+
+const FLAG_NAMES: [(Flags, &str); 8] = [
+    (Flags::MYSELF, "myself"),
+    (Flags::PRIMARY, "master"),
+    (Flags::REPLICA, "slave"),
+    (Flags::SUSPECTED, "fail?"),
+    (Flags::FAILED, "fail"),
+    (Flags::HANDSHAKE, "handshake"),
+    (Flags::NO_ADDRESS, "noaddr"),
+    (Flags::NO_FAILOVER, "nofailover"),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line} has {problem}")]
+pub struct BadFile {
+    pub line: usize,
+    pub problem: &'static str,
+}
+
+/// Who reads a line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Audience {
+    Client { is_tls: bool },
+    File,
+}
+
+impl Cluster {
+    /// The lines of CLUSTER NODES for the members that pass a test, without their endings.
+    pub fn describe(&self, is_tls: bool, test: impl Fn(&Member) -> bool) -> Vec<String> {
+        self.lines(Audience::Client { is_tls }, test)
+    }
+
+    pub fn file_text(&self) -> String {
+        let mut lines = self.lines(Audience::File, |member| !member.is(Flags::HANDSHAKE));
+        lines.push(format!(
+            "vars currentEpoch {} lastVoteEpoch {}\n",
+            self.current_epoch, self.last_vote_epoch
+        ));
+        lines.join("\n")
+    }
+
+    /// Every run of slots with one owner, in order.
+    pub fn ranges(&self) -> impl Iterator<Item = (RangeInclusive<u16>, &Member)> {
+        let mut next = 0;
+        self.members.owners().chunk_by(|one, other| one == other).filter_map(move |run| {
+            let first = next;
+            next += run.len() as u16;
+            Some((first..=next - 1, self.owner(first)?))
+        })
+    }
+
+    fn lines(&self, audience: Audience, test: impl Fn(&Member) -> bool) -> Vec<String> {
+        let mut lines = Vec::from_iter(
+            self.members().map(|member| test(member).then(|| self.line(member, audience))),
+        );
+        for (range, owner) in self.ranges() {
+            let Some(line) = self.members.find(owner.id).and_then(|at| lines[at].as_mut()) else {
+                continue;
+            };
+            _ = match range.into_inner() {
+                (first, last) if first == last => write!(line, " {first}"),
+                (first, last) => write!(line, " {first}-{last}"),
+            };
+        }
+        if let Some(line) = &mut lines[ME] {
+            self.migrating
+                .iter()
+                .for_each(|(slot, target)| _ = write!(line, " [{slot}->-{target}]"));
+            self.importing
+                .iter()
+                .for_each(|(slot, source)| _ = write!(line, " [{slot}-<-{source}]"));
+        }
+        lines.into_iter().flatten().collect()
+    }
+
+    fn line(&self, member: &Member, audience: Audience) -> String {
+        let (contact, id) = (&member.contact, member.id);
+        let address = match audience {
+            Audience::File => saved_address(contact, member.shard),
+            Audience::Client { is_tls } => {
+                let comma = if contact.hostname.is_empty() { "" } else { "," };
+                format!(
+                    "{}:{}@{}{comma}{}",
+                    contact.client_ip(),
+                    contact.client_port(is_tls),
+                    contact.bus_port,
+                    contact.hostname
+                )
+            }
+        };
+        let names = Vec::from_iter(
+            FLAG_NAMES.iter().filter(|(flag, _)| member.is(*flag)).map(|(_, name)| *name),
+        );
+        let flags = if names.is_empty() { "noflags".to_owned() } else { names.join(",") };
+        let primary = member.primary.map_or("-".to_owned(), |id| id.to_string());
+        let [ping, pong] =
+            [member.ping_sent, member.pong_at].map(|at| at.map_or(0, |at| self.on_clock(at)));
+        let link = if member.is_connected || member.is(Flags::MYSELF) {
+            "connected"
+        } else {
+            "disconnected"
+        };
+        format!("{id} {address} {flags} {primary} {ping} {pong} {} {link}", self.epoch_of(member))
+    }
+
+    pub(super) fn load(&mut self, text: &str) -> Result<(), BadFile> {
+        let (mut has_myself, mut last) = (false, 0);
+        for (line, words) in
+            (1..).zip(text.lines().map(|line| Vec::from_iter(line.split_ascii_whitespace())))
+        {
+            let outcome = match words.as_slice() {
+                [] => continue,
+                ["vars", pairs @ ..] => self.load_vars(pairs),
+                words => self.load_member(words, &mut has_myself),
+            };
+            outcome.map_err(|problem| BadFile { line, problem })?;
+            last = line;
+        }
+        if last > 0 && !has_myself {
+            return Err(BadFile {
+                line: last,
+                problem: "been reached, and no node is marked `myself`",
+            });
+        }
+        for at in 0..self.members.len() {
+            let head = self.head_of(at);
+            if head != at {
+                self.members[at].shard = self.members[head].shard;
+                self.members[head].flags.insert(Flags::WANTS_REPLICAS);
+            }
+        }
+        self.current_epoch = self.greatest_epoch();
+        Ok(())
+    }
+
+    fn load_vars(&mut self, pairs: &[&str]) -> Result<(), &'static str> {
+        for pair in pairs.chunks(2) {
+            match pair {
+                ["currentEpoch", value] => self.current_epoch = epoch(value)?,
+                ["lastVoteEpoch", value] => self.last_vote_epoch = epoch(value)?,
+                [_, _] => {}
+                _ => return Err("a variable without a value"),
+            }
+        }
+        Ok(())
+    }
+
+    fn load_member(&mut self, words: &[&str], has_myself: &mut bool) -> Result<(), &'static str> {
+        let [id, address, flags, primary, _, _, config_epoch, _, slots @ ..] = words else {
+            return Err("too few fields");
+        };
+        let mut member = parse_address(node_id(id)?, address, self.now).ok_or("a bad address")?;
+        for name in flags.split(',').filter(|name| *name != "noflags") {
+            let (flag, _) =
+                FLAG_NAMES.iter().find(|(_, known)| *known == name).ok_or("an unknown flag")?;
+            member.flags |= *flag - Flags::SUSPECTED;
+        }
+        if *primary != "-" {
+            member.set_role(Some(node_id(primary)?));
+        }
+        // A replica's line shows its primary's epoch.
+        member.config_epoch = if member.is(Flags::REPLICA) { 0 } else { epoch(config_epoch)? };
+        let at = match member.is(Flags::MYSELF) {
+            true if std::mem::replace(has_myself, true) || self.member(member.id).is_some() => {
+                return Err("a node that came before");
+            }
+            true => {
+                self.members.rename(ME, member.id);
+                self.members[ME] = member;
+                ME
+            }
+            false => self.members.add(member).ok_or("a node that came before")?,
+        };
+        slots.iter().try_for_each(|word| self.load_slots(at, word).ok_or("a bad slot"))
+    }
+
+    fn load_slots(&mut self, at: At, word: &str) -> Option<()> {
+        let slot = |text: &str| text.parse().ok().filter(|slot| usize::from(*slot) < SLOT_COUNT);
+        if let Some(inner) = word.strip_prefix('[') {
+            let (number, rest) = inner.strip_suffix(']')?.split_once('-')?;
+            let (moves, other) = match rest.split_at_checked(2)? {
+                (">-", target) => (&mut self.migrating, target),
+                ("<-", source) => (&mut self.importing, source),
+                _ => return None,
+            };
+            moves.insert(slot(number)?, node_id(other).ok()?);
+        } else {
+            let (first, last) = word.split_once('-').unwrap_or((word, word));
+            (slot(first)?..=slot(last)?).for_each(|slot| self.members.set_owner(slot, Some(at)));
+        }
+        Some(())
+    }
+}
+
+fn node_id(text: &str) -> Result<NodeId, &'static str> {
+    NodeId::parse(text.as_bytes()).ok_or("a bad node ID")
+}
+
+fn epoch(text: &str) -> Result<u64, &'static str> {
+    i64::from_str(text).ok().and_then(|epoch| epoch.try_into().ok()).ok_or("a bad epoch")
+}
+
+/// Redis refuses a field that it does not know, so Valkey's are written only when they are set.
+fn saved_address(contact: &Contact, shard: NodeId) -> String {
+    let Contact { ip, port, bus_port, hostname, tls_port, .. } = contact;
+    let mut text = format!("{ip}:{port}@{bus_port},{hostname},tls-port={tls_port}");
+    for (name, value) in [
+        ("nodename", &contact.nickname),
+        ("client-ipv4", &contact.client_ipv4),
+        ("client-ipv6", &contact.client_ipv6),
+    ] {
+        if !value.is_empty() {
+            _ = write!(text, ",{name}={value}");
+        }
+    }
+    for (name, port) in
+        [("client-tcp-port", contact.client_port), ("client-tls-port", contact.client_tls_port)]
+    {
+        if port != 0 {
+            _ = write!(text, ",{name}={port}");
+        }
+    }
+    format!("{text},shard-id={shard}")
+}
+
+fn parse_address(id: NodeId, text: &str, now: Moment) -> Option<Member> {
+    let name = |text: &str| is_plain_name(text.as_bytes()).then(|| text.to_owned());
+    let mut parts = text.split(',');
+    let (ip, ports) = parts.next()?.rsplit_once(':')?;
+    let (port, bus_port) = match ports.split_once('@') {
+        Some((port, bus_port)) => (port.parse().ok()?, bus_port.parse().ok()?),
+        None => ports.parse().ok().and_then(|port: u16| Some((port, port.checked_add(10_000)?)))?,
+    };
+    let hostname = name(parts.next().unwrap_or_default())?;
+    let (mut contact, mut shard) =
+        (Contact { ip: name(ip)?, port, bus_port, hostname, ..Contact::default() }, id);
+    for part in parts {
+        match part.split_once('=')? {
+            ("shard-id", value) => shard = node_id(value).ok()?,
+            ("nodename", value) => contact.nickname = name(value).unwrap_or_default(),
+            ("tls-port", value) => contact.tls_port = value.parse().ok()?,
+            // Where this is given, the port in the address is the TLS one.
+            ("tcp-port", value) => (contact.port, contact.tls_port) = (value.parse().ok()?, port),
+            ("client-ipv4", value) => contact.client_ipv4 = name(value)?,
+            ("client-ipv6", value) => contact.client_ipv6 = name(value)?,
+            ("client-tcp-port", value) => contact.client_port = value.parse().ok()?,
+            ("client-tls-port", value) => contact.client_tls_port = value.parse().ok()?,
+            _ => {}
+        }
+    }
+    Some(Member { shard, ..Member::new(id, Flags::empty(), Arc::new(contact), now) })
+}
