@@ -3,6 +3,8 @@
 mod commands;
 mod files;
 mod numbers;
+mod patterns;
 mod replay;
+mod replication;
 mod transcripts;
 mod values;

@@ -13,7 +13,7 @@ use testkit::{Peer, eventually};
 
 /// `#` is a small number, `@` a recent stream ID, and `!` a new one. `a|b` is either word, and
 /// `a,b` is both.
-const LIST_WRITES: &[&str] = &[
+pub const LIST_WRITES: &[&str] = &[
     "LPUSH|RPUSH one|two # # #",
     "RPUSH one|two # # #",
     "BLPOP|BRPOP one two 0",
@@ -21,7 +21,7 @@ const LIST_WRITES: &[&str] = &[
     "BLMOVE one|two one|two LEFT|RIGHT LEFT|RIGHT 0",
     "BRPOPLPUSH one|two one|two 0",
 ];
-const STREAM_WRITES: &[&str] = &[
+pub const STREAM_WRITES: &[&str] = &[
     "XADD s ! a #",
     "XADD s ! a #",
     "XADD s ! b #",
@@ -38,7 +38,7 @@ const STREAM_WRITES: &[&str] = &[
     "XNACK s g|h SILENT|FAIL|FATAL IDS 2 @ @",
     "XADD retried IDMP,p,#|IDMPAUTO,q * a #",
 ];
-const HASH_AND_SET_WRITES: &[&str] = &[
+pub const HASH_AND_SET_WRITES: &[&str] = &[
     "HSET|HSETNX|HINCRBY|HINCRBYFLOAT hash a|b|c #",
     "HSETEX hash FNX|FXX|KEEPTTL|PX,#|EX,900 FIELDS 2 a|b # b|c #",
     "HPEXPIRE hash #|900000|#,GT|#,NX FIELDS 2 a|b b|c",
@@ -86,7 +86,7 @@ fn run_line(db: &mut Db, line: &str) -> Option<Value> {
     run(db, &line.split(' ').map(str::as_bytes).collect::<Vec<_>>())
 }
 
-fn expand(pattern: &str, rng: &mut Rng, last_id: &mut u64) -> String {
+pub fn expand(pattern: &str, rng: &mut Rng, last_id: &mut u64) -> String {
     let mut words = Vec::new();
     for choices in pattern.split(' ') {
         let chosen = rng.choice(choices.split('|').collect::<Vec<_>>()).unwrap();

@@ -7,6 +7,7 @@ mod memory;
 mod migrate;
 mod persistence;
 mod process;
+mod replication;
 mod scanning;
 mod security;
 mod tls;

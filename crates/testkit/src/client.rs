@@ -116,11 +116,15 @@ impl Client {
         self.try_info(field).expect("INFO has the field")
     }
 
-    pub fn try_info(&mut self, field: &str) -> io::Result<u64> {
+    pub fn info_text(&mut self, field: &str) -> io::Result<String> {
         let info = self.try_call(&["INFO", "everything"])?;
         let mut lines = info.as_str().unwrap_or_default().lines();
-        let number =
-            lines.find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.parse().ok());
+        let text = lines.find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        text.map(str::to_owned).ok_or_else(|| io::Error::other(format!("INFO has no {field}")))
+    }
+
+    pub fn try_info(&mut self, field: &str) -> io::Result<u64> {
+        let number = self.info_text(field)?.parse().ok();
         number.ok_or_else(|| io::Error::other(format!("INFO has no number named {field}")))
     }
 
