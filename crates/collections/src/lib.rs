@@ -21,7 +21,7 @@ pub mod zset;
 pub use blob::{Blob, Splice};
 pub use entry::{Entry, Kind, Str, StrMut, Usage};
 pub use heap::{Boxed, BoxedSlice};
-pub use key_table::{KeyTable, Verdict};
+pub use key_table::{Approach, KeyTable, Verdict};
 pub use lookup::{hash_bytes, prefetch};
 pub use members::PREFETCH_BATCH;
 pub use sample::Population;

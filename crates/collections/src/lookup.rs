@@ -6,12 +6,27 @@ use std::sync::LazyLock;
 use foldhash::quality::RandomState;
 
 /// Seeded anew by each process, so that clients cannot choose keys that collide.
-#[inline]
+#[inline(always)]
 pub fn hash_bytes(bytes: &[u8]) -> u64 {
     static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
     let mut hasher = SEED.build_hasher();
     hasher.write(bytes);
     hasher.finish()
+}
+
+/// Equality without a call, for the lengths that keys mostly have.
+#[inline(always)]
+pub(crate) fn same_bytes(one: &[u8], other: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends_match<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+        (one.first_chunk::<N>() == other.first_chunk()) & (one.last_chunk::<N>() == other.last_chunk())
+    }
+    one.len() == other.len()
+        && match one.len() {
+            8..=16 => ends_match::<8>(one, other),
+            17..=32 => ends_match::<16>(one, other),
+            _ => one == other,
+        }
 }
 
 /// Starts loading the cache line at `address`, which need not be valid.

@@ -52,7 +52,8 @@ impl<'a> Args<'a> {
     /// The next argument. Running out is a syntax error.
     #[inline]
     pub fn bytes(&mut self) -> Result<&'a [u8], CommandError> {
-        self.optional().ok_or(CommandError::SYNTAX)
+        let Some(arg) = self.optional() else { return Err(CommandError::SYNTAX) };
+        Ok(arg)
     }
 
     /// The next `count` arguments, if there are that many.
@@ -123,7 +124,8 @@ pub trait FromArg: Sized {
 impl FromArg for i64 {
     #[inline]
     fn from_arg(arg: &[u8]) -> Result<Self, CommandError> {
-        parse_i64(arg).ok_or(CommandError::NOT_AN_INTEGER)
+        let Some(number) = parse_i64(arg) else { return Err(CommandError::NOT_AN_INTEGER) };
+        Ok(number)
     }
 }
 

@@ -23,7 +23,7 @@ pub use clock::Clock;
 use config::Config;
 pub use counters::{Counter, Counters};
 pub use db::{
-    Census, Compactor, Db, Edit, Expiry, Flush, Hint, OutOfMemory, Saved, Snapshot, Sweeper, Usage, Walk, WrongType,
+    Census, Compactor, Db, Edit, Expiry, Flush, Hint, InterestCounts, Lookahead, OutOfMemory, Saved, Snapshot, Sweeper, Usage, Walk, WrongType,
 };
 pub use event::{ChangedKey, Event, Notice};
 pub use interest::{Waiter, Watch};
@@ -60,7 +60,7 @@ bitflags::bitflags! {
 }
 
 pub struct Keyspace {
-    shards: locks::Shards,
+    shards: Arc<locks::Shards>,
     clock: Clock,
     hooks: AtomicU32,
     config: RwLock<Arc<Config>>,
@@ -152,6 +152,7 @@ impl Keyspace {
     }
 
     pub fn reset_counters(&self) {
+        self.reaper.reset_total();
         self.counters.lock().iter().for_each(|counters| counters.reset());
     }
 

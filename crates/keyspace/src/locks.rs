@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use parking_lot::RawMutex;
 use parking_lot::lock_api::{RawMutex as _, RawMutexTimed as _};
 
-use crate::Keyspace;
 use crate::shard::Shard;
 
 pub(crate) const SHARD_COUNT: usize = 1024;
@@ -37,7 +36,7 @@ struct Locked {
 }
 
 pub(crate) struct Shards {
-    all: Box<[Locked; SHARD_COUNT]>,
+    all: [Locked; SHARD_COUNT],
     token: RawMutex,
 }
 
@@ -45,14 +44,13 @@ pub(crate) struct Shards {
 unsafe impl Sync for Shards {}
 
 impl Shards {
-    pub fn new() -> Self {
+    pub fn new() -> Arc<Self> {
         let locked = |_| Locked {
             locked: AtomicBool::new(false),
             wanted: AtomicBool::new(false),
             shard: UnsafeCell::default(),
         };
-        let all: Box<[Locked]> = (0..SHARD_COUNT).map(locked).collect();
-        Self { all: all.try_into().ok().expect("the count is right"), token: RawMutex::INIT }
+        Arc::new(Self { all: std::array::from_fn(locked), token: RawMutex::INIT })
     }
 }
 
@@ -62,7 +60,7 @@ impl Shards {
 /// owns shard `n`'s lock. Taking a lock needs `&self` and releasing needs `&mut self`, so no
 /// reference to a shard outlives its lock.
 pub(crate) struct Held {
-    keyspace: Arc<Keyspace>,
+    shards: Arc<Shards>,
     holds: [Cell<bool>; SHARD_COUNT],
     list: [Cell<u16>; SHARD_COUNT],
     len: Cell<usize>,
@@ -72,9 +70,9 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    pub fn new(keyspace: Arc<Keyspace>) -> Self {
+    pub fn new(shards: Arc<Shards>) -> Self {
         Self {
-            keyspace,
+            shards,
             holds: [const { Cell::new(false) }; _],
             list: [const { Cell::new(0) }; _],
             len: Cell::new(0),
@@ -98,7 +96,12 @@ impl Held {
 
     #[inline(always)]
     fn lock_of(&self, index: usize) -> &Locked {
-        &self.keyspace.shards.all[index % SHARD_COUNT]
+        &self.shards.all[index % SHARD_COUNT]
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, index: usize) {
+        collections::prefetch(self.lock_of(index));
     }
 
     #[inline(always)]
@@ -116,6 +119,12 @@ impl Held {
     pub fn try_lock(&self, index: usize) -> bool {
         self.holds[index % SHARD_COUNT].get()
             || !self.lock_of(index).wanted.load(Relaxed) && self.grab(index)
+    }
+
+    #[inline(always)]
+    pub fn try_shard(&self, index: usize) -> Option<&Shard> {
+        // SAFETY: the lock is held, and changes need `&mut self`.
+        self.try_lock(index).then(|| unsafe { &*self.lock_of(index).shard.get() })
     }
 
     /// Locks all of `indexes`, starting with nothing held.
@@ -144,7 +153,7 @@ impl Held {
     pub fn lock_with_token(&mut self, indexes: &[u16]) -> Result<(), Contended> {
         self.release();
         let patience = if self.impatient { Duration::ZERO } else { PATIENCE };
-        let token = &self.keyspace.shards.token;
+        let token = &self.shards.token;
         self.has_token = token.try_lock() || token.try_lock_for(patience);
         let waits = |&index: &u16| self.wait_for(index.into(), Some(patience));
         if self.has_token && indexes.iter().all(waits) {
@@ -158,7 +167,7 @@ impl Held {
     /// Takes the token, however long that takes. For threads that serve no connections.
     pub fn wait_for_token(&mut self) {
         self.release();
-        self.keyspace.shards.token.lock();
+        self.shards.token.lock();
         self.has_token = true;
     }
 
@@ -222,7 +231,7 @@ impl Held {
         }
         if std::mem::take(&mut self.has_token) {
             // SAFETY: `has_token` was true, so this locked it.
-            unsafe { self.keyspace.shards.token.unlock() };
+            unsafe { self.shards.token.unlock() };
         }
     }
 }

@@ -11,6 +11,6 @@ mod words;
 pub use number::{DoubleText, parse_f64, parse_i64, parse_u64};
 pub use output::{Output, SharedBytes};
 pub use reply::{Mark, Protocol, Replied, Reply};
-pub use request::{Limits, Parsed, ProtocolError, RequestParser, write_request};
+pub use request::{AwaitedBulk, Limits, Parsed, ProtocolError, RequestParser, write_request};
 pub use value::{DecodeError, Value};
 pub use words::{UnbalancedQuotes, quote, split_words};

@@ -119,7 +119,7 @@ impl Reply {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) -> Replied {
         let bytes = bytes.as_ref();
         self.header(b'$', bytes.len());
@@ -237,6 +237,12 @@ impl Reply {
         Mark { bytes: self.output.bytes.len(), shared: self.output.shared.len() }
     }
 
+    /// How many bytes have been written since `mark`.
+    pub fn len_since(&self, mark: Mark) -> usize {
+        let shared = self.output.shared.iter().skip(mark.shared).map(|(_, value)| value.len());
+        self.output.bytes.len().saturating_sub(mark.bytes) + shared.sum::<usize>()
+    }
+
     /// Takes back everything written since `mark`.
     pub fn rewind(&mut self, mark: Mark) {
         self.output.bytes.truncate(mark.bytes);
@@ -266,7 +272,7 @@ impl Reply {
         self.raw(b"\r\n")
     }
 
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, kind: u8, len: usize) -> Replied {
         let digit = |number: usize| b'0' + number as u8;
         match len {

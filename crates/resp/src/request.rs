@@ -53,6 +53,15 @@ pub enum Parsed {
     Incomplete,
 }
 
+/// An argument that has not all arrived. Offsets count from the start of its request.
+#[derive(Clone, Copy, Debug)]
+pub struct AwaitedBulk {
+    pub index: usize,
+    pub header_at: usize,
+    pub value_at: usize,
+    pub len: usize,
+}
+
 /// Remembers how much of an unfinished request it has checked, so that a request that arrives in
 /// many reads is still parsed in linear time.
 #[derive(Debug, Default)]
@@ -89,6 +98,14 @@ impl RequestParser {
                 other.map(|_| Parsed::Incomplete)
             }
         }
+    }
+
+    /// After [`Parsed::Incomplete`] on this input: the argument that it ends in, if its header is whole.
+    pub fn awaited_bulk(&self, input: &[u8], limits: Limits) -> Option<AwaitedBulk> {
+        let (count, _) = (self.args_left > 0).then(|| read_count(input, limits).ok())???;
+        let (len, start) = read_length(&input[self.checked..], limits).ok()??;
+        let (index, header_at) = (count - self.args_left, self.checked);
+        Some(AwaitedBulk { index, header_at, value_at: header_at + start, len })
     }
 
     /// Reads on from where it stopped, and says whether the request is whole.

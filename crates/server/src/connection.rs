@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use keyspace::ChangedKey;
 use net::{Address, ConnId};
 use resp::{Protocol, RequestParser};
 
@@ -12,6 +13,7 @@ use crate::handlers::transactions::{Transaction, Watching};
 use crate::pubsub::Subscriptions;
 use crate::status::Totals;
 use crate::tracking::Tracker;
+use crate::worker::LongArgs;
 
 bitflags::bitflags! {
     /// Whatever makes a connection's commands leave the plain path. Normally none is set.
@@ -73,6 +75,8 @@ pub struct Connection {
     pub watching: Option<Box<Watching>>,
     pub subscriptions: Option<Box<Subscriptions>>,
     pub tracker: Option<Arc<Tracker>>,
+    /// What its running transaction or script has changed so far, for clients in BCAST mode.
+    pub unbroadcast: Vec<ChangedKey>,
     pub totals: Totals,
     /// The change log's offset just after its latest write.
     pub logged_to: u64,
@@ -88,6 +92,7 @@ pub struct Input {
     /// Where the first request that has not run begins.
     pub start: usize,
     pub parser: RequestParser,
+    pub long_args: Option<Box<LongArgs>>,
     /// The peer will send no more.
     pub ended: bool,
     /// The peer will read no more either.
@@ -96,7 +101,11 @@ pub struct Input {
 
 impl Input {
     pub fn len(&self) -> usize {
-        self.bytes.len() - self.start
+        self.bytes.len() - self.start + self.long_bytes()
+    }
+
+    pub fn long_bytes(&self) -> usize {
+        self.long_args.as_ref().map_or(0, |long| long.bytes())
     }
 }
 
@@ -120,6 +129,7 @@ impl Connection {
             watching: None,
             subscriptions: None,
             tracker: None,
+            unbroadcast: Vec::new(),
             logged_to: 0,
             held: None,
             over_soft_limit_since: None,

@@ -12,9 +12,12 @@ use crate::shared::{Gates, Shared};
 /// It works for this long before it lets a worker on the same core run.
 const SLICE: Duration = Duration::from_micros(250);
 
+/// Memory that rises by more than this between two rounds is growing.
+const GROWTH: usize = 64 * 1024;
+
 pub fn run(shared: Arc<Shared>) {
     let mut db = Db::new(shared.keyspace.clone());
-    let mut next_sweep = Instant::now();
+    let (mut next_sweep, mut used_before) = (Instant::now(), 0);
     loop {
         db.refresh();
         db.renew_patience();
@@ -31,9 +34,15 @@ pub fn run(shared: Arc<Shared>) {
             db.refresh();
         }
         heap::release_thread_cache();
-        shared.memory.release_idle_pages();
-        if shared.memory.is_wasteful(if db.config().maxmemory == 0 { 16 } else { 64 }) {
+        // Growing data soon fills holes and empty pages by itself, and giving a page back would
+        // break up a huge page for good.
+        let used = heap::usage::used_bytes();
+        let is_growing = used > std::mem::replace(&mut used_before, used) + heap::idle_bytes() / 8 + GROWTH;
+        if !is_growing && shared.memory.is_wasteful(if db.config().maxmemory == 0 { 16 } else { 64 }) {
             shared.memory.compact(&mut db, || _ = pacer.go_on(&shared));
+        }
+        if !is_growing {
+            shared.memory.release_idle_pages();
         }
         let hz = if shared.keyspace.clock().is_manual() { 200 } else { db.config().hz.max(1) };
         if shared.wait_until_stopping(Some(Duration::from_secs(1) / hz)) {
@@ -45,8 +54,11 @@ pub fn run(shared: Arc<Shared>) {
 /// Does one pass, and returns when the next may start.
 fn sweep(shared: &Shared, db: &mut Db) -> Instant {
     let (mut sweeper, mut pacer, started) = (Sweeper::default(), Pacer::new(), Instant::now());
-    while sweeper.step(db) {
+    while let began = shared.ticker.now()
+        && sweeper.step(db)
+    {
         shared.settle(db);
+        shared.note_latency(db.config(), "expire-cycle", shared.ticker.now().saturating_sub(began));
         if !pacer.go_on(shared) {
             break;
         }

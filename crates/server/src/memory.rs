@@ -39,7 +39,6 @@ impl MemoryKeeper {
                 between();
             }
         }
-        heap::release_idle_pages(KEEP_IDLE);
         self.stubborn_bytes.store(heap::wasted_bytes(), Relaxed);
     }
 
@@ -54,10 +53,10 @@ impl MemoryKeeper {
             return;
         }
         self.evicted_since_check.store(0, Relaxed);
-        self.release_idle_pages();
         if self.is_wasteful(40) {
             self.compact(db, || {});
         }
+        self.release_idle_pages();
         // A growing heap means that long values are making way for short ones.
         let held = heap::held_bytes();
         if held > self.low_water.fetch_min(held, Relaxed) + MIN_WASTE {

@@ -59,7 +59,7 @@ impl Worker {
             protocol: conn.protocol,
             database: conn.database,
             input_bytes: conn.input.len(),
-            input_capacity: conn.input.bytes.capacity(),
+            input_capacity: conn.input.bytes.capacity() + conn.input.long_bytes(),
             unsent_bytes: self.unsent(conn),
             ..Status::default()
         };

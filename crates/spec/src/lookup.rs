@@ -9,7 +9,7 @@ use crate::{CommandId, count};
 
 /// Finds the command, or the subcommand, that a request names. The arity is not checked, so a
 /// container with no arguments resolves to itself.
-#[inline]
+#[inline(always)]
 pub fn resolve(args: &[&[u8]]) -> Result<CommandId, ResolveError> {
     let Some(id) = args.first().and_then(|name| lookup(None, name)) else {
         return Err(ResolveError::unknown_command(args));

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use rustls::{ClientConfig, RootCertStore};
 use testkit::ServerProcess;
 
-use super::ask;
 use super::data::Data;
+use super::{ask, replication};
 use crate::contender::{Contender, endpoint};
 use crate::link::Endpoint;
 use crate::load::{FanOut, Load, Tally, Until, fill};
@@ -41,6 +41,8 @@ pub enum Shape {
     Then(&'static str),
     /// One connection makes the requests, while all the others have sent this.
     Subscribed(&'static str),
+    /// A replica of the server's own kind is attached.
+    Replicated,
 }
 
 enum Traffic {
@@ -53,6 +55,7 @@ pub struct Track<'a> {
     workload: &'a Workload,
     traffic: Traffic,
     server: ServerProcess,
+    replica: Option<ServerProcess>,
 }
 
 impl Workload {
@@ -66,11 +69,15 @@ impl Workload {
         };
         fill(&endpoint(&server), self.data.0, self.data.1)?;
 
+        let is_replicated = matches!(self.shape, Shape::Replicated);
+        let replica = is_replicated.then(|| contender.start_beside_load(&[])).transpose()?;
+        replica.iter().try_for_each(|replica| replication::attach(replica, &server))?;
+
         let requests = |turns: &[&str]| {
             Load::connect(&door, turns, CONNECTIONS, self.depth).map(Traffic::Requests)
         };
         let traffic = match self.shape {
-            Shape::Plain | Shape::Tls => requests(&[self.request])?,
+            Shape::Plain | Shape::Tls | Shape::Replicated => requests(&[self.request])?,
             Shape::Then(second) => requests(&[self.request, second])?,
             Shape::Script(source) => {
                 let hash = ask(&mut server.client(), &["SCRIPT", "LOAD", source])?;
@@ -85,7 +92,7 @@ impl Workload {
                 self.depth,
             )?),
         };
-        let mut track = Track { workload: self, traffic, server };
+        let mut track = Track { workload: self, traffic, server, replica };
         track.run(WARM_UP)?;
         Ok(track)
     }
@@ -99,6 +106,8 @@ impl Track<'_> {
                 let tally = load.run(Until::Time(time))?;
                 let nulls = load.total(|replies| replies.nulls);
                 ensure!(nulls == 0, "{nulls} reads missed data that should be there");
+                // Sending the rest is part of the primary's work.
+                self.replica.iter().try_for_each(|it| replication::catch_up(it, &self.server))?;
                 Ok(tally)
             }
         }
@@ -143,8 +152,7 @@ fn start_with_tls(contender: &Contender) -> Result<(ServerProcess, Endpoint)> {
 
     let mut roots = RootCertStore::empty();
     roots.add(identity.cert.der().clone())?;
-    #[expect(deprecated, reason = "larder is on ring too")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

@@ -62,8 +62,13 @@ impl Entry {
         if value.len() <= MAX_INLINE {
             return Self::inline(key, Kind::String, value, deadline);
         }
+        Self::shared_string(key, Arc::new(value.to_vec()), deadline)
+    }
+
+    /// A string that takes over bytes which are already shared.
+    pub fn shared_string(key: &[u8], value: Arc<Vec<u8>>, deadline: Option<i64>) -> Self {
         let mut entry = Self::inline(key, Kind::String, &[], deadline);
-        entry.set_string(value);
+        entry.set_shared(Kind::String, value);
         entry
     }
 
@@ -106,6 +111,14 @@ impl StrMut<'_> {
         self.0.set_string(value);
     }
 
+    /// The same, with the result of floating-point arithmetic.
+    pub fn set_float(&mut self, text: &[u8]) {
+        match resp::parse_i64(text) {
+            Some(_) => self.0.set_inline(Kind::FloatString, text),
+            None => self.set(text),
+        }
+    }
+
     /// Cuts the string, or pads it with zeros. Growing by small steps takes linear time.
     pub fn resize(&mut self, len: usize) {
         let old_len = self.len();
@@ -141,7 +154,7 @@ impl StrMut<'_> {
 
     /// Makes OBJECT ENCODING answer `raw`, as it does in Redis after an edit in place.
     pub fn mark_edited(&mut self) {
-        if self.0.kind() == Kind::String && !self.0.is_apart() {
+        if self.0.kind() != Kind::EditedString && !self.0.is_apart() {
             let before = self.0.take_allocation();
             let value = before.inline_value();
             // SAFETY: the value is filled at once, and is not apart.

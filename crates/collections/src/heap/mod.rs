@@ -19,7 +19,7 @@ use std::ptr::NonNull;
 pub use boxed::{Boxed, BoxedSlice};
 pub use cache::release_thread_cache;
 pub use class::{begin_compaction, end_compaction};
-pub use page::{held_bytes, release_idle_pages};
+pub use page::{held_bytes, idle_bytes, release_idle_pages};
 
 pub const MAX_SMALL: usize = 8192;
 
@@ -95,7 +95,7 @@ pub(crate) unsafe fn compact(object: NonNull<u8>, size: usize) -> NonNull<u8> {
     moved
 }
 
-/// Bytes of pages that hold no live object, which compaction and release could give back.
+/// Bytes of holes in pages that are partly used, which compaction could free.
 pub fn wasted_bytes() -> usize {
-    class::spare_bytes() + page::idle_bytes()
+    class::spare_bytes()
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 pub(super) const PAGE: usize = 64 * 1024;
 const CHUNK: usize = 32 * 1024 * 1024;
+const HUGE_PAGE: usize = 2 * 1024 * 1024;
 const PAGES_PER_CHUNK: usize = CHUNK / PAGE;
 /// The start of the first chunk keeps small pages, so that a nearly empty server stays small.
 const SMALL_START: usize = 8 * 1024 * 1024;
@@ -161,8 +162,9 @@ pub fn held_bytes() -> usize {
     HELD_PAGES.load(Relaxed) * PAGE
 }
 
+/// Bytes of empty pages that are still resident.
 #[inline]
-pub(super) fn idle_bytes() -> usize {
+pub fn idle_bytes() -> usize {
     IDLE_PAGES.load(Relaxed) * PAGE
 }
 
@@ -177,9 +179,11 @@ pub fn release_idle_pages(keep_bytes: usize) {
     HELD_PAGES.fetch_sub(pages.len(), Relaxed);
     pages.sort_unstable();
     for in_chunk in pages.chunk_by(|a, b| a.chunk() == b.chunk()) {
-        // The kernel would otherwise fill the holes in again to make huge pages.
-        let whole = in_chunk.len() == PAGES_PER_CHUNK - 1;
-        advise_huge_pages(in_chunk[0].chunk(), CHUNK, whole);
+        // The kernel would otherwise fill the holes in again to make huge pages. What lies beyond
+        // the last hole may still be unused, and keeps its advice.
+        let (chunk, whole) = (in_chunk[0].chunk(), in_chunk.len() == PAGES_PER_CHUNK - 1);
+        let end = in_chunk[in_chunk.len() - 1].0.addr().get() + PAGE - chunk.addr();
+        advise_huge_pages(chunk, end.next_multiple_of(HUGE_PAGE), whole);
         for run in in_chunk.chunk_by(|a, b| a.0.addr().get() + PAGE == b.0.addr().get()) {
             // SAFETY: these pages hold no objects, and are in no list while they are cleared.
             unsafe {

@@ -2,7 +2,8 @@
 //! samples at random, prefetches, and knows where deadlines are due.
 //!
 //! The top 32 bits of a key's hash are its *position*. Each segment holds a range of positions,
-//! and segments split and merge one at a time, in the order of linear hashing. A cursor is a
+//! and segments split and merge one at a time, from the lowest positions to the highest and round again.
+//! A cursor is a
 //! position, so no split, merge or resize can make a walk miss or repeat a key.
 
 mod segment;
@@ -10,6 +11,7 @@ mod segment;
 use segment::{Probe, Segment};
 
 use crate::Entry;
+use crate::lookup::same_bytes;
 
 /// Segments average at most this many entries. The fullest holds twice that, which still fits the
 /// heap's largest class.
@@ -44,13 +46,20 @@ impl KeyTable {
         self.segments.iter().map(Segment::heap_bytes).sum()
     }
 
+    /// How many leading bits of a position pick a segment that has not been split in this round,
+    /// and how many have been. Those come first, each as two.
+    #[inline(always)]
+    fn round(&self) -> (u32, usize) {
+        let depth = (self.segments.len() | 1).ilog2();
+        (depth, self.segments.len() & !(1 << depth))
+    }
+
     /// Past the end if the table has no segments.
     #[inline(always)]
     fn index_of(&self, position: u32) -> usize {
-        let count = self.segments.len();
-        let mask = usize::MAX >> (count | 1).leading_zeros();
-        let index = position.reverse_bits() as usize & mask;
-        if index < count { index } else { index & mask >> 1 }
+        let (depth, split) = self.round();
+        let half = (position >> (31 - depth)) as usize;
+        half.min(half / 2 + split)
     }
 
     #[inline(always)]
@@ -67,31 +76,25 @@ impl KeyTable {
         Some((segment, probe))
     }
 
-    #[inline]
-    pub fn prefetch_bucket(&self, hash: u64) {
-        if let Some((segment, probe)) = self.segment(hash) {
-            segment.prefetch(probe);
-        }
+    /// Starts loading the key's segment.
+    #[inline(always)]
+    pub fn approach(&self, hash: u64) -> Option<Approach<'_>> {
+        let segment = self.segments.get(self.index_of(position_of(hash)))?;
+        crate::prefetch(segment);
+        Some(Approach { segment, hash })
     }
 
-    /// The entry that most likely has this hash, found without reading any entry.
-    #[inline]
-    pub fn guess(&self, hash: u64) -> Option<&Entry> {
-        let (segment, probe) = self.segment(hash)?;
-        segment.find(probe, |_| true).map(|(_, entry)| entry)
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, hash: u64, key: &[u8]) -> Option<&Entry> {
         let (segment, probe) = self.segment(hash)?;
-        segment.find(probe, |entry| entry.key() == key).map(|(_, entry)| entry)
+        segment.find(probe, |entry| same_bytes(entry.key(), key)).map(|(_, entry)| entry)
     }
 
     /// The caller must not change the key.
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, hash: u64, key: &[u8]) -> Option<&mut Entry> {
         let (segment, probe) = self.segment_mut(hash)?;
-        let (spot, _) = segment.find(probe, |entry| entry.key() == key)?;
+        let (spot, _) = segment.find(probe, |entry| same_bytes(entry.key(), key))?;
         Some(segment.at_mut(spot))
     }
 
@@ -108,7 +111,7 @@ impl KeyTable {
     #[inline]
     pub fn remove(&mut self, hash: u64, key: &[u8]) -> Option<Entry> {
         let (segment, probe) = self.segment_mut(hash)?;
-        let (spot, _) = segment.find(probe, |entry| entry.key() == key)?;
+        let (spot, _) = segment.find(probe, |entry| same_bytes(entry.key(), key))?;
         let entry = segment.take(probe, spot);
         segment.shrink_if_sparse();
         self.len -= 1;
@@ -118,12 +121,11 @@ impl KeyTable {
 
     #[cold]
     fn split(&mut self) {
-        let count = self.segments.len();
-        if count == 0 {
+        if self.segments.is_empty() {
             self.segments.reserve_exact(1);
             return self.segments.push(Segment::new(0, 1));
         }
-        let index = count - (1 << count.ilog2());
+        let index = 2 * self.round().1;
         let Segment { depth, earliest, .. } = self.segments[index];
         let room = self.segments[index].len() * 5 / 8;
         let mut halves = [(); 2].map(|()| Segment::new(depth + 1, room));
@@ -133,7 +135,7 @@ impl KeyTable {
         });
         let [low, high] = halves;
         self.segments[index] = low;
-        self.segments.push(high);
+        self.segments.insert(index + 1, high);
     }
 
     #[inline]
@@ -147,9 +149,10 @@ impl KeyTable {
 
     #[cold]
     fn merge(&mut self) {
-        let high = self.segments.pop().expect("there are two segments to merge");
-        let count = self.segments.len();
-        let low = &mut self.segments[count - (1 << count.ilog2())];
+        let count = self.segments.len() - 1;
+        let index = 2 * (count - (1 << count.ilog2()));
+        let high = self.segments.remove(index + 1);
+        let low = &mut self.segments[index];
         let mut merged = Segment::new(high.depth - 1, (low.len() + high.len()) * 5 / 4);
         merged.earliest = low.earliest.min(high.earliest);
         for half in [std::mem::replace(low, merged), high] {
@@ -268,6 +271,26 @@ impl KeyTable {
         for _ in 0..64 {
             self.merge_if_sparse();
         }
+    }
+}
+
+/// A lookup that is taken in steps, each of which starts the load that the next one needs.
+#[derive(Clone, Copy)]
+pub struct Approach<'a> {
+    segment: &'a Segment,
+    hash: u64,
+}
+
+impl<'a> Approach<'a> {
+    #[inline(always)]
+    pub fn prefetch_bucket(self) {
+        self.segment.prefetch(Probe::new(self.hash, self.segment.depth));
+    }
+
+    /// The entry that most likely has the hash, found without reading any entry.
+    #[inline(always)]
+    pub fn guess(self) -> Option<&'a Entry> {
+        self.segment.find(Probe::new(self.hash, self.segment.depth), |_| true).map(|(_, entry)| entry)
     }
 }
 

@@ -126,20 +126,17 @@ impl Segment {
     /// The first entry on the probe's path with its tag for which `accepts` holds.
     #[inline(always)]
     pub fn find(&self, probe: Probe, accepts: impl Fn(&Entry) -> bool) -> Option<(Spot, &Entry)> {
-        let mut at = self.home(probe.fraction);
-        for _ in 0..self.buckets.len() {
-            let bucket = &self.buckets[at];
+        let home = self.home(probe.fraction);
+        let mut at = home;
+        loop {
+            let bucket = self.buckets.get(at)?;
             for place in bucket.places(probe.tag) {
                 if accepts(&bucket.entries[place]) {
                     return Some(((at, place), &bucket.entries[place]));
                 }
             }
-            if !bucket.overflowed() {
-                break;
-            }
-            at = self.after(at);
+            at = Some(self.after(at)).filter(|&next| bucket.overflowed() && next != home)?;
         }
-        None
     }
 
     #[inline(always)]

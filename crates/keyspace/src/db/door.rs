@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use collections::{Collection, Entry, StoredMut, StrMut, hash_bytes};
 use config::Config;
+use resp::SharedBytes;
 
 use super::read::{Stale, is_expired};
 use super::{Db, Ledger, Usage, WrongType};
@@ -185,17 +186,34 @@ impl Db {
             .expect("there is an entry to change")
     }
 
+    /// Names the buffers in which the running request's long arguments lie, so that storing one of
+    /// those takes no copy.
+    pub fn offer(&mut self, buffers: impl Iterator<Item = SharedBytes>) {
+        self.ledger.offered.clear();
+        self.ledger.offered.extend(buffers);
+    }
+
+    #[inline(always)]
+    fn offered(&self, value: &[u8]) -> Option<SharedBytes> {
+        self.ledger.offered.iter().find(|buffer| std::ptr::eq(buffer.as_slice(), value)).cloned()
+    }
+
     /// Makes the key a string, whatever it was.
     #[inline(always)]
     pub fn set_string(&mut self, key: &[u8], value: &[u8], expiry: Expiry) {
         let given = if let Expiry::At(deadline) = expiry { Some(deadline) } else { None };
-        let create = || Some(Entry::string(key, value, given));
+        let offered = self.offered(value);
+        let build = |deadline| match &offered {
+            Some(bytes) => Entry::shared_string(key, bytes.clone(), deadline),
+            None => Entry::string(key, value, deadline),
+        };
+        let create = || Some(build(given));
         self.change(key, create, |entry, edit| {
             if !edit.is_new {
                 edit.announce_overwrite(entry.kind().is_string());
                 let deadline = if expiry == Expiry::Keep { entry.deadline() } else { given };
-                if entry.is_apart() || deadline.is_some() != entry.deadline().is_some() {
-                    edit.overwrite(entry, Entry::string(key, value, deadline));
+                if entry.is_apart() || offered.is_some() || deadline.is_some() != entry.deadline().is_some() {
+                    edit.overwrite(entry, build(deadline));
                 } else {
                     entry.set_string(value);
                     entry.set_deadline(deadline);

@@ -3,6 +3,7 @@
 mod compaction;
 mod door;
 mod eviction;
+mod lookahead;
 mod read;
 mod snapshot;
 mod sweep;
@@ -18,12 +19,13 @@ pub use compaction::Compactor;
 use config::Config;
 pub use door::{Edit, Expiry};
 pub use eviction::OutOfMemory;
-pub use read::{Hint, Usage};
+pub use lookahead::{Hint, Lookahead};
+pub use read::Usage;
 use smallvec::SmallVec;
 pub(crate) use snapshot::{Handover, Unwalked};
 pub use snapshot::{Saved, Snapshot, Walk};
 pub use sweep::Sweeper;
-pub use whole::{Census, Flush};
+pub use whole::{Census, Flush, InterestCounts};
 
 use crate::locks::{Contended, Held, SHARD_COUNT, shard_of};
 use crate::log::Effects;
@@ -71,6 +73,7 @@ struct Ledger {
     /// The running command's effects are not wanted: `redis.set_repl`.
     effects_muted: bool,
     effects: Effects,
+    offered: Vec<resp::SharedBytes>,
     logged_to: Option<u64>,
     /// One of the lists below may have something in it.
     eventful: Cell<bool>,
@@ -105,6 +108,7 @@ impl Db {
             effects_given: false,
             effects_muted: false,
             effects: Effects::default(),
+            offered: Vec::new(),
             logged_to: None,
             eventful: Cell::new(false),
             stale: RefCell::default(),
@@ -113,7 +117,7 @@ impl Db {
             ready: Vec::new(),
             garbage: Vec::new(),
         };
-        let mut db = Box::new(Self { held: Held::new(keyspace), ledger });
+        let mut db = Box::new(Self { held: Held::new(keyspace.shards.clone()), ledger });
         db.refresh();
         db
     }

@@ -8,13 +8,6 @@ use crate::locks::shard_of;
 use crate::shard::Contents;
 use crate::{Event, Hooks};
 
-/// A key that a command is about to need.
-#[derive(Clone, Copy)]
-pub struct Hint<'a> {
-    pub key: &'a [u8],
-    /// For a command on a collection: the member that it most likely wants.
-    pub member: Option<&'a [u8]>,
-}
 
 /// An expired key that a read has met.
 pub(super) struct Stale {
@@ -25,9 +18,6 @@ pub(super) struct Stale {
 }
 
 impl Db {
-    /// The most hints that [`Db::prefetch`] takes: about as many loads as a core keeps in flight.
-    pub const MAX_HINTS: usize = 32;
-
     /// The key's entry. This counts as a use, and as a hit or a miss.
     #[inline(always)]
     pub fn entry(&self, key: &[u8]) -> Option<&Entry> {
@@ -74,9 +64,15 @@ impl Db {
         self.ledger.reading = counted;
     }
 
+    /// Also of a key that has expired but not yet gone.
     pub fn usage(&self, key: &[u8]) -> Option<Usage> {
-        let (contents, entry) = self.locate(key)?;
+        let (contents, entry) = self.locate_stored(key)?;
         Some(contents.recency.align(&contents.table, self.ledger.moment).usage(entry))
+    }
+
+    /// The key's entry even if it has expired, without a trace: for DEBUG.
+    pub fn stored(&self, key: &[u8]) -> Option<&Entry> {
+        self.locate_stored(key).map(|(_, entry)| entry)
     }
 
     /// Has no effect unless the policy keeps this kind of figure.
@@ -104,10 +100,15 @@ impl Db {
 
     #[inline(always)]
     fn locate(&self, key: &[u8]) -> Option<(&Contents, &Entry)> {
+        let (contents, entry) = self.locate_stored(key)?;
+        self.is_live(entry).then_some((contents, entry))
+    }
+
+    #[inline(always)]
+    fn locate_stored(&self, key: &[u8]) -> Option<(&Contents, &Entry)> {
         let hash = hash_bytes(key);
         let contents = &self.held.shard(shard_of(hash)).partition(self.ledger.database)?.contents;
-        let entry = contents.table.get(hash, key)?;
-        self.is_live(entry).then_some((contents, entry))
+        Some((contents, contents.table.get(hash, key)?))
     }
 
     #[inline(always)]
@@ -134,43 +135,6 @@ impl Db {
         }
     }
 
-    /// Loads what the next few commands will read, so that their cache misses overlap. Shards that
-    /// are busy are skipped. Nothing may be held.
-    #[inline]
-    pub fn prefetch(&mut self, hints: &[Hint<'_>]) {
-        debug_assert!(self.held.is_empty());
-        self.prefetch_held(hints);
-        self.held.release();
-    }
-
-    /// The same for a running command's own keys, whose shards stay locked.
-    #[inline]
-    pub fn prefetch_held(&self, hints: &[Hint<'_>]) {
-        let hints = &hints[..hints.len().min(Self::MAX_HINTS)];
-        let mut tables = [None; Self::MAX_HINTS];
-        for (hint, slot) in hints.iter().zip(&mut tables) {
-            let hash = hash_bytes(hint.key);
-            if self.held.try_lock(shard_of(hash))
-                && let Some(partition) = self.held.shard(shard_of(hash)).partition(self.database())
-            {
-                partition.contents.table.prefetch_bucket(hash);
-                *slot = Some((&partition.contents.table, hash));
-            }
-        }
-        let mut values = smallvec::SmallVec::<[_; Self::MAX_HINTS]>::new();
-        for (hint, slot) in hints.iter().zip(&tables) {
-            if let Some(entry) = slot.and_then(|(table, hash)| table.guess(hash)) {
-                entry.prefetch();
-                values.extend(hint.member.map(|member| (entry, member)));
-            }
-        }
-        for stage in 0..3 {
-            values.retain(|(entry, member)| {
-                entry.prefetch_value(member, stage);
-                entry.is_large()
-            });
-        }
-    }
 }
 
 #[inline(always)]

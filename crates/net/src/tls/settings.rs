@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::ServerConfig;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::SingleCertAndKey;
@@ -107,8 +107,7 @@ impl TlsAcceptor {
 pub(super) fn provider(settings: &TlsSettings) -> Result<Arc<CryptoProvider>, TlsError> {
     let mut cipher_suites = suites::ciphersuites(settings.ciphersuites.as_deref())?;
     cipher_suites.extend(suites::ciphers(settings.ciphers.as_deref())?);
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-    Ok(Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() }))
+    Ok(Arc::new(CryptoProvider { cipher_suites, ..aws_lc_rs::default_provider() }))
 }
 
 fn client_verifier(

@@ -1,6 +1,6 @@
 //! OpenSSL's names for protocol versions and cipher suites, mapped to what rustls has.
 
-use rustls::crypto::ring::cipher_suite as suite;
+use rustls::crypto::aws_lc_rs::cipher_suite as suite;
 use rustls::version::{TLS12, TLS13};
 use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
 

@@ -2,11 +2,13 @@
 //! and unlock.
 
 mod admission;
+mod recent_names;
 mod routes;
 
 pub use admission::OUT_OF_MEMORY;
 use commands::{Args, CommandError, Outcome};
-use keyspace::{Contended, Db};
+use keyspace::{ChangedKey, Contended, Db};
+pub use recent_names::RecentNames;
 use resp::{Replied, Reply};
 pub use routes::{Binding, Handler, Locking, Route, Routes, bind};
 use smallvec::SmallVec;
@@ -163,7 +165,7 @@ impl<'a> Call<'a> {
         if matches!(outcome, Err(CommandError::Retry)) {
             return;
         }
-        self.worker.shared.announce_changes(&mut self.worker.db, Some(self.conn.client.id));
+        self.announce_changes();
         if let Some(tracker) = &self.conn.tracker
             && tracker.remembers_reads(self.conn.modes.contains(Modes::CACHING))
         {
@@ -174,6 +176,19 @@ impl<'a> Call<'a> {
         }
         if !route.flags.contains(Flags::SKIP_MONITOR) {
             self.show_to_monitors(route, args);
+        }
+    }
+
+    /// Broadcasts wait for the end of a transaction or a script, to go out together as in Redis.
+    fn announce_changes(&mut self) {
+        let (Worker { shared, db, .. }, writer) = (&mut *self.worker, Some(self.conn.client.id));
+        let changed = shared.tell_listeners(db, writer);
+        if !changed.is_empty() && shared.has_broadcasts() {
+            self.conn.unbroadcast.extend(changed);
+        }
+        let is_last = self.context == Context::Alone || db.is_replaying();
+        if is_last && !self.conn.unbroadcast.is_empty() {
+            shared.broadcast(&std::mem::take(&mut self.conn.unbroadcast), writer);
         }
     }
 
@@ -257,8 +272,16 @@ impl Shared {
     /// they hear of each key's changes in the order in which those happened.
     #[inline(never)]
     pub fn announce_changes(&self, db: &mut Db, writer: Option<u64>) {
+        let changed = self.tell_listeners(db, writer);
+        if !changed.is_empty() {
+            self.broadcast(&changed, writer);
+        }
+    }
+
+    /// All of that but the broadcasts. Returns the keys for those.
+    fn tell_listeners(&self, db: &mut Db, writer: Option<u64>) -> Vec<ChangedKey> {
         if !db.is_eventful() {
-            return;
+            return Vec::new();
         }
         for notice in db.take_notices() {
             self.publish_notice(&notice, db.config().notify_keyspace_events);
@@ -267,6 +290,7 @@ impl Shared {
         if !changed.is_empty() {
             self.invalidate(&changed, writer);
         }
+        changed
     }
 }
 

@@ -107,6 +107,11 @@ impl Routes {
         if args.is_empty() { None } else { self.resolve(args).ok() }
     }
 
+    #[inline(never)]
+    pub(super) fn find_slowly(&self, args: &[&[u8]]) -> Option<CommandId> {
+        self.find(args)
+    }
+
     /// The arity is not checked. `args` must not be empty.
     #[inline(always)]
     pub fn resolve(&self, args: &[&[u8]]) -> Result<CommandId, ResolveError> {

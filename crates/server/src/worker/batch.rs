@@ -1,18 +1,20 @@
-//! Runs a connection's requests in batches: parse a few, start loading the memory that they will
+//! Runs a connection's requests in batches: parse a few, load the memory that they will
 //! need, and then run them in order. Their cache misses overlap, which is most of larder's speed.
 
 use std::mem::take;
 
-use keyspace::{Db, Hint};
+use keyspace::{Db, Lookahead};
 use resp::{Limits, Parsed, ProtocolError, Reply, RequestParser};
 use smallvec::SmallVec;
 use spec::CommandId;
 
-use super::Worker;
+use super::{LongArgs, Worker};
 use crate::connection::{Connection, Modes, State};
 use crate::dispatch::{Call, Flow};
 
-const BATCH: usize = 16;
+const BATCH: usize = Db::MAX_HINTS;
+/// A batch ends once it has this many arguments.
+const MAX_ARGS: usize = 512;
 /// After this much input, the other connections get a turn.
 const TURN_BYTES: usize = 256 * 1024;
 /// Replies are handed to the event loop at this size, and the backlog is checked.
@@ -26,6 +28,8 @@ struct Request {
     /// Where its arguments end among the batch's, and where it ends in the input.
     args_end: usize,
     end: usize,
+    /// The size of its arguments that are not in the input.
+    long_bytes: usize,
 }
 
 /// What follows a batch in the input.
@@ -48,8 +52,10 @@ impl Worker {
         self.stats.input_bytes.add(data.len() as u64);
         if conn.is_ready() && conn.input.bytes.is_empty() {
             let used = self.run_requests(conn, data);
-            self.keep_input(conn, &data[used..]);
+            let is_kept = used == data.len() || self.set_long_arg_apart(conn, &data[used..]);
+            self.keep_input(conn, if is_kept { &[] } else { &data[used..] });
         } else {
+            let data = conn.input.long_args.as_mut().map_or(data, |long| long.gather(data));
             self.keep_input(conn, data);
             if conn.is_ready() {
                 self.resume(conn);
@@ -63,6 +69,10 @@ impl Worker {
         let mut bytes = take(&mut conn.input.bytes);
         let start = take(&mut conn.input.start);
         let start = start + self.run_requests(conn, &bytes[start..]);
+        let start = match self.set_long_arg_apart(conn, &bytes[start..]) {
+            true => bytes.len(),
+            false => start,
+        };
         if start == bytes.len() {
             bytes.clear();
             if (self.spare_input.capacity()..=SPARE_BYTES).contains(&bytes.capacity()) {
@@ -76,6 +86,27 @@ impl Worker {
         }
     }
 
+    /// Keeps an unfinished request if it ends within a long argument, and says whether it did.
+    fn set_long_arg_apart(&self, conn: &mut Connection, request: &[u8]) -> bool {
+        let awaited = conn.input.parser.awaited_bulk(request, self.limits(conn));
+        let Some(bulk) = awaited.filter(|bulk| LongArgs::applies(bulk, request.len())) else { return false };
+        // With many long arguments in one request, moving all before each would be quadratic.
+        if bulk.header_at > bulk.len {
+            return false;
+        }
+        conn.input.bytes = [&request[..bulk.header_at], b"$0\r\n"].concat();
+        let long = conn.input.long_args.get_or_insert_default();
+        long.begin(bulk);
+        long.gather(&request[bulk.value_at..]);
+        true
+    }
+
+    #[inline(always)]
+    fn limits(&self, conn: &Connection) -> Limits {
+        let authenticated = !conn.modes.contains(Modes::STRANGER);
+        Limits { max_bulk_len: self.db.config().proto_max_bulk_len, authenticated }
+    }
+
     #[inline]
     fn keep_input(&mut self, conn: &mut Connection, data: &[u8]) {
         if !data.is_empty() {
@@ -83,7 +114,7 @@ impl Worker {
                 conn.input.bytes = take(&mut self.spare_input);
             }
             conn.input.bytes.extend_from_slice(data);
-        } else if conn.transaction.is_none() {
+        } else if conn.transaction.is_none() && conn.input.long_args.is_none() {
             return;
         }
         let limit = match conn.modes.contains(Modes::STRANGER) {
@@ -112,6 +143,7 @@ impl Worker {
         } else {
             hard_limit.max(Reply::DEFAULT_LIMIT)
         };
+        let long_args = conn.input.long_args.take();
         let mut args = recycle(take(&mut self.spare_args));
         let mut used = 0;
         self.hold_if_backlogged(conn);
@@ -125,9 +157,12 @@ impl Worker {
             conn.totals.batches += 1;
             let mut requests = SmallVec::new();
             let (mut parser, rest) = (take(&mut conn.input.parser), &input[used..]);
+            self.db.select(conn.database);
             let after = self.parse_batch(conn, &mut parser, rest, &mut args, &mut requests);
-            if requests.len() > 1 || args.len() > 3 {
-                self.prefetch(conn, &args, &requests);
+            if let Some(long) = long_args.as_ref().filter(|_| used == 0 && !requests.is_empty()) {
+                long.whole.iter().for_each(|(index, bytes)| args[*index] = bytes);
+                requests[0].long_bytes = long.bytes();
+                self.db.offer(long.whole.iter().map(|(_, bytes)| bytes.clone()));
             }
             let (ran, all_ran) = self.run_batch(conn, &args, &requests, &mut reply);
             args.clear();
@@ -151,60 +186,51 @@ impl Worker {
         }
         self.send(conn, &mut reply.output);
         (self.reply, self.spare_args) = (reply, recycle(args));
+        if long_args.is_some() {
+            self.db.offer(std::iter::empty());
+            conn.input.long_args = long_args.filter(|_| used == 0);
+        }
         used
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn parse_batch<'a>(
-        &self,
+        &mut self,
         conn: &Connection,
         parser: &mut RequestParser,
         input: &'a [u8],
         args: &mut Vec<&'a [u8]>,
         requests: &mut SmallVec<[Request; BATCH]>,
     ) -> After {
-        let authenticated = !conn.modes.contains(Modes::STRANGER);
-        let limits = Limits { max_bulk_len: self.db.config().proto_max_bulk_len, authenticated };
+        let (limits, routes) = (self.limits(conn), &self.shared.routes);
         // A stranger's next request may be the login that lifts the limits.
-        let batch = if authenticated { BATCH } else { 1 };
-        let mut end = 0;
-        while requests.len() < batch && args.len() < 4 * Db::MAX_HINTS {
+        let batch = if limits.authenticated { BATCH } else { 1 };
+        let (mut lookahead, mut end) = (Lookahead::default(), 0);
+        let after = loop {
+            if requests.len() == batch || lookahead.is_full() || args.len() >= MAX_ARGS {
+                break After::More;
+            }
             let args_start = args.len();
             match parser.parse(&input[end..], limits, args) {
                 Ok(Parsed::Array { len }) => end += len,
-                Ok(Parsed::Incomplete) => return After::Incomplete,
-                Ok(Parsed::Inline { len, words }) => return After::Inline { len, words },
-                Err(error) => return After::Broken(error),
+                Ok(Parsed::Incomplete) => break After::Incomplete,
+                Ok(Parsed::Inline { len, words }) => break After::Inline { len, words },
+                Err(error) => break After::Broken(error),
             }
-            let id = self.shared.routes.find(&args[args_start..]);
-            requests.push(Request { id, args_end: args.len(), end });
-        }
-        After::More
-    }
-
-    #[inline(always)]
-    fn prefetch(&mut self, conn: &Connection, args: &[&[u8]], requests: &[Request]) {
-        let mut hints = SmallVec::<[Hint; Db::MAX_HINTS]>::new();
-        let mut args_start = 0;
-        for request in requests {
-            if let Some(id) = request.id {
-                self.shared.routes[id].hints(&args[args_start..request.args_end], |hint| {
-                    if hints.len() == Db::MAX_HINTS {
-                        self.db.select(conn.database);
-                        self.db.prefetch(&hints);
-                        hints.clear();
-                    }
-                    hints.push(hint);
-                });
+            let own = &args[args_start..];
+            let id = self.recent_names.find(routes, input, own);
+            // A lone small request has nothing to overlap its cache misses with.
+            if let Some(id) = id.filter(|_| end < input.len() || args.len() > 3) {
+                routes[id].hints(own, #[inline(always)] |hint| lookahead.push(&self.db, hint));
             }
-            args_start = request.args_end;
-        }
-        self.db.select(conn.database);
-        self.db.prefetch(&hints);
+            requests.push(Request { id, args_end: args.len(), end, long_bytes: 0 });
+        };
+        lookahead.load(&mut self.db);
+        after
     }
 
     /// Returns how much input was run, and whether that was all and the connection can go on.
-    #[inline(always)]
+    #[inline(never)]
     fn run_batch(
         &mut self,
         conn: &mut Connection,
@@ -212,7 +238,6 @@ impl Worker {
         requests: &[Request],
         reply: &mut Reply,
     ) -> (usize, bool) {
-        self.db.select(conn.database);
         self.db.set_touching(conn.touches);
         self.last_tick = self.shared.ticker.now();
         let (mut args_start, mut used) = (0, 0);
@@ -224,7 +249,7 @@ impl Worker {
                 return (used, false);
             }
             let reply_len = reply.output.len().saturating_sub(replied);
-            call.observe_sizes(request.id, args, request.end - used, reply_len);
+            call.observe_sizes(request.id, args, request.end - used + request.long_bytes, reply_len);
             (args_start, used) = (request.args_end, request.end);
             if reply.output.len() >= SEND_BYTES {
                 self.send(conn, &mut reply.output);
@@ -255,7 +280,7 @@ impl Worker {
             return len;
         }
         let request =
-            Request { id: self.shared.routes.find(&args), args_end: args.len(), end: len };
+            Request { id: self.shared.routes.find(&args), args_end: args.len(), end: len, long_bytes: 0 };
         self.run_batch(conn, &args, &[request], reply).0
     }
 }

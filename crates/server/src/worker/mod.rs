@@ -2,6 +2,7 @@
 
 mod accept;
 mod batch;
+mod long_args;
 mod mail;
 mod output;
 
@@ -13,11 +14,13 @@ use std::time::Duration;
 
 pub use accept::PROTECTED_MODE;
 use keyspace::Db;
+pub use long_args::LongArgs;
 pub use mail::Mail;
 use net::{Backend, Close, ConnId, Event, Mailbox, Reactor};
 use resp::Reply;
 
 use crate::connection::{Connection, Modes, State};
+use crate::dispatch::RecentNames;
 use crate::durability::Holders;
 use crate::handlers::transactions::Transaction;
 use crate::replication::Feeds;
@@ -67,6 +70,7 @@ pub struct Worker {
     reply: Reply,
     spare_args: Vec<&'static [u8]>,
     spare_input: Vec<u8>,
+    recent_names: RecentNames,
     pub spare_transaction: Option<Box<Transaction>>,
 }
 
@@ -109,6 +113,7 @@ impl Worker {
             reply: Reply::default(),
             spare_args: Vec::new(),
             spare_input: Vec::new(),
+            recent_names: RecentNames::default(),
             spare_transaction: None,
             shared,
         }

@@ -1,0 +1,49 @@
+//! A long argument that arrives in many reads is gathered in a buffer of its own, which SET then
+//! stores as it is. An empty argument stands in for it in the connection's input.
+
+use std::sync::Arc;
+
+use resp::{AwaitedBulk, SharedBytes};
+
+/// Below this size, one more copy costs less than an allocation.
+const LONG: usize = 32 * 1024;
+/// A buffer has room for at most this many times what has arrived, whatever its header promises.
+const GROWTH: usize = 16;
+
+/// Those of a connection's first waiting request.
+#[derive(Default)]
+pub struct LongArgs {
+    /// Each with its index among the request's arguments.
+    pub whole: Vec<(usize, SharedBytes)>,
+    partial: Option<(AwaitedBulk, Vec<u8>)>,
+}
+
+impl LongArgs {
+    /// Whether the unfinished request, of `len` bytes so far, ends within a long argument.
+    pub fn applies(bulk: &AwaitedBulk, len: usize) -> bool {
+        bulk.len >= LONG && len < bulk.value_at + bulk.len
+    }
+
+    pub fn begin(&mut self, bulk: AwaitedBulk) {
+        self.partial = Some((bulk, Vec::new()));
+    }
+
+    /// Takes what belongs to the argument that is arriving, and returns the rest.
+    pub fn gather<'a>(&mut self, data: &'a [u8]) -> &'a [u8] {
+        let Some((bulk, bytes)) = &mut self.partial else { return data };
+        let (own, rest) = data.split_at(data.len().min(bulk.len - bytes.len()));
+        if bytes.len() + own.len() > bytes.capacity() {
+            bytes.reserve_exact(bulk.len.min((bytes.len() + own.len()) * GROWTH) - bytes.len());
+        }
+        bytes.extend_from_slice(own);
+        if let Some((bulk, bytes)) = self.partial.take_if(|(bulk, bytes)| bytes.len() == bulk.len) {
+            self.whole.push((bulk.index, Arc::new(bytes)));
+        }
+        rest
+    }
+
+    pub fn bytes(&self) -> usize {
+        let partial = self.partial.as_ref().map_or(0, |(_, bytes)| bytes.len());
+        partial + self.whole.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
+    }
+}
