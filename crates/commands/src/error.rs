@@ -27,6 +27,7 @@ impl CommandError {
     pub const NOT_POSITIVE: Self = Self::fixed("ERR value is out of range, must be positive");
     pub const OVERFLOW: Self = Self::fixed("ERR increment or decrement would overflow");
     pub const BAD_PAYLOAD: Self = Self::fixed("ERR DUMP payload version or checksum are wrong");
+    pub const LOADING: Self = Self::fixed("LOADING Redis is loading the dataset in memory");
     pub const NO_SUCH_KEY: Self = Self::fixed("ERR no such key");
     pub const DB_OUT_OF_RANGE: Self = Self::fixed("ERR DB index is out of range");
     pub const STRING_TOO_LONG: Self =

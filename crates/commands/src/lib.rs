@@ -24,6 +24,7 @@ mod strings;
 pub use args::{Args, FromArg, Keyword};
 pub use block::{Block, Nothing, Timeout};
 pub use error::CommandError;
+pub use keys::encoding_of;
 use keyspace::Db;
 use resp::{Replied, Reply};
 

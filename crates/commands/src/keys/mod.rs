@@ -7,6 +7,7 @@ mod listing;
 mod transfer;
 
 pub(crate) use expiry::expire_at;
+pub use inspect::encoding_of;
 use keyspace::Db;
 use resp::Reply;
 
