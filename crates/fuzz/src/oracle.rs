@@ -59,9 +59,11 @@ struct Connection {
 
 impl Oracle {
     fn play(&mut self, Command { connection: name, args }: &Command) -> Result<()> {
-        // Redis wakes nobody when a stored result replaces a value of another type.
-        let stores = args.iter().any(|arg| arg.ends_with(b"STORE") || arg == b"STOREDIST");
-        let could_strand = stores && !self.blocked().is_empty();
+        // Redis wakes nobody when a stored result replaces a value of another type, or when a group
+        // is moved back. larder may.
+        let supplies =
+            |arg: &Vec<u8>| arg.ends_with(b"STORE") || arg == b"STOREDIST" || arg == b"SETID";
+        let could_strand = args.iter().any(supplies) && !self.blocked().is_empty();
         let connection = self.connection(name)?;
         if could_strand || connection.blocked_in.is_some() {
             return Ok(());

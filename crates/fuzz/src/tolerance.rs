@@ -164,7 +164,6 @@ fn keep_only_shape(pattern: &mut Pattern) {
 fn allow_plainer_encoding(pattern: &mut Pattern) {
     let Pattern::Scalar(name) = pattern else { return };
     let plainer = match name.as_str() {
-        Some("embstr") => "int",
         Some("listpackex") => "listpack",
         _ => return,
     };
