@@ -7,9 +7,6 @@ use crate::failure::before_nul;
 use crate::stdlib::Buffer;
 use crate::vm::{Exit, Fault, Frame, Result, Value};
 
-/// The matcher recurses for each repetition and capture in a pattern.
-const MAX_PATTERN_DEPTH: usize = 5000;
-
 pub fn loadstring(lua: &mut Frame<'_>) -> Result<Exit> {
     let source = lua.text_arg(1)?;
     compile(lua, &source, &source)
@@ -60,21 +57,6 @@ pub fn unpack(lua: &mut Frame<'_>) -> Result<Exit> {
         }
     }
     lua.delegate()
-}
-
-/// Wraps a function whose second argument is a pattern.
-pub fn limit_pattern(lua: &mut Frame<'_>) -> Result<Exit> {
-    let pattern = lua.arg(2).as_bytes().unwrap_or_default();
-    let levels = pattern.iter().filter(|byte| b"?*+-()".contains(byte));
-    if pattern.len() > MAX_PATTERN_DEPTH && levels.count() > MAX_PATTERN_DEPTH {
-        return Err(Fault::new("pattern too complex"));
-    }
-    lua.delegate()
-}
-
-pub fn find(lua: &mut Frame<'_>) -> Result<Exit> {
-    let is_plain = lua.arg(4).is_true();
-    if is_plain { lua.delegate() } else { limit_pattern(lua) }
 }
 
 /// Lua runs no hook inside the handler of an error that a hook raised, so once the script has been

@@ -28,16 +28,7 @@ const GLOBAL_WRAPPERS: &[(&str, Native)] = &[
 const LIBRARY_WRAPPERS: &[(&str, &[(&str, Native)])] = &[
     ("coroutine", &[("create", guards::new_coroutine), ("wrap", guards::new_coroutine)]),
     ("math", stdlib::MATH),
-    (
-        "string",
-        &[
-            ("find", guards::find),
-            ("gfind", guards::limit_pattern),
-            ("gmatch", guards::limit_pattern),
-            ("gsub", guards::limit_pattern),
-            ("match", guards::limit_pattern),
-        ],
-    ),
+    ("string", stdlib::STRING),
     ("table", &[("foreach", read_through), ("insert", refuse_frozen)]),
 ];
 

@@ -1,14 +1,16 @@
-//! The libraries that Redis adds to Lua's own.
+//! The libraries that Redis adds to Lua's own, and the parts of those that larder replaces.
 
 mod bit;
 mod json;
 mod msgpack;
+mod patterns;
 mod random;
 mod structs;
 
 use std::ops::{Deref, DerefMut};
 
 pub use json::JsonSettings;
+pub use patterns::STRING;
 pub use random::{MATH, Random};
 
 use crate::vm::{Fault, Frame, Native, Result, Table, Value};

@@ -114,6 +114,11 @@ impl<'s> Frame<'s> {
         Ok(Exit(Next::Return(count)))
     }
 
+    /// Raises an error that Lua code gave.
+    pub fn raise(&mut self, error: Value<'_>) -> Result<Exit> {
+        self.hold(error).map(|_| Exit(Next::Raise))
+    }
+
     /// Hands the call on to the upvalue, which is one of Lua's own functions and has no upvalues.
     #[inline]
     pub fn delegate(&self) -> Result<Exit> {

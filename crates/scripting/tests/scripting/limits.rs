@@ -32,6 +32,10 @@ fn no_loop_outlives_a_kill() {
         "while true do coroutine.resume(coroutine.create(spin)) end",
         "while true do pcall(table.sort, {1, 2}, spin) end",
         "load(os.clock) spin()",
+        "string.find(string.rep('a', 99), string.rep('a*', 50) .. 'b')",
+        "while true do pcall(string.gsub, string.rep('a', 99), string.rep('.-', 50) .. 'b', '') end",
+        "for _ in string.gmatch(string.rep('(', 1e6), '%b()') do end",
+        "string.gsub('a', 'a', spin)",
         "local t = {} for i = 1, 99 do t = {t, t} end cjson.encode(t)",
         "local t = {} for i = 1, 99 do t[i] = t end cmsgpack.pack(t)",
     ] {
