@@ -42,6 +42,15 @@ fn every_command_of_the_peers_is_served_or_listed_as_unsupported() {
     assert!(stale.is_empty(), "docs/unsupported.md should not list {stale:?}");
 }
 
+#[test]
+fn an_acl_rule_may_name_any_command_of_the_peers() {
+    let server = larder();
+    let mut client = server.client();
+    for name in peers().iter().flat_map(|peer| names(&mut peer.client())) {
+        client.ok(&format!("ACL SETUSER cook +{name} -{name}"));
+    }
+}
+
 /// Calls `compare` with each command's name, larder, and the peer that decides it.
 fn for_each_command(mut compare: impl FnMut(&str, &mut Client, &mut Client)) {
     let (server, peers) = (larder(), peers());

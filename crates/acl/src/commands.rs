@@ -5,6 +5,12 @@ use spec::{Categories, CommandId};
 use crate::RuleError;
 use crate::selector::is_one_word;
 
+/// Redis's commands that `spec` does not describe. A rule may name one, so that Redis's ACL files
+/// load; it is kept, and has no effect.
+const ABSENT: &str = "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems \
+                      arlen armget armset arnext arop arring arscan arseek arset vadd vcard vdim \
+                      vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim";
+
 #[derive(Clone)]
 pub(crate) struct CommandRules {
     allowed: [bool; spec::count()],
@@ -51,10 +57,11 @@ impl CommandRules {
             members.for_each(|id| self.set(id, allow));
         } else if let Some(id) = spec::find(&name) {
             self.set(id, allow);
-        } else if allow {
+        } else if !ABSENT.split(' ').any(|absent| absent.as_bytes() == name) {
+            if !allow {
+                return Err(RuleError::UnknownName);
+            }
             self.allow_first_arg(&name)?;
-        } else {
-            return Err(RuleError::UnknownName);
         }
 
         let is_overruled =
