@@ -1,6 +1,8 @@
-//! Members with deadlines of their own. Only hashes have them.
+//! Members with deadlines of their own. These are the fields of a hash, and the tokens of a
+//! stream's idempotent producers.
 
 use collections::hash::{HashMut, LargeHash};
+use collections::stream::Stream;
 use collections::{Blob, Collection, Entry};
 
 use crate::{Db, Event, Hooks, WrongType};
@@ -9,13 +11,24 @@ use crate::{Db, Event, Hooks, WrongType};
 const SWEEP_SLICE: usize = 4096;
 
 pub(crate) fn next_deadline(entry: &Entry) -> Option<i64> {
-    LargeHash::next_deadline(entry.stored()?)
+    entry.stored().map_or_else(|| Stream::next_deadline(entry.stored()?), LargeHash::next_deadline)
 }
 
 pub(crate) fn expire(db: &mut Db, key: &[u8]) {
     if !(db.keyspace().hooks().contains(Hooks::SNAPSHOT) && db.must_wait_for_snapshot(key)) {
         db.expire_some_fields(key, SWEEP_SLICE);
+        free_old_tokens(db, key);
     }
+}
+
+/// No client can see this, so it is no change.
+fn free_old_tokens(db: &mut Db, key: &[u8]) {
+    let _: Result<_, WrongType> = db.on_the_side(|db| {
+        db.update::<Stream, _, _>(key, |stream, edit| {
+            stream.producers.sweep(edit.now());
+            Ok(())
+        })
+    });
 }
 
 impl Db {

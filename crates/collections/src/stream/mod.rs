@@ -124,4 +124,9 @@ impl Collection for Stream {
     fn is_void(stored: Stored<'_, Self>) -> bool {
         matches!(stored, Stored::Packed(_))
     }
+
+    #[inline]
+    fn next_deadline(stored: Stored<'_, Self>) -> Option<i64> {
+        Self::view(stored).producers.next_sweep_at()
+    }
 }

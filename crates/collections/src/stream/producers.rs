@@ -22,13 +22,14 @@ impl Window {
     }
 }
 
-/// Old tokens are ignored at once, and their memory is freed as later messages come.
+/// Old tokens are ignored at once, and their memory is freed by [`Producers::sweep`].
 #[derive(Clone)]
 pub struct Producers {
     window: Window,
     by_name: BTreeMap<Box<[u8]>, Producer>,
     tokens: usize,
-    next_sweep_at: i64,
+    /// Nothing while there are no producers.
+    next_sweep_at: Option<i64>,
     /// How many tokens were ever recorded.
     pub added: u64,
     /// How many retries were ever recognised.
@@ -62,7 +63,7 @@ impl Producers {
             window,
             by_name: BTreeMap::new(),
             tokens: 0,
-            next_sweep_at: 0,
+            next_sweep_at: None,
             added: 0,
             duplicates: 0,
         }
@@ -88,28 +89,43 @@ impl Producers {
         producer.by_token.get(token).copied()
     }
 
-    /// Records a token that [`Producers::find`] did not find.
+    /// Records a token, in the place of any earlier use: a log may repeat one that its writer forgot.
     pub fn record(&mut self, producer: &[u8], token: &[u8], id: StreamId, now: i64) {
         let producer = match self.by_name.get_mut(producer) {
             Some(known) => known,
             None => self.by_name.entry(producer.into()).or_default(),
         };
         let token = Arc::<[u8]>::from(token);
-        producer.by_token.insert(token.clone(), id);
+        if producer.by_token.insert(token.clone(), id).is_some() {
+            producer.oldest_first.retain(|(known, _)| *known != token);
+            self.tokens -= 1;
+        }
         producer.oldest_first.push_back((token, id));
         self.tokens = self.tokens + 1 - producer.forget_old(self.window, now);
         self.added = self.added.wrapping_add(1);
+        self.plan_sweep(now);
     }
 
     /// Frees what is outside the window, at most once in its duration.
     #[inline]
     pub fn sweep(&mut self, now: i64) {
-        if !self.by_name.is_empty() && now >= self.next_sweep_at {
-            self.next_sweep_at = now.saturating_add_unsigned(self.window.seconds * 1000);
+        if self.next_sweep_at.take_if(|at| now >= *at).is_some() {
             self.by_name.retain(|_, producer| {
                 self.tokens -= producer.forget_old(self.window, now);
                 !producer.oldest_first.is_empty()
             });
+            self.plan_sweep(now);
+        }
+    }
+
+    pub(super) fn next_sweep_at(&self) -> Option<i64> {
+        self.next_sweep_at
+    }
+
+    fn plan_sweep(&mut self, now: i64) {
+        if !self.by_name.is_empty() {
+            self.next_sweep_at
+                .get_or_insert(now.saturating_add_unsigned(self.window.seconds * 1000));
         }
     }
 
