@@ -47,6 +47,10 @@ impl Reaper {
         (state.pending_values, state.freed_values)
     }
 
+    pub fn reset_total(&self) {
+        self.state.lock().freed_values = 0;
+    }
+
     pub fn run(&self) {
         let mut state = self.state.lock();
         while !state.stopped {

@@ -23,7 +23,7 @@ impl<'a> Value<'a> {
             T::view(entry.stored().expect("the kind was checked"))
         }
         match entry.kind() {
-            Kind::String | Kind::EditedString => {
+            Kind::String | Kind::EditedString | Kind::FloatString => {
                 Self::String(entry.as_str().expect("the kind was checked").bytes())
             }
             Kind::List => Self::List(view::<LargeList>(entry)),

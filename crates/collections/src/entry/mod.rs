@@ -27,6 +27,8 @@ pub enum Kind {
     SortedSet,
     Hash,
     Stream,
+    /// A whole number that INCRBYFLOAT wrote, which OBJECT ENCODING does not call int.
+    FloatString,
 }
 
 /// What eviction knows of a key. Which of the two depends on `maxmemory-policy`.
@@ -46,19 +48,20 @@ impl Kind {
             3 => Self::Set,
             4 => Self::SortedSet,
             5 => Self::Hash,
-            _ => Self::Stream,
+            6 => Self::Stream,
+            _ => Self::FloatString,
         }
     }
 
     #[inline]
     pub fn is_string(self) -> bool {
-        matches!(self, Self::String | Self::EditedString)
+        matches!(self, Self::String | Self::EditedString | Self::FloatString)
     }
 
     /// What TYPE answers.
     pub fn name(self) -> &'static str {
         match self {
-            Self::String | Self::EditedString => "string",
+            Self::String | Self::EditedString | Self::FloatString => "string",
             Self::List => "list",
             Self::Set => "set",
             Self::SortedSet => "zset",

@@ -32,11 +32,13 @@ pub fn encoding_of(entry: &Entry) -> Option<&'static str> {
         entry.stored::<T>().map(T::encoding)
     }
     match entry.kind() {
-        Kind::String => entry.as_str().map(|value| match parse_i64(&value) {
-            Some(_) => "int",
-            None if entry.key().len() + value.len() <= MAX_EMBEDDED => "embstr",
-            None => "raw",
-        }),
+        kind @ (Kind::String | Kind::FloatString) => {
+            entry.as_str().map(|value| match parse_i64(&value) {
+                Some(_) if kind == Kind::String => "int",
+                _ if entry.key().len() + value.len() <= MAX_EMBEDDED => "embstr",
+                _ => "raw",
+            })
+        }
         Kind::EditedString => Some("raw"),
         Kind::List => of::<LargeList>(entry),
         Kind::Set => of::<LargeSet>(entry),

@@ -13,7 +13,12 @@ use crate::{Args, Block, CommandError, Nothing, Outcome, Timeout};
 #[inline(always)]
 fn remove(list: &mut ListMut, edit: &mut Edit, end: End, count: usize) {
     list.remove(end, count, limit(edit));
-    edit.changed(Event::list(if end == End::Front { "lpop" } else { "rpop" }), count);
+    edit.changed(pop_event(end), count);
+}
+
+#[inline(always)]
+fn pop_event(end: End) -> Event {
+    Event::list(if end == End::Front { "lpop" } else { "rpop" })
 }
 
 #[inline(always)]
@@ -121,7 +126,9 @@ fn move_item(
     let item = list.peek(from).with_bytes(SmallVec::<[u8; 256]>::from_slice);
     push_or_create(db, destination, to, &[&item])?;
     db.update::<LargeList, _, _>(source, |mut list, edit| {
-        remove(&mut list, edit, from, 1);
+        list.remove(from, 1, limit(edit));
+        // A move is one change, which the push has counted.
+        edit.changed(pop_event(from), 0);
         Ok(reply.bulk(&item))
     })
 }

@@ -40,7 +40,7 @@ pub fn incrbyfloat(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let after = db.upsert_string(key, |mut value, edit| {
         let before = if edit.is_new() { LongDouble::ZERO } else { LongDouble::from_arg(&value)? };
         let after = before.checked_add(LongDouble::from_arg(step)?)?.text();
-        value.set(&after);
+        value.set_float(&after);
         edit.changed(Event::string("incrbyfloat"), 1);
         Ok::<_, CommandError>(after)
     })?;

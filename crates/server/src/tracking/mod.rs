@@ -163,7 +163,7 @@ impl Shared {
         }
     }
 
-    /// `writer` is the client whose command made the changes, if any.
+    /// Tells those who have read the keys. `writer` is the client that made the changes, if any.
     pub fn invalidate(&self, changed: &[ChangedKey], writer: Option<u64>) {
         let trackers = self.tracking.trackers.read();
         for changed in changed {
@@ -172,7 +172,15 @@ impl Shared {
                 self.tell_readers(&trackers, changed, &ids, writer);
             }
         }
-        for (prefix, listeners) in &trackers.by_prefix {
+    }
+
+    pub fn has_broadcasts(&self) -> bool {
+        !self.tracking.trackers.read().by_prefix.is_empty()
+    }
+
+    /// Tells those in BCAST mode, in one message for each prefix.
+    pub fn broadcast(&self, changed: &[ChangedKey], writer: Option<u64>) {
+        for (prefix, listeners) in &self.tracking.trackers.read().by_prefix {
             let matching = Vec::from_iter(changed.iter().filter(|changed| changed.key.starts_with(prefix)));
             for tracker in listeners.iter().filter(|_| !matching.is_empty()) {
                 let wanted = matching.iter().filter(|changed| tracker.wants(changed, writer));
