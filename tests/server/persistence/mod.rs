@@ -3,6 +3,7 @@
 mod crashes;
 mod files;
 mod saving;
+mod scripts;
 
 use std::ffi::OsString;
 use std::io::Read;
