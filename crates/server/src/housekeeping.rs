@@ -17,7 +17,7 @@ const GROWTH: usize = 64 * 1024;
 
 pub fn run(shared: Arc<Shared>) {
     let mut db = Db::new(shared.keyspace.clone());
-    let (mut next_sweep, mut used_before) = (Instant::now(), 0);
+    let (mut next_sweep, mut tidier) = (Instant::now(), Tidier::new());
     loop {
         db.refresh();
         db.renew_patience();
@@ -34,16 +34,7 @@ pub fn run(shared: Arc<Shared>) {
             db.refresh();
         }
         heap::release_thread_cache();
-        // Growing data soon fills holes and empty pages by itself, and giving a page back would
-        // break up a huge page for good.
-        let used = heap::usage::used_bytes();
-        let is_growing = used > std::mem::replace(&mut used_before, used) + heap::idle_bytes() / 8 + GROWTH;
-        if !is_growing && shared.memory.is_wasteful(if db.config().maxmemory == 0 { 16 } else { 64 }) {
-            shared.memory.compact(&mut db, || _ = pacer.go_on(&shared));
-        }
-        if !is_growing {
-            shared.memory.release_idle_pages();
-        }
+        tidier.tidy(&shared, &mut db, &mut pacer);
         let hz = if shared.keyspace.clock().is_manual() { 200 } else { db.config().hz.max(1) };
         if shared.wait_until_stopping(Some(Duration::from_secs(1) / hz)) {
             return;
@@ -68,6 +59,37 @@ fn sweep(shared: &Shared, db: &mut Db) -> Instant {
     let effort = db.config().active_expire_effort;
     let fruitful = sweeper.expired * 10 * effort as usize >= sweeper.examined;
     Instant::now() + if fruitful { Duration::ZERO } else { started.elapsed() * 20 / effort }
+}
+
+/// Decides when memory is compacted and given back.
+struct Tidier {
+    used_before: usize,
+    rested_at: Instant,
+}
+
+impl Tidier {
+    fn new() -> Self {
+        Self { used_before: 0, rested_at: Instant::now() }
+    }
+
+    fn tidy(&mut self, shared: &Shared, db: &mut Db, pacer: &mut Pacer) {
+        let (used, limit) = (heap::usage::used_bytes(), db.config().maxmemory as usize);
+        let is_tight = limit != 0 && used > limit - limit / 8;
+        // Growing data soon fills empty pages by itself.
+        let is_growing =
+            used > std::mem::replace(&mut self.used_before, used) + GROWTH && !is_tight;
+        // A little waste is worth a pass only now and then, for a fiftieth of a core at most.
+        let is_fussy = is_tight || !is_growing && Instant::now() >= self.rested_at;
+        if shared.memory.is_wasteful(if is_fussy { 128 } else { 16 }) {
+            let started = Instant::now();
+            shared.memory.compact(db, || _ = pacer.go_on(shared));
+            self.rested_at = Instant::now() + started.elapsed() * 50;
+        }
+        if !is_growing {
+            shared.memory.release_idle_pages();
+        }
+        heap::mend_huge_pages();
+    }
 }
 
 struct Pacer(Instant);

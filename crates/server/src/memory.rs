@@ -9,9 +9,9 @@ use keyspace::{Db, OutOfMemory};
 use crate::shared::Shared;
 
 /// Empty pages that are kept for reuse.
-const KEEP_IDLE: usize = 1 << 20;
+const KEEP_IDLE: usize = 512 * 1024;
 /// Waste below this is never worth a pass over the keyspace.
-const MIN_WASTE: usize = 2 << 20;
+const MIN_WASTE: usize = 1 << 20;
 /// Writers look at the waste after evicting this many bytes.
 const CHECK_EVERY: usize = 256 * 1024;
 
@@ -34,16 +34,20 @@ impl MemoryKeeper {
 
     /// Runs a whole compaction, calling `between` after each step.
     pub fn compact(&self, db: &mut Db, mut between: impl FnMut()) {
+        let before = heap::wasted_bytes();
         if db.begin_compaction() {
             while db.compact_step() {
                 between();
             }
         }
-        self.stubborn_bytes.store(heap::wasted_bytes(), Relaxed);
+        // What a fruitful pass leaves is mostly new, and the next one can remove it.
+        let left = heap::wasted_bytes();
+        self.stubborn_bytes
+            .store(if left > before - before / 4 { left.min(before) } else { 0 }, Relaxed);
     }
 
     pub fn release_idle_pages(&self) {
-        heap::release_idle_pages(KEEP_IDLE);
+        heap::release_idle_pages(KEEP_IDLE + heap::usage::used_bytes() / 256);
     }
 
     /// Evicted keys leave holes, which values of another size cannot use. Writers that outrun the
@@ -53,7 +57,7 @@ impl MemoryKeeper {
             return;
         }
         self.evicted_since_check.store(0, Relaxed);
-        if self.is_wasteful(40) {
+        if self.is_wasteful(64) {
             self.compact(db, || {});
         }
         self.release_idle_pages();

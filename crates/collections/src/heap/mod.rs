@@ -19,7 +19,7 @@ use std::ptr::NonNull;
 pub use boxed::{Boxed, BoxedSlice};
 pub use cache::release_thread_cache;
 pub use class::{begin_compaction, end_compaction};
-pub use page::{held_bytes, idle_bytes, release_idle_pages};
+pub use page::{held_bytes, idle_bytes, mend_huge_pages, release_idle_pages};
 
 pub const MAX_SMALL: usize = 8192;
 

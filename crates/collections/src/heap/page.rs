@@ -4,6 +4,7 @@
 //! record by arithmetic.
 
 use std::alloc::{Layout, handle_alloc_error};
+use std::collections::BTreeMap;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
@@ -19,7 +20,8 @@ const SMALL_START: usize = 8 * 1024 * 1024;
 
 /// One bit for each chunk-sized piece of a 48-bit address space. Only the touched words take memory.
 static OURS: [AtomicU64; (1 << 48) / CHUNK / 64] = [const { AtomicU64::new(0) }; _];
-static POOL: Mutex<Pool> = Mutex::new(Pool { idle: Vec::new(), released: Vec::new(), chunks: 0 });
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { idle: Vec::new(), released: Vec::new(), broken: BTreeMap::new(), chunks: 0 });
 static HELD_PAGES: AtomicUsize = AtomicUsize::new(0);
 static IDLE_PAGES: AtomicUsize = AtomicUsize::new(0);
 
@@ -89,7 +91,11 @@ impl Page {
             pool.map_chunk();
         }
         HELD_PAGES.fetch_add(1, Relaxed);
-        pool.released.pop().expect("a new chunk has pages")
+        let page = pool.released.pop().expect("a new chunk has pages");
+        pool.broken
+            .entry(page.region())
+            .and_modify(|released| *released = released.saturating_sub(1));
+        page
     }
 
     /// Gives back a page without objects.
@@ -102,6 +108,12 @@ impl Page {
         IDLE_PAGES.fetch_add(1, Relaxed);
     }
 
+    /// The first page of its huge page.
+    fn region(self) -> Page {
+        // SAFETY: chunks are aligned, so that is in the same mapping.
+        Page(unsafe { self.0.sub(self.0.addr().get() % HUGE_PAGE) })
+    }
+
     fn chunk(self) -> *mut u8 {
         self.0.as_ptr().map_addr(|address| address / CHUNK * CHUNK)
     }
@@ -112,6 +124,8 @@ struct Pool {
     idle: Vec<Page>,
     /// Empty, and not resident.
     released: Vec<Page>,
+    /// The huge pages that have been broken up, and how many of their pages are not resident.
+    broken: BTreeMap<Page, usize>,
     chunks: usize,
 }
 
@@ -133,27 +147,38 @@ impl Pool {
             NonNull::new_unchecked(mapping.add(lead).cast::<u8>())
         };
         let small = if self.chunks == 0 { SMALL_START } else { 0 };
-        advise_huge_pages(chunk.as_ptr(), small, false);
-        advise_huge_pages(chunk.as_ptr().wrapping_add(small), CHUNK - small, true);
+        advise(chunk.as_ptr(), small, Advice::Small);
+        advise(chunk.as_ptr().wrapping_add(small), CHUNK - small, Advice::Huge);
         self.chunks += 1;
         let number = chunk.addr().get() / CHUNK;
         OURS[number / 64].fetch_or(1 << (number % 64), Release);
         // SAFETY: each offset is inside the chunk.
         let pages = (1..PAGES_PER_CHUNK).rev().map(|at| Page(unsafe { chunk.add(at * PAGE) }));
         self.released.extend(pages);
+        let small_pages = self.released.iter().rev().take((small / PAGE).saturating_sub(1));
+        small_pages.for_each(|page| *self.broken.entry(page.region()).or_default() += 1);
     }
 }
 
-/// Huge pages spare a TLB miss on nearly every lookup. With no fork, they cost nothing else.
-fn advise_huge_pages(start: *mut u8, len: usize, wanted: bool) {
+/// Huge pages shorten the TLB miss of nearly every lookup. With no fork, they cost nothing else.
+#[derive(Clone, Copy)]
+enum Advice {
+    Huge,
+    Small,
+    Collapse,
+}
+
+fn advise(start: *mut u8, len: usize, advice: Advice) {
     #[cfg(target_os = "linux")]
     // SAFETY: this advice changes no contents.
     unsafe {
-        let advice = if wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
-        libc::madvise(start.cast(), len, advice);
+        // musl's headers lack the last one's name. Kernels before 6.1 refuse it, which is harmless.
+        const MADV_COLLAPSE: i32 = 25;
+        let code = [libc::MADV_HUGEPAGE, libc::MADV_NOHUGEPAGE, MADV_COLLAPSE][advice as usize];
+        libc::madvise(start.cast(), len, code);
     }
     #[cfg(not(target_os = "linux"))]
-    let _ = (start, len, wanted);
+    let _ = (start, len, advice);
 }
 
 /// Bytes of pages that are in use or still resident.
@@ -168,22 +193,33 @@ pub fn idle_bytes() -> usize {
     IDLE_PAGES.load(Relaxed) * PAGE
 }
 
-/// Returns empty pages to the system, but for `keep_bytes` of them.
+/// Returns empty pages to the system, but for about `keep_bytes` of them. Each one that goes breaks
+/// up its huge page, so those that lie alone in theirs are the ones that stay.
 pub fn release_idle_pages(keep_bytes: usize) {
-    let mut pages = {
-        let mut pool = POOL.lock();
-        let keep = pool.idle.len().min(keep_bytes / PAGE);
-        pool.idle.split_off(keep)
-    };
+    if idle_bytes() <= keep_bytes {
+        return;
+    }
+    let mut pool = POOL.lock();
+    let mut idle = std::mem::take(&mut pool.idle);
+    idle.sort_unstable();
+    let mut regions = Vec::from_iter(idle.chunk_by(|a, b| a.region() == b.region()));
+    regions.sort_by_key(|pages| (pool.broken.contains_key(&pages[0].region()), pages.len()));
+    let mut pages = Vec::new();
+    for region in regions {
+        let stays = (pool.idle.len() + region.len()) * PAGE <= keep_bytes;
+        if stays { &mut pool.idle } else { &mut pages }.extend_from_slice(region);
+    }
+    pages.iter().for_each(|page| *pool.broken.entry(page.region()).or_default() += 1);
+    drop(pool);
+
     IDLE_PAGES.fetch_sub(pages.len(), Relaxed);
     HELD_PAGES.fetch_sub(pages.len(), Relaxed);
     pages.sort_unstable();
     for in_chunk in pages.chunk_by(|a, b| a.chunk() == b.chunk()) {
         // The kernel would otherwise fill the holes in again to make huge pages. What lies beyond
         // the last hole may still be unused, and keeps its advice.
-        let (chunk, whole) = (in_chunk[0].chunk(), in_chunk.len() == PAGES_PER_CHUNK - 1);
-        let end = in_chunk[in_chunk.len() - 1].0.addr().get() + PAGE - chunk.addr();
-        advise_huge_pages(chunk, end.next_multiple_of(HUGE_PAGE), whole);
+        let (chunk, last) = (in_chunk[0].chunk(), in_chunk[in_chunk.len() - 1].region());
+        advise(chunk, last.0.addr().get() + HUGE_PAGE - chunk.addr(), Advice::Small);
         for run in in_chunk.chunk_by(|a, b| a.0.addr().get() + PAGE == b.0.addr().get()) {
             // SAFETY: these pages hold no objects, and are in no list while they are cleared.
             unsafe {
@@ -192,4 +228,18 @@ pub fn release_idle_pages(keep_bytes: usize) {
         }
     }
     POOL.lock().released.extend(pages.into_iter().rev());
+}
+
+/// Makes huge pages again of a few that were broken up and have filled since.
+pub fn mend_huge_pages() {
+    const AT_ONCE: usize = 8;
+    let full = Vec::from_iter(
+        POOL.lock().broken.extract_if(.., |_, released| *released == 0).take(AT_ONCE),
+    );
+    for (region, _) in full {
+        // Ending with its neighbours' advice keeps the kernel's list of mappings short.
+        for advice in [Advice::Huge, Advice::Collapse, Advice::Small] {
+            advise(region.0.as_ptr(), HUGE_PAGE, advice);
+        }
+    }
 }
