@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use core_affinity::CoreId;
+use testkit::failover::Program;
 use testkit::{Peer, ServerProcess};
 
 use crate::link::Endpoint;
@@ -78,8 +79,31 @@ impl Contender {
         self.start_on(&self.cores.0[..1], options)
     }
 
+    /// Starts the server on the load's core, or on one between the two if there is one.
+    pub fn start_beside_load(&self, options: &[&str]) -> Result<ServerProcess> {
+        self.start_on(&self.cores.0[1..2], options)
+    }
+
     pub fn start_on_all_cores(&self, options: &[&str]) -> Result<ServerProcess> {
         self.start_on(&self.cores.0, options)
+    }
+
+    /// For scenarios that start their own processes.
+    pub fn program(&self) -> Program {
+        let path =
+            std::path::absolute(&self.words[0]).unwrap_or_else(|_| self.words[0].clone().into());
+        if self.kind == Kind::Larder { Program::Larder(path) } else { Program::Peer(path) }
+    }
+
+    /// Processes that `start` starts may use every core, and not only the load's.
+    pub fn on_all_cores<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
+        let cores = Vec::from_iter(self.cores.0.iter().map(|core| core.id.to_string())).join(",");
+        let own = std::process::id().to_string();
+        let output =
+            Command::new("taskset").args(["--cpu-list", "--pid", &cores, &own]).output()?;
+        ensure!(output.status.success(), "cannot leave the load's core");
+        let started = start();
+        self.cores.pin_load().and(started)
     }
 
     fn start_on(&self, cores: &[CoreId], options: &[&str]) -> Result<ServerProcess> {

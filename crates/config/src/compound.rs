@@ -240,6 +240,43 @@ impl Syntax<ShutdownFlags> for Compound {
     }
 }
 
+/// What CLUSTER SLOT-STATS reports besides the number of keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SlotMetrics {
+    pub cpu: bool,
+    pub net: bool,
+    pub memory: bool,
+}
+
+impl Syntax<SlotMetrics> for Compound {
+    const IS_LIST: bool = true;
+
+    fn read(&self, words: &[Vec<u8>], metrics: &mut SlotMetrics) -> Result<(), Refusal> {
+        let unknown = || must_be_one_of(["no", "yes", "cpu", "net", "mem"]);
+        *metrics = SlotMetrics::default();
+        for word in words {
+            match &word.to_ascii_lowercase()[..] {
+                b"yes" => *metrics = SlotMetrics { cpu: true, net: true, memory: true },
+                b"cpu" => metrics.cpu = true,
+                b"net" => metrics.net = true,
+                b"mem" => metrics.memory = true,
+                b"no" => {}
+                _ => return Err(unknown()),
+            }
+        }
+        if words.is_empty() { Err(unknown()) } else { Ok(()) }
+    }
+
+    fn write(&self, &SlotMetrics { cpu, net, memory }: &SlotMetrics) -> Vec<Words> {
+        let names = [(cpu, "cpu"), (net, "net"), (memory, "mem")];
+        vec![match (cpu, net, memory) {
+            (true, true, true) => vec![word("yes")],
+            (false, false, false) => vec![word("no")],
+            _ => names.iter().filter(|(is_set, _)| *is_set).map(|(_, name)| word(name)).collect(),
+        }]
+    }
+}
+
 /// The addresses to listen on. A leading `-` marks one that may be missing.
 pub(crate) struct Addresses;
 

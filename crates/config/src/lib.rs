@@ -12,9 +12,9 @@ mod table;
 pub use access::SetError;
 pub use choices::*;
 pub use compound::{
-    BufferLimit, ClientMemory, KeyspaceEvents, OutputBufferLimits, SavePoint, ShutdownFlags,
+    BufferLimit, ClientMemory, KeyspaceEvents, OutputBufferLimits, SavePoint, ShutdownFlags, SlotMetrics,
 };
-pub use load::{LoadError, Place};
+pub use load::{LoadError, Place, SentinelLine};
 pub use option::{Effect, OptionSpec, is_sensitive, options};
 pub use rewrite::{RewriteError, replace_file};
 pub use table::Config;

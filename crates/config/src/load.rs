@@ -14,6 +14,7 @@ use crate::Config;
 use crate::option::{OptionSpec, find, is_sensitive, options};
 use crate::syntax::{Refusal, Text, WRONG_COUNT, Word, Words};
 
+const SENTINEL_PORT: u16 = 26379;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_INCLUDE_DEPTH: usize = 32;
 /// Bounds the work when files include the same files many times over.
@@ -51,14 +52,42 @@ impl Place {
     }
 }
 
+/// What follows `sentinel` on a line. The sentinel itself gives it a meaning.
+pub struct SentinelLine {
+    pub place: Place,
+    pub words: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Server,
+    Sentinel,
+}
+
 impl Config {
     /// Reads `[redis.conf] [--option value]… [-]`, the arguments after the program's name. The
     /// file is read first, then standard input if `-` is first or last, then the options.
     pub fn load(args: &[OsString]) -> Result<Config, LoadError> {
+        Loader::read_arguments(args, Role::Server)?.finish()
+    }
+
+    /// Like [`Config::load`], but the file is required, and may have `sentinel` lines.
+    pub fn load_sentinel(args: &[OsString]) -> Result<(Config, Vec<SentinelLine>), LoadError> {
+        let mut loader = Loader::read_arguments(args, Role::Sentinel)?;
+        if loader.config.file.is_none() {
+            return Err(Place::CommandLine.error("a sentinel needs a file, to keep its state in"));
+        }
+        let lines = std::mem::take(&mut loader.sentinel_lines);
+        Ok((loader.finish()?, lines))
+    }
+}
+
+impl Loader {
+    fn read_arguments(args: &[OsString], role: Role) -> Result<Self, LoadError> {
         let here = Place::CommandLine;
         let start_dir = std::env::current_dir()
             .map_err(|error| here.error(format!("cannot find the working directory: {error}")))?;
-        let mut loader = Loader::new(start_dir);
+        let mut loader = Loader::new(start_dir, role);
 
         let args: Vec<&[u8]> = args.iter().map(|arg| arg.as_bytes()).collect();
         let (args, reads_stdin) = match &args[..] {
@@ -82,7 +111,7 @@ impl Config {
         for (name, values) in split_overrides(overrides).map_err(|problem| here.error(problem))? {
             loader.apply(&name, values, &here)?;
         }
-        loader.finish()
+        Ok(loader)
     }
 }
 
@@ -113,7 +142,9 @@ fn split_overrides(args: &[&[u8]]) -> Result<Vec<(String, Words)>, Refusal> {
 }
 
 pub(crate) fn directive(line: Line<'_>) -> Result<Option<Directive<'_>>, UnbalancedQuotes> {
-    line.directive(|name| matches!(name, "user" | "rename-command") || is_sensitive(name))
+    line.directive(|name| {
+        matches!(name, "user" | "rename-command" | "sentinel") || is_sensitive(name)
+    })
 }
 
 fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
@@ -126,6 +157,8 @@ fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
 
 pub(crate) struct Loader {
     pub config: Config,
+    role: Role,
+    sentinel_lines: Vec<SentinelLine>,
     /// The options that included files have set, by their main names.
     pub included: HashSet<&'static str>,
     /// The files being read, outermost first.
@@ -138,9 +171,15 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    pub fn new(start_dir: PathBuf) -> Self {
+    pub fn new(start_dir: PathBuf, role: Role) -> Self {
+        let mut config = Config { dir: start_dir.clone(), start_dir, ..Config::default() };
+        if role == Role::Sentinel {
+            config.port = SENTINEL_PORT;
+        }
         Self {
-            config: Config { dir: start_dir.clone(), start_dir, ..Config::default() },
+            config,
+            role,
+            sentinel_lines: Vec::new(),
             included: HashSet::new(),
             open_files: Vec::new(),
             files_read: 0,
@@ -196,14 +235,22 @@ impl Loader {
             ("rename-command", [old, new]) => self.rename_command(old, new),
             _ if OTHER_DIRECTIVES.contains(&name) => Err(WRONG_COUNT.into()),
             ("loadmodule", _) => Err("larder cannot load modules; remove this line".into()),
-            ("sentinel", _) => Err("this belongs to a Sentinel, and larder is not one".into()),
+            ("sentinel", _) if self.role == Role::Sentinel => {
+                self.sentinel_lines.push(SentinelLine { place: place.clone(), words: values });
+                return Ok(());
+            }
+            ("sentinel", _) => Err("this belongs to a Sentinel; run `larder sentinel`".into()),
             _ => {
                 let option = find(name.as_bytes()).ok_or_else(|| place.error(unknown(name)))?;
                 self.set(option, &values, place)
             }
         };
         applied.map_err(|reason| {
-            let shown = if name == "user" || is_sensitive(name) { &[] } else { &values[..] };
+            let shown = if matches!(name, "user" | "sentinel") || is_sensitive(name) {
+                &[]
+            } else {
+                &values[..]
+            };
             let line = conf::format_directive(name, shown);
             place.error(format!("'{}': {reason}", String::from_utf8_lossy(&line)))
         })

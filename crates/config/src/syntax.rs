@@ -62,6 +62,7 @@ single_word! {
     impl Hertz => u32;
     impl<T> Text => T;
     impl FileName => PathBuf;
+    impl NodeName => Option<String>;
     impl<T> Named => T;
     impl OneOf => &'static str;
 }
@@ -238,6 +239,38 @@ impl Word<PathBuf> for FileName {
     }
 
     fn format(&self, value: &PathBuf) -> Vec<u8> {
+        Text.format(value)
+    }
+}
+
+/// What a cluster node calls itself. It stands in other nodes' files, so few characters will do.
+pub(crate) enum NodeName {
+    Host,
+    /// An IP address or a short host name.
+    Address,
+    Nickname,
+}
+
+impl Word<Option<String>> for NodeName {
+    fn parse(&self, word: &[u8]) -> Result<Option<String>, Refusal> {
+        const HOST: &str = "Hostnames may only contain alphanumeric characters, hyphens or dots";
+        let (limit, marks, complaint): (_, &[u8], _) = match self {
+            Self::Host => (256, b"-.", HOST),
+            Self::Address => (46, b"-.:", HOST),
+            Self::Nickname => {
+                (256, b"-._:/+", "Announced human node name contained invalid character")
+            }
+        };
+        if word.len() >= limit {
+            Err(format!("Hostnames must be less than {limit} characters"))
+        } else if word.iter().all(|byte| byte.is_ascii_alphanumeric() || marks.contains(byte)) {
+            Text.parse(word)
+        } else {
+            Err(complaint.into())
+        }
+    }
+
+    fn format(&self, value: &Option<String>) -> Vec<u8> {
         Text.format(value)
     }
 }

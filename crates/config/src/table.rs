@@ -153,6 +153,15 @@ table! {
         // Cluster
         cluster_enabled: bool = false, YesNo, fixed;
         cluster_allow_replica_migration: bool = true, YesNo;
+        cluster_allow_pubsubshard_when_down: bool = true, YesNo;
+        cluster_allow_reads_when_down: bool = false, YesNo;
+        cluster_databases: usize = 1, Int(1, I32), fixed;
+        cluster_slot_migration_handoff_max_lag_bytes: u64 = 1 << 20, Bytes(0, I64);
+        cluster_slot_migration_log_max_len: u64 = 1000, Int(0, I64);
+        cluster_slot_migration_max_archived_tasks: u32 = 32, Int(1, I32), hidden;
+        cluster_slot_migration_sync_buffer_drain_timeout: u64 = 60_000, Int(0, I64), hidden;
+        cluster_slot_migration_write_pause_timeout: u64 = 10_000, Int(0, I64);
+        cluster_slot_stats_enabled: SlotMetrics = SlotMetrics::default(), Compound;
         cluster_announce_bus_port: u16 = 0, PORT;
         cluster_announce_client_ipv4: Option<String> = None, NodeName::Address;
         cluster_announce_client_ipv6: Option<String> = None, NodeName::Address;
@@ -255,17 +264,10 @@ table! {
         cluster_config_save_behavior: &'static str = "sync", OneOf(&["sync", "best-effort"]);
     }
 
-    Effect::None("larder has no cluster mode") => {
-        cluster_allow_pubsubshard_when_down: bool = true, YesNo;
-        cluster_allow_reads_when_down: bool = false, YesNo;
+    Effect::None("larder does not sample commands for their fitness for a cluster") => {
         cluster_compatibility_sample_ratio: u32 = 0, Int(0, 100);
-        cluster_databases: usize = 1, Int(1, I32), fixed;
-        cluster_slot_migration_handoff_max_lag_bytes: u64 = 1 << 20, Bytes(0, I64);
-        cluster_slot_migration_log_max_len: u64 = 1000, Int(0, I64);
-        cluster_slot_migration_max_archived_tasks: u32 = 32, Int(1, I32), hidden;
-        cluster_slot_migration_sync_buffer_drain_timeout: u64 = 60_000, Int(0, I64), hidden;
-        cluster_slot_migration_write_pause_timeout: u64 = 10_000, Int(0, I64);
-        cluster_slot_stats_enabled: Vec<Vec<u8>> = vec![word("no")], AnyWords;
+    }
+    Effect::None("`cluster-slot-migration-handoff-max-lag-bytes` decides when slots are handed over") => {
         slot_migration_max_failover_repl_bytes: u64 = 0, Bytes(0, U64);
     }
 
@@ -382,5 +384,17 @@ table! {
         list_max_ziplist_entries: String = String::new(), Text, fixed, hidden;
         list_max_ziplist_value: String = String::new(), Text, fixed, hidden;
         lua_replicate_commands: String = String::new(), Text, fixed, hidden;
+    }
+}
+
+impl Config {
+    /// How many databases a command can select.
+    pub fn database_count(&self) -> usize {
+        if self.cluster_enabled { self.cluster_databases } else { self.databases }
+    }
+
+    /// Like Redis, a cluster node with one database refuses the commands that name others.
+    pub fn is_single_database_cluster(&self) -> bool {
+        self.cluster_enabled && self.cluster_databases == 1
     }
 }

@@ -13,6 +13,7 @@ mod introspection;
 mod lists;
 mod pubsub;
 mod scripting;
+mod sentinel;
 mod server;
 mod sets;
 mod sorted_sets;
@@ -41,6 +42,7 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("server", introspection::COMMANDS),
     ("server", server::COMMANDS),
     ("cluster", cluster::COMMANDS),
+    ("sentinel", sentinel::COMMANDS),
 ];
 
 pub(crate) static COMMANDS: [Command; count()] = join_families();

@@ -2,6 +2,8 @@
 //! can run on larder, Redis and Valkey.
 
 mod client;
+pub mod cluster;
+pub mod failover;
 mod process;
 pub mod tls;
 pub mod transcript;

@@ -1,8 +1,11 @@
 //! What is measured.
 
+mod cluster;
 mod data;
+mod failover;
 mod memory;
 mod persistence;
+mod replication;
 mod speed;
 mod workloads;
 
@@ -49,9 +52,17 @@ pub fn all() -> Vec<Scenario> {
     let trials = [
         ("churn", Work::Trial(memory::churn)),
         ("expiry", Work::Trial(memory::expiry)),
+        ("failover-kill", Work::Trial(failover::after_kill)),
+        ("failover-pause", Work::Trial(failover::after_pause)),
+        ("failover-empty", Work::Trial(failover::empty_restart)),
+        ("failover-acks", Work::Trial(failover::woken_primary)),
         ("idle", Work::Trial(memory::idle_connections)),
         ("save", Work::Trial(persistence::save_and_load)),
         ("save-huge-set", Work::Trial(persistence::save_huge_set)),
+        ("replica-sync", Work::Trial(replication::full_sync)),
+        ("replica-apply", Work::Trial(replication::keep_up)),
+        ("cluster-kill", Work::Trial(cluster::kill_primary)),
+        ("cluster-restart", Work::Trial(cluster::restart_primary)),
     ];
     speeds.chain(overheads).chain(trials).map(|(name, work)| Scenario { name, work }).collect()
 }

@@ -1,11 +1,11 @@
 //! The ACL command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use ::acl::{AclError, Users};
+use ::acl::{AclError, Log, Users};
 use commands::{Args, CommandError, Outcome};
 use resp::Reply;
-use spec::Categories;
+use spec::{Categories, CommandId};
 
 use crate::connection::State;
 use crate::dispatch::{Binding, Call, bind};
@@ -14,7 +14,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("acl|cat", cat),
     bind("acl|deluser", deluser),
     bind("acl|dryrun", dryrun),
-    bind("acl|genpass", genpass),
+    bind("acl|genpass", |_, args, reply| new_password(args, reply)),
     bind("acl|getuser", getuser),
     bind("acl|list", list),
     bind("acl|load", load),
@@ -25,7 +25,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("acl|whoami", whoami),
 ];
 
-const NO_FILE: CommandError = CommandError::fixed(
+pub const NO_FILE: CommandError = CommandError::fixed(
     "ERR This Redis instance is not configured to use an ACL file. You may want to specify users \
      via the ACL SETUSER command and then issue a CONFIG REWRITE (assuming you have a Redis \
      configuration file set) in order to store users in the Redis configuration.",
@@ -94,11 +94,14 @@ fn save(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
     let path = file(call)?;
     // This lock admits readers but no change, so the later of two saves has the later users.
     let users = call.shared().users.upgradable_read();
-    if let Err(error) = config::replace_file(&path, &users.file_text()) {
+    save_to(&path, &users).map(|()| reply.ok())
+}
+
+pub fn save_to(path: &Path, users: &Users) -> Result<(), CommandError> {
+    config::replace_file(path, &users.file_text()).map_err(|error| {
         tracing::warn!("Cannot save the users to {}: {error}", path.display());
-        return Err(NOT_SAVED);
-    }
-    Ok(reply.ok())
+        NOT_SAVED
+    })
 }
 
 fn dryrun(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
@@ -119,6 +122,10 @@ fn at_most_one<'a>(args: Args<'a>) -> Result<Option<&'a [u8]>, CommandError> {
 }
 
 fn cat(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
+    categories(args, |id| call.shared().routes.is_implemented(id), reply)
+}
+
+pub fn categories(args: Args, exists: impl Fn(CommandId) -> bool, reply: &mut Reply) -> Outcome {
     let Some(name) = at_most_one(args)? else {
         return Ok(reply.bulks(Vec::from_iter(Categories::all().names())));
     };
@@ -127,24 +134,28 @@ fn cat(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     })?;
     let members = spec::all()
         .filter(|id| id.command().categories.contains(category))
-        .filter(|id| call.shared().routes.is_implemented(*id));
+        .filter(|id| exists(*id));
     Ok(reply.bulks(Vec::from_iter(members.map(|id| id.command().name))))
 }
 
-fn genpass(_: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
+pub fn new_password(mut args: Args, reply: &mut Reply) -> Outcome {
     let bits = if at_most_one(args)?.is_some() { args.parse()? } else { 256 };
     Ok(reply.bulk(::acl::generate_password(bits).map_err(refusal)?))
 }
 
-fn log(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
+fn log(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
+    let now = call.db().now().cast_unsigned();
+    show_log(&mut call.shared().acl_log.lock(), now, args, reply)
+}
+
+pub fn show_log(log: &mut Log, now_ms: u64, mut args: Args, reply: &mut Reply) -> Outcome {
     let count = match at_most_one(args)? {
         None => 10,
         Some(_) if args.eat("reset") => {
-            call.shared().acl_log.lock().clear();
+            log.clear();
             return Ok(reply.ok());
         }
         Some(_) => args.parse::<i64>()?.try_into().unwrap_or(0),
     };
-    let now = call.db().now().cast_unsigned();
-    Ok(call.shared().acl_log.lock().write(count, now, reply))
+    Ok(log.write(count, now_ms, reply))
 }

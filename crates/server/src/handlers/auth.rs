@@ -9,11 +9,11 @@ use crate::dispatch::{Binding, Call, bind};
 
 pub const HANDLERS: &[Binding] = &[bind("auth", auth)];
 
-const NO_PASSWORD_SET: CommandError = CommandError::fixed(
+pub const NO_PASSWORD_SET: CommandError = CommandError::fixed(
     "ERR AUTH <password> called without any password configured for the default user. Are you \
      sure your configuration is correct?",
 );
-const WRONG_PASSWORD: CommandError =
+pub const WRONG_PASSWORD: CommandError =
     CommandError::fixed("WRONGPASS invalid username-password pair or user is disabled.");
 
 fn auth(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {

@@ -8,7 +8,6 @@ use std::fs::File;
 use std::io::{self, Write as _};
 use std::path::Path;
 use std::process;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use chrono::Local;
@@ -94,10 +93,18 @@ impl Subscriber for Logger {
     fn exit(&self, _: &Id) {}
 }
 
-static IS_REPLICA: AtomicBool = AtomicBool::new(false);
+/// What each line says that the process is.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Primary,
+    Replica,
+    Sentinel,
+}
 
-pub fn set_role(is_replica: bool) {
-    IS_REPLICA.store(is_replica, Relaxed);
+static ROLE: RwLock<Role> = RwLock::new(Role::Primary);
+
+pub fn set_role(role: Role) {
+    *ROLE.write() = role;
 }
 
 fn format_line(config: &Config, level: LogLevel, message: &str) -> String {
@@ -109,7 +116,11 @@ fn format_line(config: &Config, level: LogLevel, message: &str) -> String {
     };
     let (pid, name) = (process::id(), level.name());
     let quoted = || message.replace('\\', r"\\").replace('"', r#"\""#);
-    let (letter, role) = if IS_REPLICA.load(Relaxed) { ('S', "replica") } else { ('M', "primary") };
+    let (letter, role) = match *ROLE.read() {
+        Role::Primary => ('M', "primary"),
+        Role::Replica => ('S', "replica"),
+        Role::Sentinel => ('X', "sentinel"),
+    };
     match config.log_format {
         LogFormat::Legacy => {
             let mark = ['.', '-', '*', '#'][level as usize];

@@ -1,7 +1,7 @@
 //! The server as a whole process: its directory, log, pid file, supervisor and signals.
 
 mod daemon;
-pub(crate) mod log;
+pub mod log;
 mod supervisor;
 
 use std::path::PathBuf;
@@ -17,6 +17,7 @@ use signal_hook::iterator::Signals;
 
 use self::daemon::Parent;
 pub(crate) use self::supervisor::Supervisor;
+use crate::listen::Listeners;
 use crate::shared::Shared;
 use crate::{Server, StartError};
 
@@ -26,57 +27,87 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 /// Runs a server until it is told to stop, and then ends the process. Must be called before any
 /// other thread starts.
 pub fn run(config: Config) -> ! {
-    let supervisor = Supervisor::detect(config.supervised);
-    let mut parent = None;
-    let started = start(config, supervisor, &mut parent);
-    let loaded = started.and_then(|server| server.wait_until_loaded().map(|()| server));
-    let server = loaded.unwrap_or_else(|error| {
-        if !log::is_on_stdout() {
-            tracing::error!("{error}");
-        }
-        match parent.take() {
-            Some(parent) => parent.report(Err(&error)),
-            None => eprintln!("larder: {error}"),
-        }
-        process::exit(1)
-    });
-
+    let (mut process, server) = Process::launch(config, start);
     let config = server.shared.keyspace.config();
-    let pidfile = write_pidfile(&config, parent.is_some());
-    let addresses = server.shared.listeners.addresses();
-    tracing::info!(
-        "Ready to accept connections on {}, with {} workers on {}",
-        Vec::from_iter(addresses.iter().map(|(address, _)| address.to_string())).join(", "),
-        config.io_threads,
-        server.shared.backend.name()
-    );
-    supervisor.announce_ready();
-    if let Some(parent) = parent {
-        parent.report(Ok(()));
-    }
+    let manner = format!("with {} workers on {}", config.io_threads, server.shared.backend.name());
+    process.announce_ready(&config, &server.shared.listeners, &manner);
 
     server.wait();
-    supervisor.announce_stopping();
+    process.announce_stopping();
     let stopped_at = Instant::now();
     while !server.threads.iter().all(|thread| thread.is_finished())
         && stopped_at.elapsed() < LAST_WORDS
     {
         thread::sleep(Duration::from_millis(1));
     }
-    for file in [&pidfile, &config.unixsocket].into_iter().flatten() {
-        _ = fs::remove_file(file);
-    }
-    tracing::warn!("larder has stopped");
+    process.clean_up(&config);
     // Freeing the data key by key would only delay the exit.
     process::exit(0)
 }
 
-fn start(
+/// What a process owes to whoever started it, in any role.
+pub struct Process {
+    supervisor: Supervisor,
+    parent: Option<Parent>,
+    pidfile: Option<PathBuf>,
+}
+
+impl Process {
+    /// Enters the directory, opens the log, detaches if asked to, and then calls `start`. A failure
+    /// is reported, and ends the process. Must be called before any other thread starts.
+    pub fn launch<T>(
+        config: Config,
+        start: impl FnOnce(Config) -> Result<T, StartError>,
+    ) -> (Self, T) {
+        let (supervisor, mut parent) = (Supervisor::detect(config.supervised), None);
+        let started = prepare(config, supervisor, &mut parent).and_then(start);
+        let started = started.unwrap_or_else(|error| {
+            if !log::is_on_stdout() {
+                tracing::error!("{error}");
+            }
+            match parent.take() {
+                Some(parent) => parent.report(Err(&error)),
+                None => eprintln!("larder: {error}"),
+            }
+            process::exit(1)
+        });
+        (Self { supervisor, parent, pidfile: None }, started)
+    }
+
+    pub fn announce_ready(&mut self, config: &Config, listeners: &Listeners, manner: &str) {
+        self.pidfile = write_pidfile(config, self.parent.is_some());
+        let addresses = listeners.addresses().into_iter().map(|(address, _)| address.to_string());
+        tracing::info!(
+            "Ready to accept connections on {}, {manner}",
+            Vec::from_iter(addresses).join(", ")
+        );
+        self.supervisor.announce_ready();
+        if let Some(parent) = self.parent.take() {
+            parent.report(Ok(()));
+        }
+    }
+
+    pub fn announce_stopping(&self) {
+        self.supervisor.announce_stopping();
+    }
+
+    pub fn clean_up(self, config: &Config) {
+        for file in [&self.pidfile, &config.unixsocket].into_iter().flatten() {
+            _ = fs::remove_file(file);
+        }
+        tracing::warn!("larder has stopped");
+    }
+}
+
+fn failed(what: String) -> impl FnOnce(io::Error) -> StartError {
+    move |source| StartError::Process { what, source }
+}
+
+fn prepare(
     mut config: Config,
     supervisor: Supervisor,
     parent: &mut Option<Parent>,
-) -> Result<Server, StartError> {
-    let failed = |what: String| move |source: io::Error| StartError::Process { what, source };
+) -> Result<Config, StartError> {
     env::set_current_dir(&config.dir)
         .map_err(failed(format!("enter dir {}", config.dir.display())))?;
     log::install(&config).map_err(failed("open the logfile".into()))?;
@@ -102,7 +133,10 @@ fn start(
         );
         config.maxclients = possible;
     }
+    Ok(config)
+}
 
+fn start(config: Config) -> Result<Server, StartError> {
     // Registered first, so that a signal during the start is not lost.
     let signals =
         Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(failed("handle signals".into()))?;
@@ -113,7 +147,7 @@ fn start(
     let shared = server.shared.clone();
     let listener = move || obey_signals(signals, &shared, &is_stopping);
     thread::Builder::new().name("signals".into()).spawn(listener).map_err(StartError::Thread)?;
-    Ok(server)
+    server.wait_until_loaded().map(|()| server)
 }
 
 /// While `is_stopping` is set, a further SIGINT ends the process at once. SIGHUP is ignored.

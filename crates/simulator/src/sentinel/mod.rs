@@ -1,6 +1,6 @@
 //! A primary, its replicas and their sentinels, under faults.
 
-mod data;
+pub(crate) mod data;
 mod deployment;
 mod watcher;
 
@@ -15,7 +15,7 @@ pub use self::deployment::{Deployment, Layout};
 use crate::{Fault, HostId, Stop};
 
 const GROUP: &str = "cache";
-const DATA_PORT: u16 = 6379;
+pub(crate) const DATA_PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
 /// Enough for TILT to end, and for a few failovers to time out.
 const RECOVERY: Duration = Duration::from_secs(180);
@@ -30,6 +30,8 @@ pub enum Message {
     Snapshot(Vec<Write>),
     Stream(Vec<Write>),
     Ack(u64),
+    /// Between the nodes of a cluster.
+    Bus(Box<topology::cluster::Packet>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,13 +70,13 @@ pub enum Sabotage {
 
 #[derive(Default)]
 pub struct Ledger {
-    sabotage: Option<Sabotage>,
-    is_writing: bool,
+    pub(crate) sabotage: Option<Sabotage>,
+    pub(crate) is_writing: bool,
     last_write: Write,
-    acknowledged: BTreeSet<Write>,
+    pub(crate) acknowledged: BTreeSet<Write>,
     /// Writes that were on every node at once.
-    settled: BTreeSet<Write>,
-    leaders: BTreeMap<Epoch, BTreeSet<HostId>>,
+    pub(crate) settled: BTreeSet<Write>,
+    pub(crate) leaders: BTreeMap<Epoch, BTreeSet<HostId>>,
     /// An operator forced a failover through, and was warned that it might lose writes.
     was_warned: bool,
 }

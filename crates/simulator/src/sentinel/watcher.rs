@@ -109,7 +109,7 @@ impl Process {
             let socket_of =
                 |link| self.links.iter().find(|(_, id)| **id == link).map(|(socket, _)| *socket);
             match action {
-                Action::Connect { link, address, .. } => {
+                Action::Connect { link, address } => {
                     let to = io.network.host_at(address.ip()).expect("only hosts are announced");
                     self.links.insert(io.network.connect(io.host, to), link);
                 }

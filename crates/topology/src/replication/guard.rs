@@ -89,7 +89,7 @@ impl Node {
         let promises_acks = self.settings.min_replicas_to_ack > 0;
         self.watch.is_unconfirmed = true;
         // With no record, it cannot tell a first start from the loss of its disk.
-        self.is_complete = !promises_acks || stopped_cleanly && self.keeps_backlog;
+        self.is_complete = stopped_cleanly && self.keeps_backlog;
         if is_watched && had_replicas && !stopped_cleanly {
             self.raise_guard("it did not stop cleanly");
         }
@@ -166,7 +166,6 @@ impl Node {
         watch.holding_since.take_if(|since| now.since(*since) > HOLD);
         let may_lapse = self.settings.min_replicas_to_ack == 0;
         if watch.guarded_at.take_if(|at| may_lapse && now.since(*at) > GUARD).is_some() {
-            self.is_complete = true;
             self.report("No replica with newer data has called, so this primary serves again");
         }
     }

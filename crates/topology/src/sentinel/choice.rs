@@ -56,14 +56,18 @@ impl Group {
         let outage = primary.down_since.map_or(Duration::ZERO, |since| ctx.since(since));
         let cut_off_for = report.upstream.as_ref().and_then(|upstream| upstream.down_for);
         // Old data is still better than the nothing that a restarted primary has.
-        let is_outdated = cut_off_for > Some(outage + self.options.down_after * 10)
-            && self.cause(ctx, PRIMARY) != Some(Cause::Restart);
-        let is_empty = report.says(|standing| !standing.history_complete) && report.offset == 0;
+        let is_last_hope = self.cause(ctx, PRIMARY) == Some(Cause::Restart);
+        let is_outdated =
+            cut_off_for > Some(outage + self.options.down_after * 10) && !is_last_hope;
+        // A node that has restarted may be empty, or hold only what clients wrote to it since.
+        let has_primarys_data = report.upstream.is_some()
+            && report.offset > 0
+            && (is_last_hope || primary.report().is_some_and(|own| own.history == report.history));
+        let is_stranger = report.says(|standing| !standing.history_complete) && !has_primarys_data;
         replica.is_responsive(ctx)
             && replica.has_reported_within(ctx, validity)
             && report.priority > 0
-            && !report.says(|standing| standing.restart_guard)
             && !is_outdated
-            && !is_empty
+            && !is_stranger
     }
 }

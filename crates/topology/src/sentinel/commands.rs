@@ -146,6 +146,11 @@ impl Sentinel {
         self.ctx.changed();
     }
 
+    /// Sentinels are taken to share their `requirepass`, unless `sentinel-pass` says otherwise.
+    pub fn set_own_password(&mut self, password: Option<Vec<u8>>) {
+        self.ctx.own_login.password = password;
+    }
+
     pub fn timings(&self) -> &Timings {
         &self.ctx.timings
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::hosts::Hosts;
-use super::{Action, Level, LinkId, Options, Settings, Timings};
+use super::{Action, Level, LinkId, Login, Options, Settings, Timings};
 use crate::protocol::Epoch;
 use crate::{Address, Moment};
 
@@ -14,6 +14,8 @@ pub struct Context {
     pub port: u16,
     pub current_epoch: Epoch,
     pub settings: Settings,
+    /// For other sentinels, if the settings name no password.
+    pub own_login: Login,
     pub timings: Timings,
     /// Follows the driver's clock, but never goes back.
     pub now: Moment,

@@ -1,5 +1,6 @@
 //! The steps of a failover, from the election to the promotion.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::Level::{Notice, Warning};
@@ -10,6 +11,10 @@ use super::instance::{Progress, Role};
 use super::link::Request;
 use crate::protocol::{Epoch, Fence, Order};
 use crate::{Address, Moment};
+
+/// A forced failover has no votes to make its epoch its own, and two primaries of one epoch could
+/// never be put in order. So it skips ahead, by chance, to where no election will meet it.
+const FORCED_STRIDE: Range<u64> = 1_000..1_000_000;
 
 pub struct Failover {
     pub epoch: Epoch,
@@ -39,8 +44,10 @@ pub enum Choice {
 
 impl Group {
     pub fn start_failover(&mut self, ctx: &mut Context, is_forced: bool) {
+        let stride = if is_forced { ctx.rng.u64(FORCED_STRIDE) } else { 1 };
         // Epochs travel as signed integers, and one that cannot be sent cannot be won.
-        let epoch = ctx.current_epoch.max(self.vote.epoch).saturating_add(1).min(i64::MAX as u64);
+        let epoch =
+            ctx.current_epoch.max(self.vote.epoch).saturating_add(stride).min(i64::MAX as u64);
         ctx.raise_epoch(&self.options, epoch);
         self.event(ctx, Warning, "+try-failover", PRIMARY, "");
         self.vote_for(ctx, &ctx.id.clone(), epoch);

@@ -177,7 +177,11 @@ impl Instance {
 
     /// Logs in and names the link that has just connected.
     pub fn greet(&mut self, ctx: &mut Context, options: &Options, is_for_hellos: bool) {
-        let login = if self.role == Role::Sentinel { &ctx.settings.login } else { &options.login };
+        let login = match self.role {
+            Role::Sentinel if ctx.settings.login.password.is_some() => &ctx.settings.login,
+            Role::Sentinel => &ctx.own_login,
+            Role::Primary | Role::Replica => &options.login,
+        };
         let (link, purpose) =
             if is_for_hellos { (&mut self.hellos, "pubsub") } else { (&mut self.commands, "cmd") };
         let name = |command| spelling(self.role, options, command);

@@ -115,7 +115,7 @@ impl Link {
         let id = LinkId(ctx.links_made);
         ctx.link_owners.insert(id, group.into());
         let address = SocketAddr::new(ip, to.port);
-        ctx.actions.push_back(Action::Connect { link: id, address, host: to.host.clone() });
+        ctx.actions.push_back(Action::Connect { link: id, address });
         self.connection =
             Some(Connection { id, local_ip: None, heard_at: ctx.now, pending: VecDeque::new() });
         (self.dialed_at, self.dials) = (Some(ctx.now), self.dials.saturating_add(1));

@@ -60,7 +60,6 @@ pub enum Action {
     Connect {
         link: LinkId,
         address: SocketAddr,
-        host: String,
     },
     Send {
         link: LinkId,
@@ -121,6 +120,7 @@ impl Sentinel {
             port,
             current_epoch: epochs.fold(current_epoch, u64::max),
             settings,
+            own_login: Login::default(),
             timings: Timings::default(),
             now: Moment::default(),
             tilted_since: None,

@@ -180,9 +180,10 @@ impl Group {
     pub fn cause(&self, ctx: &Context, at: usize) -> Option<Cause> {
         let (instance, options) = (&self.instances[at], &self.options);
         // A primary that could not rewrite its configuration comes back as the replica that it was.
-        let is_back_as_replica = instance.report().is_some_and(|report| {
-            report.upstream.is_some() && report.says(|standing| !standing.history_complete)
-        }) && instance.info.as_ref().is_some_and(|info| info.at >= instance.role_since);
+        let is_back_as_replica =
+            instance.report().is_some_and(|report| {
+                report.upstream.is_some() && report.says(|standing| !standing.history_complete)
+            }) && instance.info.as_ref().is_some_and(|info| info.at >= instance.role_since);
         let has_restarted = instance.pings.is_guarded || is_back_as_replica;
         if at == PRIMARY && has_restarted && instance.commands.is_up() {
             return Some(Cause::Restart);

@@ -14,6 +14,8 @@ pub struct Report {
     pub run_id: String,
     /// `None` on a primary.
     pub upstream: Option<Upstream>,
+    /// The replication ID, which names the stream that `offset` counts.
+    pub history: String,
     pub offset: u64,
     pub priority: u64,
     pub is_announced: bool,
@@ -57,6 +59,7 @@ impl Report {
         Some(Self {
             run_id: field("run_id").filter(|id| is_plain_word(id)).unwrap_or_default().into(),
             upstream,
+            history: field("master_replid").unwrap_or_default().into(),
             offset: number("slave_repl_offset").or(number("master_repl_offset")).unwrap_or(0),
             priority: number("slave_priority").unwrap_or(DEFAULT_PRIORITY),
             is_announced: field("replica_announced") != Some("0"),

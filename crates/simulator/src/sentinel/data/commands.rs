@@ -183,6 +183,7 @@ impl Process {
         let mut field = |name: &str, value: &dyn Display| _ = write!(text, "{name}:{value}\r\n");
         field("run_id", &self.run_id);
         field("role", &if node.link().is_some() { "slave" } else { "master" });
+        field("master_replid", &node.history().id);
         field("master_repl_offset", &node.offset());
         if let Some(link) = node.link() {
             let is_up = link.state() == LinkState::Connected;

@@ -31,7 +31,9 @@ pub struct DataNode {
     has_config_file: bool,
     /// `replicaof`, as first configured and as last rewritten.
     first_primary: Option<Address>,
-    configured_primary: Option<Address>,
+    pub configured_primary: Option<Address>,
+    /// Clients are sent elsewhere, or made to wait.
+    pub is_bypassed: bool,
     record: Disk<Record>,
     snapshot: Option<(Restored, Vec<Write>)>,
     process: Option<Process>,
@@ -62,6 +64,7 @@ impl DataNode {
             has_config_file: layout.has_config_file,
             first_primary: primary.clone(),
             configured_primary: primary,
+            is_bypassed: false,
             record: Disk::holding(Record::default()),
             snapshot: None,
             process: None,
@@ -113,6 +116,14 @@ impl DataNode {
         process.node.note_saved(self.record.read().clone());
     }
 
+    /// Gives the node an input from within its own process.
+    pub fn steer(&mut self, io: &mut Io, input: impl FnOnce(&mut Node)) {
+        let Some(process) = &mut self.process else { return };
+        process.observe(io);
+        input(&mut process.node);
+        process.perform(io);
+    }
+
     pub fn stop(&mut self, io: &mut Io, how: Stop) {
         self.record.crash(io.rng);
         if how == Stop::Shutdown {
@@ -160,7 +171,9 @@ impl DataNode {
         }
         if io.is_time_for(TICK) {
             process.node.tick();
-            process.take_write(io);
+            if !self.is_bypassed {
+                process.take_write(io);
+            }
         }
         if io.is_time_for(Duration::from_secs(1)) {
             process.acked = None;
