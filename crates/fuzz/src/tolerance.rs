@@ -77,6 +77,11 @@ pub fn is_comparable(args: &[Vec<u8>]) -> bool {
         }
         // larder has Valkey's options too.
         "HSETEX" => !has(args, "NX") && !has(args, "XX"),
+        // Redis allocates by COUNT, so its answer depends on the machine's memory.
+        "XAUTOCLAIM" => !(0..args.len()).any(|index| {
+            let next = args.get(index + 1).and_then(|count| parse_i64(count));
+            word(args, index) == "COUNT" && next.is_some_and(|count| count > 1 << 20)
+        }),
         // An automatic ID tells the time.
         "XADD" => !args.iter().any(|arg| arg == b"*"),
         _ => true,
@@ -164,7 +169,7 @@ fn keep_only_shape(pattern: &mut Pattern) {
 fn allow_plainer_encoding(pattern: &mut Pattern) {
     let Pattern::Scalar(name) = pattern else { return };
     let plainer = match name.as_str() {
-        Some("listpackex") => "listpack",
+        Some("listpackex" | "quicklist") => "listpack",
         _ => return,
     };
     *pattern = Pattern::Either(vec![pattern.clone(), Pattern::Scalar(Value::Bulk(plainer.into()))]);
