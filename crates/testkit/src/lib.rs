@@ -5,6 +5,7 @@ mod client;
 pub mod cluster;
 pub mod failover;
 mod process;
+pub mod router;
 pub mod tls;
 pub mod transcript;
 

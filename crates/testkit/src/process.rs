@@ -51,6 +51,7 @@ impl Peer {
 
 /// A running server with a port and a directory of its own. Dropping it kills the server.
 pub struct ServerProcess {
+    command: Command,
     child: Child,
     port: u16,
     dir: TempDir,
@@ -73,13 +74,32 @@ impl ServerProcess {
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--dir"]).arg(dir.path());
         command.args(options).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
-        let mut server = Self { child, port, dir };
-        let settled =
-            eventually(|| server.exit_status().is_some() || Client::connect(port).is_ok());
-        if !settled || server.exit_status().is_some() {
-            bail!("{command:?} did not start:\n{}", server.log());
-        }
+        let mut server = Self { command, child, port, dir };
+        server.await_start()?;
         Ok(server)
+    }
+
+    fn await_start(&mut self) -> Result<()> {
+        let settled =
+            eventually(|| self.exit_status().is_some() || Client::connect(self.port).is_ok());
+        if !settled || self.exit_status().is_some() {
+            bail!("{:?} did not start:\n{}", self.command, self.log());
+        }
+        Ok(())
+    }
+
+    /// As `kill -9` does. The directory stays.
+    pub fn kill(&mut self) {
+        // Both fail only if the process is already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// Kills the server if it runs, and starts it as before, in the same directory.
+    pub fn restart(&mut self) -> Result<()> {
+        self.kill();
+        self.child = self.command.spawn()?;
+        self.await_start()
     }
 
     pub fn port(&self) -> u16 {
@@ -113,8 +133,6 @@ impl ServerProcess {
 
 impl Drop for ServerProcess {
     fn drop(&mut self) {
-        // Both fail only if the process is already gone.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
     }
 }

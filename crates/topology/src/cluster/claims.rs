@@ -72,7 +72,7 @@ impl Cluster {
             // A Redis replica whose primary has been forgotten names none.
             _ if header.flags.contains(Flags::REPLICA) => {}
             _ => {
-                self.hear_claim(header.sender, header.config_epoch, &header.slots);
+                self.weigh_claim(header.sender, header.config_epoch, &header.slots, true);
                 self.correct(at, header);
                 self.resolve_collision(at, header.config_epoch);
             }
@@ -119,18 +119,26 @@ impl Cluster {
         if self.members[at].shard == shard {
             return;
         }
+        self.members[at].shard = shard;
         let id = self.members[at].id;
-        for other in 0..self.members.len() {
-            if other == at || self.members[other].primary == Some(id) {
-                self.members[other].shard = shard;
+        if self.members[at].is(Flags::WANTS_REPLICAS) || self.myself().primary == Some(id) {
+            for other in 0..self.members.len() {
+                if self.members[other].primary == Some(id) {
+                    self.members[other].shard = shard;
+                }
             }
         }
         self.touch();
     }
 
-    /// A member is a primary with exactly these slots. Those that others own under an epoch at
-    /// least as great stay theirs.
+    /// A member is a primary with these slots, and perhaps more. Those that others own under an
+    /// epoch at least as great stay theirs.
     pub fn hear_claim(&mut self, id: NodeId, epoch: Epoch, slots: &SlotSet) {
+        self.weigh_claim(id, epoch, slots, false);
+    }
+
+    /// If the claim `is_whole`, the member has given up the slots that it leaves out.
+    fn weigh_claim(&mut self, id: NodeId, epoch: Epoch, slots: &SlotSet, is_whole: bool) {
         let Some(at) = self.members.find(id).filter(|at| *at != ME) else { return };
         let member = &mut self.members[at];
         if epoch < member.config_epoch {
@@ -153,12 +161,16 @@ impl Cluster {
                 has_taken_ours |= owner == Some(head);
                 self.assign(slot, Some(at));
                 self.follow_moves(owner, at);
+                // A voter that forgot this could elect a replica of the last owner.
+                if owner.is_some() && self.myself().is_voter() {
+                    self.promise();
+                }
             } else {
                 continue;
             }
             held += 1;
         }
-        if held < self.members[at].slot_count {
+        if is_whole && held < self.members[at].slot_count {
             self.members
                 .slots_of(at)
                 .without(slots)

@@ -141,7 +141,8 @@ impl Cluster {
             self.touch();
         }
         let is_first = self.data.is_loaded && std::mem::take(&mut self.steering.may_lift_guard);
-        if is_first && claim.is_guarded && self.myself().primary.is_none() && !self.is_abdicating() {
+        if is_first && claim.is_guarded && self.myself().primary.is_none() && !self.is_abdicating()
+        {
             // No replica could be elected, so there is nothing to wait for.
             self.duties.push(Duty::Promote);
         }

@@ -27,6 +27,9 @@ impl Cluster {
 
     pub(super) fn review_suspicions(&mut self) {
         let (now, timeout) = (self.now, self.settings.node_timeout);
+        self.suspected.retain(|id| {
+            self.members.find(*id).is_some_and(|at| self.members[at].is(Flags::SUSPECTED))
+        });
         for at in 1..self.members.len() {
             let member = &self.members[at];
             // Any packet shows it alive: its pongs may be queued behind published messages.
@@ -52,6 +55,7 @@ impl Cluster {
         }
         member.flags.insert(Flags::SUSPECTED);
         let id = member.id;
+        self.suspected.insert(id);
         self.touch();
         // Its replicas need the voters' word, and each other's offsets, sooner than gossip goes.
         if self.myself().is_voter() || self.myself().primary == Some(id) {

@@ -40,7 +40,11 @@ impl Cluster {
     }
 
     pub(super) fn suspects(&self) -> Vec<Rumour> {
-        let suspects = self.members().filter(|member| member.is(Flags::SUSPECTED));
+        let suspects = self
+            .suspected
+            .iter()
+            .filter_map(|id| self.member(*id))
+            .filter(|member| member.is(Flags::SUSPECTED));
         suspects.take(MAX_OF_A_KIND).map(|member| self.rumour(member)).collect()
     }
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::{
     Action, At, Beat, Body, Cluster, Contact, Dialect, Flags, Header, ME, Member, NodeId, Packet,
-    Publication,
+    Publication, ROUND,
 };
 use crate::replication::LinkEnd;
 use crate::{Address, Moment};
 
 /// For this long after a member came or went, gossip runs every round instead of every second.
-const STIR: Duration = Duration::from_secs(2);
+const STIR: Duration = Duration::from_secs(3);
 const MIN_PATIENCE: Duration = Duration::from_secs(1);
 /// The kernel's own retries soon grow too far apart to notice that a partition has healed.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -93,6 +93,14 @@ impl Cluster {
         link.node = Some(self.members[at].id);
         let older = self.members[at].inbound.replace(id);
         self.close(older);
+    }
+
+    /// A node that calls, and is unknown, may be a member that gossip has yet to bring.
+    pub(super) fn note_stranger(&mut self, link: LinkId) {
+        // A forgotten node calls for ever.
+        if self.links.get(&link).is_some_and(|link| self.now.since(link.made_at) < STIR * 3) {
+            self.stirred_at = self.now;
+        }
     }
 
     pub(super) fn dial(&mut self, at: At) {
@@ -189,6 +197,7 @@ impl Cluster {
         let (now, timeout) = (self.now, self.settings.node_timeout);
         let patience = timeout.max(MIN_PATIENCE);
         let interval = self.settings.ping_interval.unwrap_or(timeout / 2);
+        let mut due = Vec::new();
         self.banned.retain(|_, until| *until > now);
         for at in (1..self.members.len()).rev() {
             let member = &self.members[at];
@@ -209,10 +218,16 @@ impl Cluster {
                     }
                 }
                 (Some(_), None) if member.pong_at.is_none_or(|pong| now.since(pong) > interval) => {
-                    self.ping(at)
+                    due.push(self.members[at].id);
                 }
                 (Some(_), None) => {}
             }
+        }
+        // A few at a time: the gossip in their pongs will spare most of the other pings.
+        let share =
+            self.members.len() as u128 * 2 * ROUND.as_millis() / interval.as_millis().max(1);
+        for id in self.rng.choose_multiple(due, (share as usize + 4).min(self.members.len())) {
+            self.members.find(id).into_iter().for_each(|at| self.ping(at));
         }
         let is_second = self.rounds.is_multiple_of(10);
         if is_second || now.since(self.stirred_at) < STIR {

@@ -26,7 +26,7 @@ mod routing;
 mod slots;
 mod spares;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -130,6 +130,8 @@ pub struct Cluster {
     /// When a member last came or went.
     stirred_at: Moment,
     banned: BTreeMap<NodeId, Moment>,
+    /// The members that may be [`Flags::SUSPECTED`], so that a beat need not look at all.
+    suspected: BTreeSet<NodeId>,
     links: HashMap<LinkId, Link>,
     links_made: u64,
     current_epoch: Epoch,
@@ -180,6 +182,7 @@ impl Cluster {
             members: Members::new(myself),
             stirred_at: Moment::default(),
             banned: BTreeMap::new(),
+            suspected: BTreeSet::new(),
             links: HashMap::default(),
             links_made: 0,
             current_epoch: 0,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Action, At, Beat, Body, Cluster, Contact, Extensions, Flags, Header, LinkId, ME, Member,
-    Packet, Rumour,
+    Packet, Rumour, ShardId,
 };
 
 impl Cluster {
@@ -79,7 +79,7 @@ impl Cluster {
                         // An operator vouches for the sender, and so for the nodes that it knows.
                         self.hear_rumours(None, rumours);
                     }
-                    None => {}
+                    None => self.note_stranger(link),
                 }
             }
             None => {
@@ -190,6 +190,16 @@ impl Cluster {
         }
     }
 
+    /// A replica is in its primary's shard, and speaks for that only until the primary has.
+    fn hear_shard(&mut self, at: At, shard: ShardId) {
+        let head = self.head_of(at);
+        if head == at {
+            self.set_shard(at, shard);
+        } else if self.members[head].shard == self.members[head].id && head != self.head_of(ME) {
+            (self.members[head].shard, self.members[at].shard) = (shard, shard);
+        }
+    }
+
     fn hear_extensions(&mut self, at: At, names: &Contact, extensions: Extensions) {
         let old = &self.members[at].contact;
         if **old != *names {
@@ -200,9 +210,8 @@ impl Cluster {
                 self.touch();
             }
         }
-        // A replica is in its primary's shard, whatever it has heard so far.
-        if let Some(shard) = extensions.shard.filter(|_| self.head_of(at) == at) {
-            self.set_shard(at, shard);
+        if let Some(shard) = extensions.shard {
+            self.hear_shard(at, shard);
         }
         for (id, seconds) in extensions.forgotten {
             if id != self.myself().id

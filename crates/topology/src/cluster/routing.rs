@@ -91,6 +91,10 @@ impl Routing {
         self.peer(self.myself().primary?)
     }
 
+    pub fn peer_count(&self) -> usize {
+        self.peers.len()
+    }
+
     pub fn peer(&self, id: NodeId) -> Option<&Peer> {
         self.peers.iter().find(|peer| peer.id == id)
     }
