@@ -24,6 +24,10 @@ struct Cli {
 enum Command {
     /// Runs the server
     Server(ServerArgs),
+    /// Creates, checks and reshapes a cluster
+    Cluster(admin::cluster::Arguments),
+    /// Watches primaries, and fails them over. Takes a sentinel.conf, which it rewrites
+    Sentinel(ServerArgs),
 }
 
 #[derive(clap::Args)]
@@ -36,6 +40,8 @@ struct ServerArgs {
 fn main() -> anyhow::Result<()> {
     let cli = Cli::parse();
     match cli.command.unwrap_or(Command::Server(cli.server)) {
+        Command::Cluster(arguments) => admin::cluster::run(arguments),
         Command::Server(ServerArgs { args }) => server::run(Config::load(&args)?),
+        Command::Sentinel(ServerArgs { args }) => Err(sentinel::run(&args).into()),
     }
 }

@@ -15,8 +15,8 @@ use resp::{Reply, parse_f64};
 use crate::{Args, Binding, CommandError, Outcome, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("sort", |db, args, reply| sort(db, Request::parse(args, true)?, reply)),
-    bind("sort_ro", |db, args, reply| sort(db, Request::parse(args, false)?, reply)),
+    bind("sort", |db, args, reply| sort(db, args, true, reply)),
+    bind("sort_ro", |db, args, reply| sort(db, args, false, reply)),
 ];
 
 const NOT_A_NUMBER: CommandError =
@@ -24,7 +24,8 @@ const NOT_A_NUMBER: CommandError =
 /// A stored result is logged as RPUSHes of at most this many items.
 const ITEMS_PER_EFFECT: usize = 1024;
 
-fn sort(db: &mut Db, request: Request<'_>, reply: &mut Reply) -> Outcome {
+fn sort(db: &mut Db, args: Args, may_store: bool, reply: &mut Reply) -> Outcome {
+    let request = Request::parse(args, may_store, db.config().cluster_enabled)?;
     db.count_lookups(true);
     let elements = match db.entry(request.key) {
         Some(entry) => request.arrange(db, entry)?,
@@ -80,7 +81,7 @@ struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    fn parse(mut args: Args<'a>, may_store: bool) -> Result<Self, CommandError> {
+    fn parse(mut args: Args<'a>, may_store: bool, in_cluster: bool) -> Result<Self, CommandError> {
         let mut request = Self {
             key: args.bytes()?,
             by: Pattern::Element,
@@ -92,6 +93,16 @@ impl<'a> Request<'a> {
             gets: Vec::new(),
             destination: None,
         };
+        let key = request.key;
+        let check_slot = |option, pattern| {
+            if !in_cluster || spec::slot_of_pattern(pattern) == Some(spec::slot(key)) {
+                return Ok(());
+            }
+            Err(CommandError::new(format!(
+                "ERR {option} option of SORT denied in Cluster mode when keys formed by the \
+                 pattern may be in different slots."
+            )))
+        };
         while let Some(word) = args.keyword() {
             match &*word {
                 b"ASC" => request.is_descending = false,
@@ -102,10 +113,20 @@ impl<'a> Request<'a> {
                     request.count = args.parse::<i64>()?.try_into().unwrap_or(usize::MAX);
                 }
                 b"BY" => {
-                    request.by = Pattern::new(args.bytes()?);
+                    let text = args.bytes()?;
+                    request.by = Pattern::new(text);
+                    if matches!(request.by, Pattern::Key { .. }) {
+                        check_slot("BY", text)?;
+                    }
                     request.keeps_order |= !matches!(request.by, Pattern::Key { .. });
                 }
-                b"GET" => request.gets.push(Pattern::new(args.bytes()?)),
+                b"GET" => {
+                    let text = args.bytes()?;
+                    if text != b"#" {
+                        check_slot("GET", text)?;
+                    }
+                    request.gets.push(Pattern::new(text));
+                }
                 b"STORE" if may_store => request.destination = Some(args.bytes()?),
                 _ => return Err(CommandError::SYNTAX),
             }

@@ -45,8 +45,6 @@ bitflags::bitflags! {
         const FROZEN = 8;
         /// A snapshot is running. Only the keyspace sets this.
         const SNAPSHOT = 16;
-        /// The saved bit of the entries that no snapshot still needs. It flips as one begins.
-        const SAVED_BIT = 32;
         const LOADING = 64;
         /// The log is a primary's stream, which also says when each key goes.
         const REPLICA = 128;
@@ -60,7 +58,7 @@ bitflags::bitflags! {
 }
 
 pub struct Keyspace {
-    shards: Arc<locks::Shards>,
+    shards: locks::Shards,
     clock: Clock,
     hooks: AtomicU32,
     config: RwLock<Arc<Config>>,
@@ -75,7 +73,7 @@ pub struct Keyspace {
 impl Keyspace {
     pub fn new(config: Arc<Config>, clock: Clock) -> Arc<Self> {
         let keyspace = Arc::new(Self {
-            shards: locks::Shards::new(),
+            shards: locks::Shards::new(config.cluster_enabled),
             clock,
             hooks: AtomicU32::new(0),
             config: RwLock::new(config.clone()),
@@ -92,9 +90,7 @@ impl Keyspace {
 
     /// An empty keyspace, to be filled and then given to [`Db::replace_all`].
     pub fn understudy(&self) -> Arc<Self> {
-        let other = Self::new(self.config(), self.clock.clone());
-        other.set_hooks(self.hooks() & Hooks::SAVED_BIT, true);
-        other
+        Self::new(self.config(), self.clock.clone())
     }
 
     pub fn clock(&self) -> &Clock {

@@ -7,12 +7,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
+use collections::hash_bytes;
 use parking_lot::RawMutex;
 use parking_lot::lock_api::{RawMutex as _, RawMutexTimed as _};
 
 use crate::shard::Shard;
 
-pub(crate) const SHARD_COUNT: usize = 1024;
+/// On a cluster node, each slot is a shard.
+const MAX_SHARDS: usize = spec::SLOT_COUNT;
+const STANDALONE_SHARDS: usize = 1024;
 
 /// How long a thread waits for the token or a shard before its command is parked.
 const PATIENCE: Duration = Duration::from_micros(500);
@@ -21,10 +24,10 @@ const PATIENCE: Duration = Duration::from_micros(500);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Contended;
 
-/// The table takes a hash's top 32 bits and its lowest byte.
+/// For a hash from [`Held::place`]. The table takes a hash's top 32 bits and its lowest byte.
 #[inline(always)]
 pub(crate) fn shard_of(hash: u64) -> usize {
-    (hash >> 8) as usize % SHARD_COUNT
+    (hash >> 8) as usize % MAX_SHARDS
 }
 
 #[repr(C, align(64))]
@@ -35,22 +38,24 @@ struct Locked {
     shard: UnsafeCell<Shard>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Shards {
-    all: [Locked; SHARD_COUNT],
-    token: RawMutex,
+    all: Arc<[Locked]>,
+    token: Arc<RawMutex>,
 }
 
 // SAFETY: a shard is reached only through `Held`, which has its lock.
-unsafe impl Sync for Shards {}
+unsafe impl Sync for Locked {}
 
 impl Shards {
-    pub fn new() -> Arc<Self> {
+    pub fn new(by_slot: bool) -> Self {
         let locked = |_| Locked {
             locked: AtomicBool::new(false),
             wanted: AtomicBool::new(false),
             shard: UnsafeCell::default(),
         };
-        Arc::new(Self { all: std::array::from_fn(locked), token: RawMutex::INIT })
+        let count = if by_slot { MAX_SHARDS } else { STANDALONE_SHARDS };
+        Self { all: (0..count).map(locked).collect(), token: Arc::new(RawMutex::INIT) }
     }
 }
 
@@ -60,9 +65,9 @@ impl Shards {
 /// owns shard `n`'s lock. Taking a lock needs `&self` and releasing needs `&mut self`, so no
 /// reference to a shard outlives its lock.
 pub(crate) struct Held {
-    shards: Arc<Shards>,
-    holds: [Cell<bool>; SHARD_COUNT],
-    list: [Cell<u16>; SHARD_COUNT],
+    shards: Shards,
+    holds: [Cell<bool>; MAX_SHARDS],
+    list: [Cell<u16>; MAX_SHARDS],
     len: Cell<usize>,
     has_token: bool,
     /// A wait has just timed out, so further ones would only delay other connections.
@@ -70,7 +75,7 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    pub fn new(shards: Arc<Shards>) -> Self {
+    pub fn new(shards: Shards) -> Self {
         Self {
             shards,
             holds: [const { Cell::new(false) }; _],
@@ -90,13 +95,45 @@ impl Held {
         self.len.get() == 0 && !self.has_token
     }
 
+    pub fn shard_count(&self) -> usize {
+        self.shards.all.len()
+    }
+
+    /// The one shard that is held, if there is one and no other can be reached.
+    #[inline(always)]
+    pub fn sole(&self) -> Option<u16> {
+        (self.len.get() == 1 && !self.has_token).then(|| self.list[0].get())
+    }
+
+    /// The shard of a key that is about to be locked.
+    #[inline(always)]
+    pub fn shard_for(&self, key: &[u8]) -> u16 {
+        match self.shard_count() {
+            MAX_SHARDS => spec::slot(key),
+            _ => (shard_of(hash_bytes(key)) % STANDALONE_SHARDS) as u16,
+        }
+    }
+
+    /// The key's hash, with its shard where [`shard_of`] looks. A command that holds one shard has
+    /// all its keys there, which spares it their CRCs.
+    #[inline(always)]
+    pub fn place(&self, key: &[u8]) -> u64 {
+        let hash = hash_bytes(key);
+        if self.shard_count() != MAX_SHARDS {
+            return hash & !((MAX_SHARDS - STANDALONE_SHARDS) << 8) as u64;
+        }
+        let slot = self.sole().unwrap_or_else(|| spec::slot(key));
+        debug_assert_eq!(slot, spec::slot(key), "a command touched a key that it did not declare");
+        hash & !((MAX_SHARDS - 1) << 8) as u64 | u64::from(slot) << 8
+    }
+
     pub fn renew_patience(&mut self) {
         self.impatient = false;
     }
 
     #[inline(always)]
     fn lock_of(&self, index: usize) -> &Locked {
-        &self.shards.all[index % SHARD_COUNT]
+        &self.shards.all[index]
     }
 
     #[inline(always)]
@@ -108,8 +145,8 @@ impl Held {
     fn grab(&self, index: usize) -> bool {
         let got = !self.lock_of(index).locked.swap(true, Acquire);
         if got {
-            self.holds[index % SHARD_COUNT].set(true);
-            self.list[self.len.get() % SHARD_COUNT].set(index as u16);
+            self.holds[index % MAX_SHARDS].set(true);
+            self.list[self.len.get() % MAX_SHARDS].set(index as u16);
             self.len.set(self.len.get() + 1);
         }
         got
@@ -117,7 +154,7 @@ impl Held {
 
     #[inline(always)]
     pub fn try_lock(&self, index: usize) -> bool {
-        self.holds[index % SHARD_COUNT].get()
+        self.holds[index % MAX_SHARDS].get()
             || !self.lock_of(index).wanted.load(Relaxed) && self.grab(index)
     }
 
@@ -174,7 +211,7 @@ impl Held {
     /// Others hold a shard only for one command and wait for nothing meanwhile, so this ends.
     #[inline]
     fn wait_for(&self, index: usize, patience: Option<Duration>) -> bool {
-        if self.holds[index % SHARD_COUNT].get() || self.grab(index) {
+        if self.holds[index % MAX_SHARDS].get() || self.grab(index) {
             return true;
         }
         let lock = self.lock_of(index);
@@ -210,7 +247,7 @@ impl Held {
 
     #[inline(always)]
     fn reach(&self, index: usize) -> *mut Shard {
-        if !self.holds[index % SHARD_COUNT].get() {
+        if !self.holds[index % MAX_SHARDS].get() {
             self.roam_to(index);
         }
         self.lock_of(index).shard.get()
@@ -225,8 +262,8 @@ impl Held {
     #[inline(always)]
     pub fn release(&mut self) {
         for at in 0..self.len.replace(0) {
-            let index = usize::from(self.list[at % SHARD_COUNT].get());
-            self.holds[index % SHARD_COUNT].set(false);
+            let index = usize::from(self.list[at % MAX_SHARDS].get());
+            self.holds[index % MAX_SHARDS].set(false);
             self.lock_of(index).locked.store(false, Release);
         }
         if std::mem::take(&mut self.has_token) {

@@ -95,13 +95,13 @@ impl ChangeLog {
             effects.clear();
             return state.end;
         }
+        if wrapped {
+            state.push(b"*1\r\n$5\r\nMULTI\r\n");
+        }
         if state.selected != Some(effects.first_database) {
             let mut select = Vec::new();
             write_select(&mut select, effects.first_database);
             state.push(&select);
-        }
-        if wrapped {
-            state.push(b"*1\r\n$5\r\nMULTI\r\n");
         }
         state.push(&effects.bytes);
         if wrapped {
@@ -139,6 +139,12 @@ impl ChangeLog {
     /// Says which database a relayed stream has selected at the log's end.
     pub fn select(&self, database: u32) {
         self.state.lock().selected = Some(database);
+    }
+
+    /// Has the next write select its database, for a reader that begins here and skips the snapshot.
+    pub fn forget_selection(&self) {
+        let mut state = self.state.lock();
+        state.selected = state.selected.filter(|_| state.is_relaying);
     }
 
     /// Its end and the database that is selected there, as of one instant.

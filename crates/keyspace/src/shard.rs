@@ -12,6 +12,9 @@ use crate::recency::Recency;
 pub(crate) struct Shard {
     /// Blocked commands here that also need other shards. Whoever may wake one needs the token.
     pub roaming_waiters: u32,
+    /// See [`Db::is_frozen`](crate::Db::is_frozen) and [`Db::is_incoming`](crate::Db::is_incoming).
+    pub is_frozen: bool,
+    pub is_incoming: bool,
     first: Partition,
     /// Sorted by database number.
     others: Vec<(u32, Partition)>,
@@ -26,11 +29,14 @@ pub(crate) struct Partition {
     pub contents: Contents,
 }
 
+/// Aligning it for its `i128` would push the table off the lock's cache line.
 #[derive(Default)]
-#[repr(C)]
+#[repr(C, packed(8))]
 pub(crate) struct Contents {
     pub recency: Recency,
     pub table: KeyTable,
+    /// The saved bit of the entries that no snapshot still needs. It flips as one begins.
+    pub saved_bit: bool,
     /// Keys with a deadline, and the sum of those deadlines.
     pub expiring: usize,
     pub deadline_sum: i128,

@@ -63,6 +63,13 @@ impl Dialer {
 }
 
 impl Outbound {
+    pub(crate) fn into_parts(self) -> (TcpStream, Option<ClientConnection>) {
+        match self.0 {
+            Transport::Plain(socket) => (socket, None),
+            Transport::Tls(stream) => (stream.sock, Some(stream.conn)),
+        }
+    }
+
     /// For its addresses and timeouts. A read that times out can be tried again.
     pub fn socket(&self) -> &TcpStream {
         match &self.0 {

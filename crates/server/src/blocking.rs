@@ -141,13 +141,18 @@ impl Shared {
             self.visit(client, move |worker, conn| worker.end_wait(conn, error));
             return true;
         }
+        self.end_block(client, error.map(<[u8]>::to_vec))
+    }
+
+    /// The same, only for a command that waits for keys.
+    pub fn end_block(&self, client: &Client, error: Option<Vec<u8>>) -> bool {
         let waiter = client.profile.lock().waiter.upgrade();
         let Some(waiter) = waiter.filter(|waiter| self.claim(waiter)) else { return false };
         self.visit(client, move |worker, conn| {
             worker.withdraw(waiter);
             let mut reply = Reply::new(conn.protocol);
             reply.null_array();
-            worker.wake(conn, 0, error.map_or(Ok(reply), |message| Err(message.to_vec())));
+            worker.wake(conn, 0, error.map_or(Ok(reply), Err));
         });
         true
     }

@@ -26,6 +26,13 @@ pub struct Client {
     pub profile: Mutex<Profile>,
 }
 
+impl Client {
+    /// Whether it came by the TLS port, and so must be sent to other nodes' TLS ports.
+    pub fn is_tls(&self, config: &config::Config) -> bool {
+        matches!(self.local, Address::Tcp(local) if local.port() == config.tls_port)
+    }
+}
+
 /// The part that changes. Its lock is a leaf: nothing else is locked under it.
 #[derive(Debug)]
 pub struct Profile {

@@ -33,6 +33,8 @@ bitflags::bitflags! {
         const REPLY_SKIP = 1 << 7;
         /// The running command is the one whose reply is skipped.
         const SKIPPING = 1 << 8;
+        /// ASKING came just before, or before the transaction.
+        const ASKING = 1 << 9;
         /// It is sent the replication stream, and no replies.
         const REPLICA = 1 << 13;
         /// Only in the status of a replica's link to its primary.
@@ -68,6 +70,8 @@ pub struct Connection {
     pub database: u32,
     /// Its reads count as uses, for eviction.
     pub touches: bool,
+    /// READONLY: a cluster replica serves its reads.
+    pub reads_replicas: bool,
     /// Its name shows it to be a sentinel's.
     pub is_voter: bool,
     pub input: Input,
@@ -123,6 +127,7 @@ impl Connection {
             protocol: Protocol::Resp2,
             database: 0,
             touches: true,
+            reads_replicas: false,
             is_voter: false,
             input: Input::default(),
             transaction: None,

@@ -7,6 +7,7 @@
 mod allocator;
 mod blocking;
 mod client;
+mod cluster;
 mod connection;
 mod dispatch;
 mod durability;
@@ -28,7 +29,9 @@ mod pubsub;
 mod push;
 mod replay;
 mod replication;
+pub mod role;
 mod shared;
+mod slots;
 mod status;
 mod tracking;
 mod stats;
@@ -98,6 +101,10 @@ impl Server {
         server.spawn("reaper", |shared| shared.keyspace.reap())?;
         server.spawn("housekeeper", housekeeping::run)?;
         server.spawn("replicator", replication::run)?;
+        if server.shared.cluster.is_some() {
+            server.spawn("bus", cluster::run_wire)?;
+            server.spawn("cluster-keeper", cluster::keep)?;
+        }
         server.spawn("syncer", persistence::sync_forever)?;
         server.spawn("saver", move |shared| {
             let outcome = load();

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use keyspace::{Contended, Db, Hint};
@@ -48,6 +48,7 @@ pub struct Replayer {
     /// The link to a primary, if that is where the commands come from.
     link: Option<LinkId>,
     is_asked_to_ack: bool,
+    is_stopped: Option<Arc<AtomicBool>>,
 }
 
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl Replayer {
             reply: Reply::default(),
             link: None,
             is_asked_to_ack: false,
+            is_stopped: None,
         })
     }
 
@@ -77,6 +79,11 @@ impl Replayer {
         (self.link, self.conn.client) = (Some(link), client);
         self.worker.stats = self.worker.shared.replication.applier_stats.clone();
         self.select(self.worker.shared.keyspace.log().selected().unwrap_or(0));
+    }
+
+    /// No command runs once this is set. Locking a shard afterwards waits out the last one there.
+    pub fn stop_on(&mut self, is_stopped: Arc<AtomicBool>) {
+        self.is_stopped = Some(is_stopped);
     }
 
     /// Whether a `REPLCONF GETACK` has been run since the last call.
@@ -164,7 +171,7 @@ impl Replayer {
 
     fn has_database(&self, number: &[u8]) -> bool {
         resp::parse_u64(number)
-            .is_some_and(|number| number < self.worker.db.config().databases as u64)
+            .is_some_and(|number| number < self.worker.db.config().database_count() as u64)
     }
 
     /// Logs use the commands' own names, whatever `rename-command` says.
@@ -201,7 +208,9 @@ impl Replayer {
                 std::thread::sleep(Duration::from_micros(50));
                 self.worker.db.renew_patience();
             }
-            if self.link.is_some_and(|link| !self.worker.shared.replication.is_current(link)) {
+            if self.link.is_some_and(|link| !self.worker.shared.replication.is_current(link))
+                || self.is_stopped.as_ref().is_some_and(|is_stopped| is_stopped.load(SeqCst))
+            {
                 self.worker.db.unlock();
                 return false;
             }
@@ -225,7 +234,7 @@ impl Replayer {
         let route = self.worker.shared.routes[id];
         self.is_asked_to_ack |= id == REPLCONF;
         // A log is no way to administer a server, and a file's messages were delivered long ago.
-        if route.flags.contains(Flags::ADMIN)
+        if route.flags.contains(Flags::ADMIN) && !route.writes()
             || route.flags.contains(Flags::PUBSUB) && self.link.is_none()
         {
             return;

@@ -42,7 +42,9 @@ bitflags::bitflags! {
         /// The RDB or the AOF cannot be written, so writes are refused.
         const DISK_FAILING = 1 << 3;
         /// HOTKEYS is counting.
-        const HOT_KEYS = 1 << 20;
+        const HOT_KEYS = 1 << 30;
+        /// `cluster-slot-stats-enabled` is counting.
+        const SLOT_STATS = 1 << 24;
         const MONITORED = 1 << 8;
         const WRITES_PAUSED = 1 << 9;
         const ALL_PAUSED = 1 << 10;
@@ -69,6 +71,8 @@ pub struct Shared {
     pub ticker: Ticker,
     pub listeners: Listeners,
     pub clients: Clients,
+    /// Present in cluster mode.
+    pub cluster: Option<crate::cluster::Bus>,
     pub users: RwLock<Users>,
     pub acl_log: Mutex<acl::Log>,
     pub memory: MemoryKeeper,
@@ -77,6 +81,8 @@ pub struct Shared {
     pub monitors: Monitors,
     pub hot_keys: HotKeys,
     pub migrate_links: crate::migrate::Links,
+    pub moves: crate::slots::Moves,
+    pub slot_stats: crate::slots::SlotStats,
     pub pause: Pause,
     pub shutdown: Shutdown,
     pub persistence: Persistence,
@@ -134,6 +140,7 @@ impl Shared {
             ticker,
             listeners: Listeners::open(&config)?,
             clients: Clients::default(),
+            cluster: crate::cluster::Bus::open(&config, &clock)?,
             users: RwLock::new(crate::security::load_users(&config)?),
             acl_log: Mutex::default(),
             memory: MemoryKeeper::default(),
@@ -142,6 +149,8 @@ impl Shared {
             monitors: Monitors::default(),
             hot_keys: HotKeys::new(config.io_threads),
             migrate_links: Default::default(),
+            moves: Default::default(),
+            slot_stats: Default::default(),
             pause: Pause::default(),
             shutdown: Shutdown::default(),
             persistence: Persistence::new(disk, clock.unix_ms()),
@@ -184,6 +193,7 @@ impl Shared {
         drop(guard);
         self.keyspace.stop_reaping();
         self.wake_persistence();
+        self.cluster.iter().for_each(|bus| bus.wake());
         self.replication.wake();
         self.ask_all(|_| {});
     }

@@ -21,6 +21,7 @@ pub struct Status {
     pub is_held: bool,
     pub is_closing: bool,
     pub touches: bool,
+    pub reads_replicas: bool,
     pub protocol: Protocol,
     pub database: u32,
     /// Channels, patterns and sharded channels.
@@ -56,6 +57,7 @@ impl Worker {
             is_held: matches!(conn.state, State::Blocked(_) | State::Awaiting(_) | State::Paused),
             is_closing: matches!(conn.state, State::Closing),
             touches: conn.touches,
+            reads_replicas: conn.reads_replicas,
             protocol: conn.protocol,
             database: conn.database,
             input_bytes: conn.input.len(),
@@ -195,6 +197,7 @@ impl Client {
             ('R', tracker.is_some_and(|tracker| tracker.redirect_broken.load(Relaxed))),
             ('B', tracker.is_some_and(|tracker| matches!(tracker.mode, Mode::Broadcast { .. }))),
             ('c', status.is_closing),
+            ('r', status.reads_replicas),
             ('U', matches!(self.peer, Address::Unix(_))),
             ('e', profile.no_evict),
             ('T', !status.touches),

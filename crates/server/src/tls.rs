@@ -21,6 +21,11 @@ pub fn load(config: &Config) -> Result<Option<TlsAcceptor>, TlsError> {
     TlsAcceptor::new(&settings(config)).map(Some)
 }
 
+/// For the cluster bus, which has no passwords, and so always asks for a certificate.
+pub fn mutual_acceptor(config: &Config) -> Result<TlsAcceptor, TlsError> {
+    TlsAcceptor::new(&TlsSettings { auth_clients: ClientAuth::Required, ..settings(config) })
+}
+
 /// For connections that this server opens. It shows the client certificate, or else its own.
 pub fn connector(config: &Config) -> Result<TlsConnector, TlsError> {
     let mut settings = settings(config);

@@ -4,8 +4,10 @@
 //! what its hosts run; a world, such as [`sentinel`], supplies them, picks faults and checks promises.
 
 mod clock;
+pub mod cluster;
 mod disk;
 mod faults;
+pub mod migration;
 mod network;
 pub mod sentinel;
 mod simulation;

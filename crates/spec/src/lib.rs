@@ -16,5 +16,5 @@ pub use command::Command;
 pub use flags::{Categories, Flags, KeyFlags};
 pub use help::help;
 pub use lookup::{ResolveError, find, id, resolve};
-pub use slot::{SLOT_COUNT, hash_tag, slot};
+pub use slot::{SLOT_COUNT, hash_tag, slot, slot_of_pattern};
 pub use table::{CommandId, all, count};

@@ -2,8 +2,11 @@
 //! actions; they have no sockets, no clock and no randomness of their own.
 
 mod address;
+pub mod cluster;
+pub mod migration;
 pub mod protocol;
 pub mod replication;
+pub mod sentinel;
 mod time;
 
 pub use address::Address;

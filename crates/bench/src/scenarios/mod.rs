@@ -6,6 +6,7 @@ mod failover;
 mod memory;
 mod persistence;
 mod replication;
+mod resharding;
 mod speed;
 mod workloads;
 
@@ -63,6 +64,7 @@ pub fn all() -> Vec<Scenario> {
         ("replica-apply", Work::Trial(replication::keep_up)),
         ("cluster-kill", Work::Trial(cluster::kill_primary)),
         ("cluster-restart", Work::Trial(cluster::restart_primary)),
+        ("cluster-move", Work::Trial(resharding::move_slots)),
     ];
     speeds.chain(overheads).chain(trials).map(|(name, work)| Scenario { name, work }).collect()
 }

@@ -9,7 +9,7 @@ use rustls::{ClientConfig, RootCertStore};
 use testkit::ServerProcess;
 
 use super::data::Data;
-use super::{ask, replication};
+use super::{ask, replication, resharding};
 use crate::contender::{Contender, endpoint};
 use crate::link::Endpoint;
 use crate::load::{FanOut, Load, Tally, Until, fill};
@@ -43,6 +43,8 @@ pub enum Shape {
     Subscribed(&'static str),
     /// A replica of the server's own kind is attached.
     Replicated,
+    /// The server is a cluster node that has every slot.
+    Clustered,
 }
 
 enum Traffic {
@@ -63,7 +65,10 @@ impl Workload {
         let (server, door) = if let Shape::Tls = self.shape {
             start_with_tls(contender)?
         } else {
-            let server = contender.start(self.options)?;
+            let server = match self.shape {
+                Shape::Clustered => resharding::lone_node(|options| contender.start(options))?,
+                _ => contender.start(self.options)?,
+            };
             let door = endpoint(&server);
             (server, door)
         };
@@ -77,7 +82,9 @@ impl Workload {
             Load::connect(&door, turns, CONNECTIONS, self.depth).map(Traffic::Requests)
         };
         let traffic = match self.shape {
-            Shape::Plain | Shape::Tls | Shape::Replicated => requests(&[self.request])?,
+            Shape::Plain | Shape::Tls | Shape::Replicated | Shape::Clustered => {
+                requests(&[self.request])?
+            }
             Shape::Then(second) => requests(&[self.request, second])?,
             Shape::Script(source) => {
                 let hash = ask(&mut server.client(), &["SCRIPT", "LOAD", source])?;

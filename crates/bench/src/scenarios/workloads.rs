@@ -53,6 +53,12 @@ pub fn all() -> Vec<(&'static str, Workload)> {
         ("mget", work("MGET of 10 keys", STRINGS, MGET)),
         ("get-64", work("GET, depth 64", STRINGS, GET).depth(64).target(2.5)),
         ("set-64", work("SET, depth 64", STRINGS, SET).depth(64).target(2.5)),
+        ("cluster-get-1", work("GET on a cluster node, no pipelining", STRINGS, GET).shape(Shape::Clustered).depth(1).target(1.25)),
+        ("cluster-set-1", work("SET on a cluster node, no pipelining", STRINGS, SET).shape(Shape::Clustered).depth(1).target(1.25)),
+        ("cluster-get-16", work("GET on a cluster node, depth 16", STRINGS, GET).shape(Shape::Clustered)),
+        ("cluster-set-16", work("SET on a cluster node, depth 16", STRINGS, SET).shape(Shape::Clustered)),
+        ("cluster-get-64", work("GET on a cluster node, depth 64", STRINGS, GET).shape(Shape::Clustered).depth(64).target(2.5)),
+        ("cluster-set-64", work("SET on a cluster node, depth 64", STRINGS, SET).shape(Shape::Clustered).depth(64).target(2.5)),
         ("get-4k", work("GET of 4 KiB", PAGES, "GET key:00000<00000..50000>").target(1.0)),
         ("set-4k", work("SET of 4 KiB", PAGES, "SET key:00000<00000..50000> <4096b>").target(1.0)),
         ("get-64k", work("GET of 64 KiB, no pipelining", BLOBS, "GET key:000000<0000..4000>").depth(1).target(1.0)),
@@ -106,5 +112,6 @@ pub fn all() -> Vec<(&'static str, Workload)> {
         // A peer's rewrite runs in a child process, whose CPU time would not be counted.
         ("aof", work("SET of 100 bytes with AOF everysec", ("SET key:<#> <100b>", 2_000_000), "SET key:000<0000000..2000000> <100b>")
             .options(&["--appendonly", "yes", "--auto-aof-rewrite-percentage", "0"])),
+        ("replica-set", work("SET with a replica attached", STRINGS, SET).options(super::replication::PRIMARY).shape(Shape::Replicated)),
     ]
 }

@@ -28,6 +28,9 @@ pub fn renamenx(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub fn move_key(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
+    if db.config().is_single_database_cluster() {
+        return Err(CommandError::fixed("ERR MOVE is not allowed in cluster mode"));
+    }
     let key = args.bytes()?;
     let database = parse_database(db, &mut args)?;
     if database == db.database() {
@@ -64,6 +67,6 @@ pub fn copy(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 fn parse_database(db: &Db, args: &mut Args) -> Result<u32, CommandError> {
     let index = u32::try_from(args.integer_in(i32::MIN.into()..=i32::MAX.into())?).ok();
     index
-        .filter(|&index| (index as usize) < db.config().databases)
+        .filter(|&index| (index as usize) < db.config().database_count())
         .ok_or(CommandError::DB_OUT_OF_RANGE)
 }

@@ -4,7 +4,6 @@ use collections::{hash_bytes, heap};
 use parking_lot::Mutex;
 
 use super::Db;
-use crate::locks::SHARD_COUNT;
 
 /// One pass runs at a time, and any thread may do its next step.
 #[derive(Default)]
@@ -66,7 +65,7 @@ impl Db {
                 next_database.map_or((pass.shard + 1, 0), |next| (pass.shard, next));
             *pass = Pass { shard, database, position: Some(0), large: Vec::new() };
         }
-        if pass.shard == SHARD_COUNT {
+        if pass.shard == held.shard_count() {
             heap::release_thread_cache();
             heap::end_compaction();
             *running = None;

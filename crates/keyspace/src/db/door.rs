@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use collections::{Collection, Entry, StoredMut, StrMut, hash_bytes};
+use collections::{Collection, Entry, StoredMut, StrMut};
 use config::Config;
 use resp::SharedBytes;
 
@@ -250,7 +250,7 @@ impl Db {
     /// Stores an entry from a file: no event, no log. Gives it back if its key exists.
     #[inline]
     pub fn load(&mut self, entry: Entry, usage: Option<Usage>) -> Result<(), Entry> {
-        let hash = hash_bytes(entry.key());
+        let hash = self.held.place(entry.key());
         let Self { held, ledger } = self;
         let partition = held.shard_mut(shard_of(hash)).partition_mut(ledger.database);
         if partition.contents.table.get(hash, entry.key()).is_some() {
@@ -260,7 +260,7 @@ impl Db {
         let contents = &mut partition.contents;
         let moment = contents.recency.align(&contents.table, ledger.moment);
         entry.set_stamp(usage.and_then(|usage| moment.stamp_of(usage)).unwrap_or(moment.first_stamp()));
-        entry.set_saved_bit(ledger.saved_bit());
+        entry.set_saved_bit(contents.saved_bit);
         let (deadline, member_deadline) = (entry.deadline(), members::next_deadline(&entry));
         let earliest = deadline.into_iter().chain(member_deadline).min();
         entry.set_timed(earliest.is_some());
@@ -320,7 +320,7 @@ impl Db {
     #[inline]
     fn detach(&mut self, key: &[u8], event: Option<Event>) -> Option<Entry> {
         self.remove_stale();
-        let hash = hash_bytes(key);
+        let hash = self.held.place(key);
         let Self { held, ledger } = self;
         let partition = held.shard_mut(shard_of(hash)).partition_mut(ledger.database);
         let entry = partition.contents.table.remove(hash, key)?;
@@ -380,7 +380,7 @@ impl Db {
         work: impl FnOnce(&mut Entry, &mut Edit<'_>) -> R,
     ) -> Option<R> {
         self.remove_stale();
-        let hash = hash_bytes(key);
+        let hash = self.held.place(key);
         let Self { held, ledger } = self;
         let partition = held.shard_mut(shard_of(hash)).partition_mut(ledger.database);
         let moment = partition.contents.recency.align(&partition.contents.table, ledger.moment);
@@ -413,7 +413,7 @@ impl Db {
 
         if is_new {
             entry.set_stamp(moment.first_stamp());
-            entry.set_saved_bit(ledger.saved_bit());
+            entry.set_saved_bit(partition.contents.saved_bit);
         } else if ledger.touching && (changed || !moment.writes_only) {
             moment.touch(entry, || ledger.rng().u32(..));
         }
@@ -458,7 +458,7 @@ impl Db {
         let may_remove = !self.ledger.wants(Hooks::KEEPS_KEYS);
         for Stale { database, key, is_missed } in self.ledger.stale.take() {
             self.in_database(database, |Self { held, ledger }| {
-                let hash = hash_bytes(&key);
+                let hash = held.place(&key);
                 let partition = held.shard_mut(shard_of(hash)).partition_mut(database);
                 let found = partition.contents.table.get(hash, &key);
                 if may_remove && found.is_some_and(|entry| is_expired(entry, ledger.expiry_time)) {

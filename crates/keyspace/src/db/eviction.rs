@@ -3,12 +3,12 @@
 //! A key's stamp is in the table's own word, so a sample of dozens costs a few cache lines and
 //! touches no entry. That makes the best of one sample a better choice than Redis's pool.
 
-use collections::{Entry, hash_bytes, heap};
+use collections::{Entry, heap};
 use config::MaxmemoryPolicy;
 use smallvec::SmallVec;
 
 use super::Db;
-use crate::locks::{SHARD_COUNT, shard_of};
+use crate::locks::shard_of;
 use crate::{Event, Hooks, Keyspace};
 
 /// Each of `maxmemory-samples` stands for one bucket of keys.
@@ -62,7 +62,7 @@ impl Db {
         let Some(Victim { database, key, .. }) = self.choose_victim(policy)? else { return Ok(()) };
         if self.lock_key(&key, true).is_ok() {
             self.in_database(database, |Self { held, ledger }| {
-                let hash = hash_bytes(&key);
+                let hash = held.place(&key);
                 let partition = held.shard_mut(shard_of(hash)).partition_mut(database);
                 if let Some(entry) = partition.contents.table.remove(hash, &key) {
                     ledger.retire(partition, entry, Event::EVICTED);
@@ -78,15 +78,17 @@ impl Db {
         let mut rng = self.rng();
         let wanted = self.config().maxmemory_samples * KEYS_PER_SAMPLE;
         let (mut best, mut sampled, mut passed, mut met_busy) = (None::<Victim>, 0, 0, false);
+        let shards = self.held.shard_count();
         // An odd stride visits every shard, and favours none for following a run of empty ones.
-        let (start, stride) = (rng.usize(..SHARD_COUNT), rng.usize(..SHARD_COUNT) | 1);
-        for index in (0..SHARD_COUNT).map(|step| (start + step * stride) % SHARD_COUNT) {
+        let (start, stride) = (rng.usize(..shards), rng.usize(..shards) | 1);
+        for index in (0..shards).map(|step| (start + step * stride) & (shards - 1)) {
             if !self.held.try_lock(index) {
                 met_busy = true;
                 continue;
             }
             let shard = self.held.shard(index);
             let candidates = |contents: &crate::shard::Contents| match any_key {
+                _ if shard.is_incoming => 0,
                 true => contents.table.len(),
                 false => contents.expiring,
             };

@@ -4,7 +4,7 @@
 //! take each step together, in a tight loop. Spreading the loads between other work is slower:
 //! most also miss the TLB, and only page walks that start close together run in parallel.
 
-use collections::{Entry, hash_bytes};
+use collections::Entry;
 use smallvec::SmallVec;
 
 use super::Db;
@@ -45,7 +45,7 @@ impl<'a> Lookahead<'a> {
     #[inline(always)]
     pub fn push(&mut self, db: &Db, hint: Hint<'a>) {
         if let Some(slot) = self.hashes.get_mut(self.len) {
-            *slot = hash_bytes(hint.key);
+            *slot = db.held.place(hint.key);
             db.held.prefetch(shard_of(*slot));
             if let Some(member) = hint.member {
                 self.members.push((self.len, member));

@@ -5,6 +5,7 @@ mod door;
 mod eviction;
 mod lookahead;
 mod read;
+mod slots;
 mod snapshot;
 mod sweep;
 mod waiting;
@@ -14,7 +15,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use collections::{Entry, hash_bytes};
+use collections::Entry;
 pub use compaction::Compactor;
 use config::Config;
 pub use door::{Edit, Expiry};
@@ -27,7 +28,7 @@ pub use snapshot::{Saved, Snapshot, Walk};
 pub use sweep::Sweeper;
 pub use whole::{Census, Flush, InterestCounts};
 
-use crate::locks::{Contended, Held, SHARD_COUNT, shard_of};
+use crate::locks::{Contended, Held};
 use crate::log::Effects;
 use crate::reaper::Garbage;
 use crate::recency::Moment;
@@ -227,7 +228,7 @@ impl Db {
     /// Locks one key's shard. With `writes`, also takes the token if waking a waiter may need it.
     #[inline(always)]
     pub fn lock_key(&mut self, key: &[u8], writes: bool) -> Result<(), Contended> {
-        self.lock_shards(&[key], &[shard_of(hash_bytes(key)) as u16], writes)
+        self.lock_shards(&[key], &[self.held.shard_for(key)], writes)
     }
 
     pub fn lock_keys<'k>(
@@ -236,8 +237,8 @@ impl Db {
         writes: bool,
     ) -> Result<(), Contended> {
         let keys = SmallVec::<[_; 32]>::from_iter(keys);
-        let shards = keys.iter().map(|key| shard_of(hash_bytes(key)) as u16);
-        self.lock_shards(&keys, &shards.collect::<SmallVec<[u16; 32]>>(), writes)
+        let shards: SmallVec<[u16; 32]> = keys.iter().map(|key| self.held.shard_for(key)).collect();
+        self.lock_shards(&keys, &shards, writes)
     }
 
     #[inline(always)]
@@ -278,7 +279,7 @@ impl Db {
 
     /// With the token: locks every shard, so that nothing else runs until [`Db::unlock`].
     pub fn stop_the_world(&self) {
-        (0..SHARD_COUNT).for_each(|index| _ = self.held.shard(index));
+        (0..self.held.shard_count()).for_each(|index| _ = self.held.shard(index));
     }
 
     /// Lets the next contended lock be waited for briefly. A worker calls this once for each turn

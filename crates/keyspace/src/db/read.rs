@@ -1,7 +1,7 @@
 //! Lookups. An expired key is invisible at once, and is removed before the next change.
 
 pub use collections::Usage;
-use collections::{Collection, Entry, Str, hash_bytes};
+use collections::{Collection, Entry, Str};
 
 use super::{Db, WrongType};
 use crate::locks::shard_of;
@@ -106,7 +106,7 @@ impl Db {
 
     #[inline(always)]
     fn locate_stored(&self, key: &[u8]) -> Option<(&Contents, &Entry)> {
-        let hash = hash_bytes(key);
+        let hash = self.held.place(key);
         let contents = &self.held.shard(shard_of(hash)).partition(self.ledger.database)?.contents;
         Some((contents, contents.table.get(hash, key)?))
     }

@@ -1,6 +1,6 @@
 //! The data as it was at one instant, read while writes go on, without a fork.
 //!
-//! Each entry has a saved bit, whose meaning flips when a snapshot begins; new entries are born
+//! Each entry has a saved bit, whose meaning flips in each table that a snapshot covers; new entries are born
 //! saved. A walk hands over the unsaved ones. A writer that gets to one first sets a copy of only
 //! that entry aside. Long strings and large collections are not copied but shared, and are read
 //! with no lock held; a command that would change a huge one waits until it has been read.
@@ -12,7 +12,6 @@ use collections::{Entry, hash_bytes};
 use parking_lot::Mutex;
 
 use super::{Db, Ledger, Usage};
-use crate::locks::{SHARD_COUNT, shard_of};
 use crate::recency::Moment;
 use crate::shard::Contents;
 use crate::{Hooks, Keyspace};
@@ -28,6 +27,7 @@ pub(crate) struct Unwalked {
     /// The table's database when the snapshot began, whatever SWAPDB has done since.
     database: u32,
     position: u32,
+    saved_bit: bool,
 }
 
 /// What writers leave for the running snapshot.
@@ -85,8 +85,8 @@ pub enum Walk {
 /// Dropping it early still takes a walk over the tables, though not over their entries.
 pub struct Snapshot {
     db: Box<Db>,
-    shard: usize,
-    saved_bit: bool,
+    /// Those that are still to be walked, the next one last.
+    shards: Vec<u16>,
     flushed: Vec<Contents>,
 }
 
@@ -94,22 +94,29 @@ impl Db {
     /// Begins a snapshot, unless one is running. This needs the token, and leaves every shard
     /// locked: until [`Db::unlock`], the log's end is the offset that the snapshot equals.
     pub fn begin_snapshot(&mut self) -> Option<Snapshot> {
+        self.begin_snapshot_of(0..self.held.shard_count() as u16)
+    }
+
+    /// The same for some slots of a cluster node, each named once.
+    pub fn begin_snapshot_of(&mut self, slots: impl Iterator<Item = u16>) -> Option<Snapshot> {
         self.stop_the_world();
         if self.ledger.wants(Hooks::SNAPSHOT) {
             return None;
         }
         self.remove_stale();
         self.commit();
-        let saved_bit = !self.ledger.saved_bit();
-        self.keyspace().set_hooks(Hooks::SAVED_BIT, saved_bit);
-        for index in 0..SHARD_COUNT {
-            for (database, partition) in self.held.shard_mut(index).partitions_mut() {
+        let mut shards = Vec::from_iter(slots);
+        shards.reverse();
+        for &index in &shards {
+            for (database, partition) in self.held.shard_mut(index.into()).partitions_mut() {
                 let contents = &mut partition.contents;
-                contents.unwalked = (!contents.table.is_empty()).then_some(Unwalked { database, position: 0 });
+                contents.saved_bit = !contents.saved_bit;
+                let unwalked = Unwalked { database, position: 0, saved_bit: contents.saved_bit };
+                contents.unwalked = (!contents.table.is_empty()).then_some(unwalked);
             }
         }
         self.keyspace().set_hooks(Hooks::SNAPSHOT, true);
-        Some(Snapshot { db: Db::new(self.keyspace().clone()), shard: 0, saved_bit, flushed: Vec::new() })
+        Some(Snapshot { db: Db::new(self.keyspace().clone()), shards, flushed: Vec::new() })
     }
 
     /// Whether a write to this key, whose shard is held, should wait for the snapshot's reader.
@@ -119,7 +126,7 @@ impl Db {
         if handover.backlog_bytes.load(Relaxed) > MAX_BACKLOG {
             return true;
         }
-        let shard = self.held.shard(shard_of(hash));
+        let shard = self.held.shard(self.held.shard_for(key).into());
         let Some(contents) = shard.partition(self.database()).map(|part| &part.contents) else { return false };
         contents.table.get(hash, key).filter(|entry| is_huge(entry)).is_some_and(|entry| {
             self.ledger.protect_in(contents, entry);
@@ -129,17 +136,15 @@ impl Db {
 }
 
 impl Ledger {
-    #[inline(always)]
-    pub(super) fn saved_bit(&self) -> bool {
-        self.wants(Hooks::SAVED_BIT)
-    }
-
     /// Must come before any change to an entry, and with its removal.
     #[inline(always)]
     pub(super) fn protect(&self, entry: &Entry, unwalked: &Option<Unwalked>, moment: Moment) {
-        if entry.saved_bit() != self.saved_bit() {
-            entry.set_saved_bit(self.saved_bit());
-            self.set_aside(entry, unwalked.expect("an unsaved entry has not been walked").database, moment);
+        if self.wants(Hooks::SNAPSHOT)
+            && let Some(Unwalked { database, saved_bit, .. }) = *unwalked
+            && entry.saved_bit() != saved_bit
+        {
+            entry.set_saved_bit(saved_bit);
+            self.set_aside(entry, database, moment);
         }
     }
 
@@ -184,8 +189,8 @@ impl Snapshot {
     /// Shows `visit` the next few hundred small entries, with their database, under their shard's
     /// lock. Others are set aside for [`Snapshot::collect`].
     pub fn walk(&mut self, mut visit: impl FnMut(u32, &Entry, Usage)) -> Walk {
-        let saved_bit = self.saved_bit;
         self.step(|ledger, contents, unwalked| {
+            let saved_bit = unwalked.saved_bit;
             let moment = contents.recency.align(&contents.table, ledger.moment);
             contents.table.walk(unwalked.position, |entry| entry.saved_bit() != saved_bit, |entry| {
                 if entry.is_apart() {
@@ -214,11 +219,11 @@ impl Snapshot {
             let next = advance(ledger, contents, unwalked);
             contents.unwalked = next.map(|position| Unwalked { position, ..unwalked });
         };
-        while self.shard < SHARD_COUNT {
-            if !held.try_lock(self.shard) {
+        while let Some(index) = self.shards.last().copied().map(usize::from) {
+            if !held.try_lock(index) {
                 return Walk::Busy;
             }
-            let mut all = held.shard_mut(self.shard).partitions_mut().map(|(_, part)| &mut part.contents);
+            let mut all = held.shard_mut(index).partitions_mut().map(|(_, part)| &mut part.contents);
             if let Some(contents) = all.find(|contents| contents.unwalked.is_some()) {
                 step(contents);
                 drop(all);
@@ -227,7 +232,7 @@ impl Snapshot {
             }
             drop(all);
             held.release();
-            self.shard += 1;
+            self.shards.pop();
         }
         self.flushed.pop_if(|contents| contents.unwalked.is_none());
         self.flushed.append(&mut ledger.keyspace.handover.flushed.lock());
@@ -237,9 +242,8 @@ impl Snapshot {
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
-        let saved_bit = self.saved_bit;
         let mark_all = |_: &Ledger, contents: &Contents, _| {
-            contents.table.words().for_each(|entry| entry.set_saved_bit(saved_bit));
+            contents.table.words().for_each(|entry| entry.set_saved_bit(contents.saved_bit));
             None
         };
         loop {

@@ -4,7 +4,6 @@ use collections::{Entry, Verdict};
 
 use super::Db;
 use super::read::is_expired;
-use crate::locks::SHARD_COUNT;
 use crate::{Event, Hooks, members};
 
 /// A pass over the keyspace, in steps that each hold one shard for a few microseconds.
@@ -23,7 +22,7 @@ impl Sweeper {
     /// Does one step, and leaves its shard locked for the caller to publish what happened and
     /// unlock. Returns false when the pass is over.
     pub fn step(&mut self, db: &mut Db) -> bool {
-        while self.shard < SHARD_COUNT && !db.ledger.wants(Hooks::KEEPS_KEYS) {
+        while self.shard < db.held.shard_count() && !db.ledger.wants(Hooks::KEEPS_KEYS | Hooks::UNSWEPT) {
             // A busy shard waits for the next pass. Waking a waiter may need the token.
             if db.held.try_lock(self.shard)
                 && let Some(database) = self.next_due(db)
@@ -43,7 +42,8 @@ impl Sweeper {
     }
 
     fn next_due(&self, db: &Db) -> Option<u32> {
-        db.held.shard(self.shard).partitions().find_map(|(database, partition)| {
+        let shard = Some(db.held.shard(self.shard)).filter(|shard| !shard.is_incoming)?;
+        shard.partitions().find_map(|(database, partition)| {
             let due = partition.contents.earliest.is_some_and(|earliest| earliest < db.now());
             (due && database >= self.database).then_some(database)
         })

@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use collections::hash_bytes;
-
 use super::Db;
 use crate::interest::Interest;
-use crate::locks::shard_of;
 use crate::{Waiter, Watch};
 
 impl Db {
@@ -34,7 +31,7 @@ impl Db {
                 interest.waiters.push_back(waiter.clone());
                 interest.needing_key += usize::from(waiter.needs_key);
             });
-            self.held.shard_mut(shard_of(hash_bytes(key))).roaming_waiters +=
+            self.held.shard_mut(self.held.shard_for(key).into()).roaming_waiters +=
                 u32::from(waiter.roams);
         }
     }
@@ -47,14 +44,14 @@ impl Db {
                 interest.needing_key -= usize::from(removed && waiter.needs_key);
                 removed
             });
-            let shard = self.held.shard_mut(shard_of(hash_bytes(key)));
+            let shard = self.held.shard_mut(self.held.shard_for(key).into());
             shard.roaming_waiters -= u32::from(removed && waiter.roams);
         }
     }
 
     /// Runs the commands blocked on `key` again, for a change that WATCH and tracking do not see.
     pub fn wake(&mut self, key: &[u8]) {
-        let partition = self.held.shard(shard_of(hash_bytes(key))).partition(self.database());
+        let partition = self.held.shard(self.held.shard_for(key).into()).partition(self.database());
         let interest = partition.and_then(|partition| partition.interests.as_ref()?.get(key));
         if interest.is_some_and(|interest| !interest.waiters.is_empty()) {
             self.ledger.eventful.set(true);
@@ -69,7 +66,7 @@ impl Db {
 
     /// The first command from `place` on in the key's line that the key, as it is now, could wake.
     pub fn next_waiter(&self, key: &[u8], place: usize) -> Option<(usize, Arc<Waiter>)> {
-        let partition = self.held.shard(shard_of(hash_bytes(key))).partition(self.database())?;
+        let partition = self.held.shard(self.held.shard_for(key).into()).partition(self.database())?;
         let interest = partition.interests.as_ref()?.get(key)?;
         let kind = self.glance(key).map(|entry| entry.kind());
         if kind.is_none() && interest.needing_key == 0 {
@@ -87,7 +84,7 @@ impl Db {
         key: &[u8],
         work: impl FnOnce(&mut Interest) -> R,
     ) -> R {
-        let partition = self.held.shard_mut(shard_of(hash_bytes(key))).partition_mut(database);
+        let partition = self.held.shard_mut(self.held.shard_for(key).into()).partition_mut(database);
         let interests = partition.interests.get_or_insert_default();
         let interest = match interests.get_mut(key) {
             Some(interest) => interest,

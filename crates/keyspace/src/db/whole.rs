@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use collections::Entry;
 
 use super::Db;
-use crate::locks::SHARD_COUNT;
 use crate::reaper::Garbage;
 use crate::shard::{Contents, Partition};
 
@@ -31,11 +30,23 @@ impl Census {
     }
 }
 
+/// How many keys are watched, have commands blocked on them, and have one that their deletion wakes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct InterestCounts {
+    pub watched: usize,
+    pub awaited: usize,
+    pub needed: usize,
+}
+
 impl Db {
     /// The selected database's part of each shard.
     fn all_contents(&self) -> impl Iterator<Item = &Contents> {
-        let partition = |index| self.held.shard(index).partition(self.database());
-        (0..SHARD_COUNT).filter_map(partition).map(|partition| &partition.contents)
+        (0..self.held.shard_count()).filter_map(|index| self.visible_contents(index))
+    }
+
+    pub(super) fn visible_contents(&self, index: usize) -> Option<&Contents> {
+        let shard = Some(self.held.shard(index)).filter(|shard| !shard.is_incoming)?;
+        shard.partition(self.database()).map(|partition| &partition.contents)
     }
 
     /// Counts keys that have expired but not yet gone, as Redis does.
@@ -44,7 +55,8 @@ impl Db {
     }
 
     fn all_partitions(&self) -> impl Iterator<Item = (u32, &Partition)> {
-        (0..SHARD_COUNT).flat_map(|index| self.held.shard(index).partitions())
+        let shards = (0..self.held.shard_count()).map(|index| self.held.shard(index));
+        shards.filter(|shard| !shard.is_incoming).flat_map(|shard| shard.partitions())
     }
 
     /// Every database that has keys.
@@ -66,13 +78,15 @@ impl Db {
         self.all_contents().map(|contents| contents.table.heap_bytes()).sum()
     }
 
-    /// How many keys are watched, and how many have commands blocked on them.
-    pub fn interest_counts(&self) -> (usize, usize) {
+    pub fn interest_counts(&self) -> InterestCounts {
         let all = self.all_partitions().filter_map(|(_, partition)| partition.interests.as_deref());
-        all.flat_map(|interests| interests.values()).fold((0, 0), |(watched, awaited), interest| {
-            let (watches, waiters) = (&interest.watches, &interest.waiters);
-            (watched + usize::from(!watches.is_empty()), awaited + usize::from(!waiters.is_empty()))
-        })
+        let mut counts = InterestCounts::default();
+        for interest in all.flat_map(|interests| interests.values()) {
+            counts.watched += usize::from(!interest.watches.is_empty());
+            counts.awaited += usize::from(!interest.waiters.is_empty());
+            counts.needed += usize::from(interest.needing_key > 0);
+        }
+        counts
     }
 
     /// Every entry and its database, those that have expired too.
@@ -89,13 +103,17 @@ impl Db {
     }
 
     /// Visits about `count` live entries from the cursor on, and returns the next cursor, or zero
-    /// at the end. A cursor is a shard and a position in it, 42 bits in all.
-    pub fn scan(&self, cursor: u64, count: usize, mut visit: impl FnMut(&Entry)) -> u64 {
+    /// at the end. A cursor is a shard and a position in it, 46 bits in all.
+    pub fn scan(&self, cursor: u64, count: usize, visit: impl FnMut(&Entry)) -> u64 {
+        self.scan_until(self.held.shard_count(), cursor, count, visit)
+    }
+
+    /// The same, ending before a shard, which on a cluster node is a slot.
+    pub fn scan_until(&self, end: usize, cursor: u64, count: usize, mut visit: impl FnMut(&Entry)) -> u64 {
         let (mut index, mut position) = ((cursor >> 32) as usize, cursor as u32);
         let mut seen = 0;
-        while index < SHARD_COUNT {
-            let partition = self.held.shard(index).partition(self.database());
-            let table = partition.map(|partition| &partition.contents.table);
+        while index < end {
+            let table = self.visible_contents(index).map(|contents| &contents.table);
             // Stopping only before a table with keys spares the client a last, empty round.
             if seen >= count && table.is_some_and(|table| !table.is_empty()) {
                 return (index as u64) << 32 | u64::from(position);
@@ -134,11 +152,16 @@ impl Db {
 
     /// Empties the selected database, or all of them.
     pub fn flush(&mut self, all: bool, how: Flush) {
-        self.remove_stale();
         self.stop_the_world();
+        self.empty_shards(0..self.held.shard_count(), all, how);
+    }
+
+    /// Returns how many keys went.
+    pub(super) fn empty_shards(&mut self, shards: impl Iterator<Item = usize>, all: bool, how: Flush) -> usize {
+        self.remove_stale();
         let selected = self.database();
         let mut removed = Vec::new();
-        for index in 0..SHARD_COUNT {
+        for index in shards {
             let mut from = if all { 0 } else { selected };
             while let Some(database) = self.held.shard(index).next_database(from)
                 && (all || database == selected)
@@ -154,25 +177,23 @@ impl Db {
         self.ledger.counters.changes.add(values as u64);
         let removed = self.ledger.spare_unwalked(removed);
         if how == Flush::Async && values > 0 {
-            let bytes = removed.iter().map(estimate_bytes).sum();
+            let bytes = removed.iter().map(|contents| estimate_bytes(contents, 4)).sum();
             self.keyspace().reaper.hand_over(Garbage { data: Box::new(removed), values, bytes });
         } else {
             self.ledger.eventful.set(true);
             self.ledger.garbage.push(Box::new(removed));
         }
+        values
     }
 
     /// Replaces every database by that of another keyspace, which nobody else is using.
     pub fn replace_all(&mut self, other: &mut Self) {
         self.flush(true, Flush::Async);
         other.wait_to_roam();
-        let saved_bit = self.ledger.saved_bit();
-        for index in 0..SHARD_COUNT {
+        for index in 0..self.held.shard_count() {
+            self.held.shard_mut(index).is_incoming = false;
             for (database, partition) in other.held.shard_mut(index).partitions_mut() {
                 let contents = std::mem::take(&mut partition.contents);
-                if other.ledger.saved_bit() != saved_bit {
-                    contents.table.words().for_each(|entry| entry.set_saved_bit(saved_bit));
-                }
                 self.ledger.counters.changes.add(contents.table.len() as u64);
                 self.held.shard_mut(index).partition_mut(database).contents = contents;
                 self.signal_replaced(index, database, None);
@@ -184,7 +205,7 @@ impl Db {
     pub fn swap_databases(&mut self, one: u32, other: u32) {
         self.remove_stale();
         self.stop_the_world();
-        for index in (0..SHARD_COUNT).filter(|_| one != other) {
+        for index in (0..self.held.shard_count()).filter(|_| one != other) {
             self.signal_replaced(index, one, Some(other));
             self.signal_replaced(index, other, Some(one));
             let shard = self.held.shard_mut(index);
@@ -216,8 +237,7 @@ impl Db {
     }
 }
 
-fn estimate_bytes(contents: &Contents) -> usize {
-    const SAMPLES: usize = 4;
-    let sampled: usize = contents.table.words().take(SAMPLES).map(Entry::heap_bytes).sum();
-    sampled * contents.table.len().max(SAMPLES) / SAMPLES
+pub(super) fn estimate_bytes(contents: &Contents, samples: usize) -> usize {
+    let sampled: usize = contents.table.words().take(samples).map(Entry::heap_bytes).sum();
+    sampled * contents.table.len().max(samples) / samples
 }

@@ -20,6 +20,7 @@ use crate::chunk::{BufferPool, Chunk};
 use crate::driver::{Backend, Driver, Notice, Transfer};
 use crate::id::{ConnId, ListenerId, Source};
 use crate::mailbox::{Bell, Mailbox};
+use crate::outbound::Outbound;
 use crate::outbox::OutboxPool;
 use crate::socket::Stream;
 use crate::tls::{Session, TlsAcceptor};
@@ -129,6 +130,14 @@ impl Reactor {
                 id
             }
         }
+    }
+
+    /// Takes over a connection that this process opened, and on which it is to speak first.
+    pub fn adopt_outbound(&mut self, outbound: Outbound) -> io::Result<ConnId> {
+        let (socket, tls) = outbound.into_parts();
+        socket.set_nonblocking(true)?;
+        let session = tls.map(|tls| Box::new(Session::around(tls.into())));
+        Ok(self.start(Conn::new(socket.into(), session)))
     }
 
     fn start(&mut self, conn: Conn) -> ConnId {

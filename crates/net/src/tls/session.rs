@@ -4,7 +4,7 @@ use std::io::{self, BufRead, IoSlice, Write};
 use std::sync::Arc;
 
 use resp::Output;
-use rustls::ServerConnection;
+use rustls::{Connection, ServerConnection};
 
 use super::{TlsAcceptor, subject};
 use crate::outbox::{Outbox, OutboxPool};
@@ -16,7 +16,7 @@ const RECORDS_PER_SEAL: usize = 8;
 const PIECES_PER_RECORD: usize = 16;
 
 pub(crate) struct Session {
-    tls: ServerConnection,
+    tls: Connection,
     /// Queued by the owner, and not yet encrypted. Never empty.
     pub plaintext: Option<Box<Outbox>>,
     peer_has_closed: bool,
@@ -25,9 +25,12 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(acceptor: &TlsAcceptor) -> Result<Self, rustls::Error> {
-        let mut tls = ServerConnection::new(Arc::clone(&acceptor.config))?;
+        Ok(Self::around(ServerConnection::new(Arc::clone(&acceptor.config))?.into()))
+    }
+
+    pub fn around(mut tls: Connection) -> Self {
         tls.set_buffer_limit(None);
-        Ok(Self { tls, plaintext: None, peer_has_closed: false, failure: None })
+        Self { tls, plaintext: None, peer_has_closed: false, failure: None }
     }
 
     pub fn is_handshaking(&self) -> bool {

@@ -78,6 +78,10 @@ impl Call<'_> {
         if flow == Flow::Done && !modes.contains(Modes::IN_MULTI) && !route.is_some_and(is_client) {
             modes.remove(Modes::CACHING);
         }
+        let is_asking = |route: Route| route.id == const { spec::id("asking") };
+        if flow == Flow::Done && !modes.contains(Modes::IN_MULTI) && !route.is_some_and(is_asking) {
+            modes.remove(Modes::ASKING);
+        }
         flow
     }
 
@@ -88,7 +92,9 @@ impl Call<'_> {
             transactions::reject(self, Some(&route), &message, reply);
             return Flow::Done;
         }
-        if self.gates.pause(transactions::effective_flags(self.conn, &route)) {
+        if self.gates.pause(transactions::effective_flags(self.conn, &route))
+            && !self.conn.modes.contains(Modes::REPLICA)
+        {
             self.worker.hold_for_pause(self.conn);
             return Flow::Again;
         }
@@ -131,6 +137,7 @@ impl Call<'_> {
             return Err(CommandError::fixed("ERR Command not allowed inside a transaction"));
         }
         self.check_rules(route, args)?;
+        self.check_slots(route, args)?;
         let flags = transactions::effective_flags(self.conn, route);
         if self.worker.db.is_over_limit() && !self.make_room(args) {
             self.is_out_of_memory = true;

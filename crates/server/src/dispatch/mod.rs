@@ -95,6 +95,11 @@ impl<'a> Call<'a> {
             self.db().unlock();
             return self.try_again();
         }
+        if !self.is_plainly_routed()
+            && let Some(flow) = self.turn_away(&route, args, reply)
+        {
+            return flow;
+        }
         let started = self.worker.last_tick;
         let flow = match self.run(&route, args, reply) {
             Ok(_) => Flow::Done,
@@ -137,6 +142,9 @@ impl<'a> Call<'a> {
         self.db().end_command(args);
         if self.worker.db.is_eventful() | !self.conn.modes.is_empty() | self.gates.intersects(route.gates) {
             self.follow_up(route, args, &outcome);
+            if self.gates.contains(Gates::SLOT_STATS) {
+                self.count_slot_use(route, args, started, reply.len_since(mark));
+            }
             if self.gates.contains(Gates::HOT_KEYS) {
                 self.count_hot_keys(route, args, &outcome, started, reply.len_since(mark));
             }

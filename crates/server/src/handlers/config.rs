@@ -36,6 +36,7 @@ fn set(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     outcome.map_err(|error| CommandError::new(error.to_string()))?;
     call.db().refresh_config();
     call.worker.shared.reconfigure_replication(&mut call.worker.db);
+    call.worker.shared.reconfigure_cluster(&mut call.worker.db);
     Ok(reply.ok())
 }
 
@@ -72,6 +73,7 @@ impl Shared {
         process::log::reconfigure(&new);
         self.reconfigure_users(&old, &new);
         self.reconfigure_persistence(&old, &new);
+        self.review_slot_stats();
         if new.maxmemory != old.maxmemory
             && (1..self.keyspace.counted_bytes() as u64).contains(&new.maxmemory)
         {
@@ -123,5 +125,6 @@ fn rewrite(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
 
 fn resetstat(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
     call.shared().reset_stats();
+    call.shared().slot_stats.reset_all();
     Ok(reply.ok())
 }

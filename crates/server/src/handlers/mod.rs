@@ -1,13 +1,13 @@
 //! The commands that concern the server or the connection, a module for each family.
 
-mod acl;
+pub mod acl;
 pub mod auth;
 mod command;
-mod client;
+pub mod client;
 pub mod connection;
 mod command_log;
 pub mod config;
-mod databases;
+pub mod databases;
 mod debug;
 mod latency;
 mod lolwut;
@@ -24,6 +24,8 @@ const FAMILIES: &[&[Binding]] = &[
     command::HANDLERS,
     client::HANDLERS,
     connection::HANDLERS,
+    crate::cluster::HANDLERS,
+    crate::cluster::REPORTS,
     crate::durability::HANDLERS,
     crate::hotkeys::HANDLERS,
     crate::migrate::HANDLERS,
@@ -33,6 +35,8 @@ const FAMILIES: &[&[Binding]] = &[
     crate::pubsub::HANDLERS,
     crate::replication::HANDLERS,
     crate::scripts::HANDLERS,
+    crate::slots::HANDLERS,
+    crate::slots::MOVE_HANDLERS,
     crate::tracking::HANDLERS,
     crate::info::HANDLERS,
     command_log::HANDLERS,

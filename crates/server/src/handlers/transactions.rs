@@ -13,6 +13,8 @@ use crate::connection::{Connection, Modes};
 use crate::dispatch::{Binding, Call, Context, Route, bind, lock_for_all};
 use crate::replication::READ_ONLY;
 use crate::shared::Gates;
+use crate::shared::Shared;
+use crate::slots::{Query, is_redirect};
 use crate::worker::Worker;
 
 pub const HANDLERS: &[Binding] = &[
@@ -44,6 +46,15 @@ pub struct Transaction {
 impl Transaction {
     pub fn len(&self) -> usize {
         self.commands.len()
+    }
+
+    fn query(&self, shared: &Shared) -> Query<'_> {
+        let args: SmallVec<[&[u8]; 32]> = self.args.iter().map(|range| &self.text[range.clone()]).collect();
+        let (mut query, mut start) = (Query::default(), 0);
+        for &(id, end) in &self.commands {
+            query.add(&shared.routes[id], &args[std::mem::replace(&mut start, end)..end]);
+        }
+        query
     }
 
     fn each<'a>(
@@ -96,6 +107,12 @@ pub fn lacks(conn: &Connection, route: &Route, flag: Flags) -> bool {
     queued.any(|(id, _)| !id.command().flags.contains(flag))
 }
 
+/// What an EXEC is routed by.
+pub fn queued_query<'a>(shared: &Shared, conn: &'a Connection, route: &Route) -> Option<Query<'a>> {
+    let queued = conn.transaction.as_ref().filter(|queued| route.id == EXEC && !queued.spoiled)?;
+    Some(queued.query(shared))
+}
+
 /// Queues the command, unless it is one that steers the transaction.
 pub fn queue(call: &mut Call, route: &Route, args: &[&[u8]], reply: &mut Reply) -> bool {
     let Some(queued) = call.conn.transaction.as_mut().filter(|_| is_queued(route)) else {
@@ -118,6 +135,10 @@ pub fn queue(call: &mut Call, route: &Route, args: &[&[u8]], reply: &mut Reply) 
 pub fn reject(call: &mut Call, route: Option<&Route>, message: &[u8], reply: &mut Reply) {
     if route.is_some_and(|route| route.id == EXEC) {
         call.worker.end_transaction(call.conn);
+        if is_redirect(message) {
+            call.refuse(message, reply);
+            return;
+        }
         let reason = message.strip_prefix(b"ERR ").unwrap_or(message);
         call.refuse(&[b"EXECABORT Transaction discarded because of: ", reason].concat(), reply);
         return;
@@ -217,6 +238,13 @@ fn run_queued(call: &mut Call, queued: &Transaction, reply: &mut Reply) -> Outco
     lock(call, queued, &args)?;
     if call.gates_have_moved() {
         return Err(CommandError::Retry);
+    }
+    if call.worker.view.is_some() {
+        let routed = call.check_query(&queued.query(call.shared()));
+        if let Err(CommandError::Refused(_)) = routed {
+            call.worker.end_transaction(call.conn);
+        }
+        routed?;
     }
     call.conn.modes.remove(Modes::IN_MULTI);
     if let Some(watching) = call.conn.watching.take() {

@@ -28,8 +28,9 @@ pub fn clients(page: &mut Page) {
     page.field("tracking_clients", shared.tracking.census().clients);
     page.field("pubsub_clients", count(|status| status.subscriptions != [0; 3]));
     page.field("watching_clients", count(|status| status.watched_keys > 0));
-    page.field("total_watched_keys", page.survey.watched_keys);
-    page.field("total_blocking_keys", page.survey.awaited_keys);
+    page.field("total_watched_keys", page.survey.interests.watched);
+    page.field("total_blocking_keys", page.survey.interests.awaited);
+    page.field("total_blocking_keys_on_nokey", page.survey.interests.needed);
 }
 
 pub fn threads(page: &mut Page) {

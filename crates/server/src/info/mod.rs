@@ -2,13 +2,13 @@
 
 mod activity;
 pub mod memory;
-mod server;
+pub mod server;
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
 use commands::{Args, Outcome};
-use keyspace::{Census, Db};
+use keyspace::{Census, Db, InterestCounts};
 use resp::Reply;
 
 use crate::dispatch::{Binding, Call, Context, Locking, bind};
@@ -33,7 +33,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Commandstats", activity::commands),
     ("Errorstats", activity::errors),
     ("Latencystats", activity::latencies),
-    ("Cluster", |page| page.field("cluster_enabled", 0)),
+    ("Cluster", |page| page.field("cluster_enabled", u8::from(page.shared.cluster.is_some()))),
     ("Keyspace", keyspace),
 ];
 const ONLY_WHEN_ASKED: [&str; 2] = ["Commandstats", "Latencystats"];
@@ -43,22 +43,21 @@ const ONLY_WHEN_ASKED: [&str; 2] = ["Commandstats", "Latencystats"];
 pub struct Survey {
     pub databases: BTreeMap<u32, Census>,
     pub table_bytes: BTreeMap<u32, usize>,
-    watched_keys: usize,
-    awaited_keys: usize,
+    interests: InterestCounts,
 }
 
 impl Survey {
     /// Needs the token. Lets the shards go again, unless a transaction or a script holds them.
     pub fn take(call: &mut Call) -> Self {
         let db = call.db();
-        let (databases, (watched_keys, awaited_keys)) = (db.census(), db.interest_counts());
+        let (databases, interests) = (db.census(), db.interest_counts());
         let measure =
             |&database| (database, db.in_database(database, |db: &mut Db| db.table_bytes()));
         let table_bytes = databases.keys().map(measure).collect();
         if call.context == Context::Alone {
             call.db().unlock();
         }
-        Self { databases, table_bytes, watched_keys, awaited_keys }
+        Self { databases, table_bytes, interests }
     }
 }
 

@@ -15,9 +15,12 @@ pub fn server(page: &mut Page) {
     let gauges = &shared.observer.gauges;
     let uptime = (page.now - gauges.started_at).max(0) / 1000;
     page.field("redis_version", REDIS_VERSION);
+    // What Redis shows when its build records no commit, as larder's never does.
+    page.field("redis_git_sha1", "00000000");
+    page.field("redis_git_dirty", 0);
     page.field("server_name", "larder");
     page.field("larder_version", env!("CARGO_PKG_VERSION"));
-    page.field("redis_mode", "standalone");
+    page.field("redis_mode", page.shared.mode());
     page.field_if_known("os", system::description());
     page.field("arch_bits", usize::BITS);
     page.field("multiplexing_api", shared.backend.name());
@@ -47,13 +50,16 @@ pub fn server(page: &mut Page) {
 }
 
 pub fn cpu(page: &mut Page) {
+    cpu_fields().into_iter().for_each(|(name, seconds)| page.field(name, seconds));
+}
+
+pub fn cpu_fields() -> Vec<(String, String)> {
+    let mut fields = Vec::new();
     for (whose, suffix) in [(UsageWho::RUSAGE_SELF, ""), (UsageWho::RUSAGE_CHILDREN, "_children")] {
         let times = system::cpu_times(whose).into_iter().flatten();
         for (mode, time) in ["sys", "user"].into_iter().zip(times) {
-            page.field(
-                format_args!("used_cpu_{mode}{suffix}"),
-                format_args!("{:.6}", time.as_secs_f64()),
-            );
+            fields.push((format!("used_cpu_{mode}{suffix}"), format!("{:.6}", time.as_secs_f64())));
         }
     }
+    fields
 }

@@ -1,14 +1,15 @@
 //! MIGRATE's connections, which are kept for a while since resharding sends many in a row.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use config::Config;
+use net::{Dialer, Outbound};
 use parking_lot::Mutex;
 
 const MAX_IDLE_LINKS: usize = 64;
 const MAX_IDLE_MS: i64 = 10_000;
-const MAX_REPLY_BYTES: u64 = 4096;
+const MAX_REPLY_BYTES: u64 = 128 << 10;
 
 /// A link stays logged in, so it serves only a command that brings the same credentials.
 #[derive(Clone, PartialEq, Eq)]
@@ -33,43 +34,38 @@ impl Target {
         (!self.credentials.is_empty()).then(|| words.collect())
     }
 
-    /// Tries each of the host's addresses, within `timeout` in all.
-    pub fn connect(&self, timeout: Duration) -> io::Result<Link> {
-        let (started, mut failure) = (Instant::now(), ErrorKind::NotFound.into());
-        for address in (&*self.host, self.port).to_socket_addrs()? {
-            match TcpStream::connect_timeout(&address, timeout.saturating_sub(started.elapsed())) {
-                Ok(stream) => {
-                    return stream.set_nodelay(true).map(|()| Link(BufReader::new(stream)));
-                }
-                Err(error) => failure = error,
-            }
-        }
-        Err(failure)
+    pub fn connect(&self, timeout: Duration, config: &Config) -> io::Result<Link> {
+        let tls = config.tls_cluster.then(|| crate::tls::connector(config)).transpose();
+        let source = config.bind_source_addr.as_ref().and_then(|source| source.parse().ok());
+        let dialer = Dialer { timeout, source, tls: tls.map_err(io::Error::other)? };
+        Ok(Link(BufReader::new(dialer.dial(&self.host, self.port)?)))
     }
 }
 
-pub struct Link(BufReader<TcpStream>);
+pub struct Link(BufReader<Outbound>);
 
 impl Link {
     /// The longest that the target may leave a read or a write waiting.
     pub fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
-        self.0.get_ref().set_read_timeout(Some(timeout))?;
-        self.0.get_ref().set_write_timeout(Some(timeout))
+        self.0.get_ref().socket().set_read_timeout(Some(timeout))?;
+        self.0.get_ref().socket().set_write_timeout(Some(timeout))
     }
 
     /// Sends `bytes`, and empties them.
     pub fn send(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
-        self.0.get_mut().write_all(bytes).map(|()| bytes.clear())
+        self.0.get_mut().write_all(bytes)?;
+        bytes.clear();
+        self.0.get_mut().flush()
     }
 
-    /// Reads one reply, and gives its text if it is an error. Only a status counts as success, so
+    /// Reads one reply, and gives its text. Only a status counts as success, so
     /// that no key is deleted on the word of something that is not a Redis.
-    pub fn read_error(&mut self) -> io::Result<Option<Vec<u8>>> {
+    pub fn read_status(&mut self) -> io::Result<Result<Vec<u8>, Vec<u8>>> {
         let mut line = Vec::new();
         self.0.by_ref().take(MAX_REPLY_BYTES).read_until(b'\n', &mut line)?;
         match line.strip_suffix(b"\r\n") {
-            Some([b'+', ..]) => Ok(None),
-            Some([b'-', text @ ..]) => Ok(Some(text.to_vec())),
+            Some([b'+', text @ ..]) => Ok(Ok(text.to_vec())),
+            Some([b'-', text @ ..]) => Ok(Err(text.to_vec())),
             _ => Err(ErrorKind::InvalidData.into()),
         }
     }

@@ -13,8 +13,8 @@ use commands::{Args, CommandError, Outcome};
 use keyspace::Db;
 use resp::{Reply, write_request};
 
-pub use self::links::Links;
-use self::links::{Link, Target, is_timeout};
+use self::links::is_timeout;
+pub use self::links::{Link, Links, Target};
 use crate::dispatch::{Binding, Call, bind};
 
 pub const HANDLERS: &[Binding] = &[bind("migrate", migrate)];
@@ -108,7 +108,7 @@ fn migrate(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
         }
         tried => tried.map(|(outcome, _)| outcome),
     };
-    let outcome = outcome.unwrap_or_else(|| exchange_over(connect(&request)?).0);
+    let outcome = outcome.unwrap_or_else(|| exchange_over(connect(&request, db)?).0);
 
     if !request.copies && !answers.accepted.is_empty() {
         answers.accepted.iter().for_each(|key| _ = db.remove(key));
@@ -127,8 +127,8 @@ fn migrate(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     })
 }
 
-fn connect(request: &Request) -> Result<Link, Breakdown> {
-    request.target.connect(request.timeout).map_err(|error| match error.kind() {
+fn connect(request: &Request, db: &Db) -> Result<Link, Breakdown> {
+    request.target.connect(request.timeout, db.config()).map_err(|error| match error.kind() {
         // Redis learns of a refusal only when it writes.
         io::ErrorKind::ConnectionRefused => Breakdown::Writing(error),
         _ => Breakdown::Connecting,
@@ -158,7 +158,7 @@ fn exchange<'a>(
     link.send(&mut out).map_err(Breakdown::Writing)?;
 
     let mut is_accepted = |answers: &mut Answers| {
-        let error = link.read_error().map_err(Breakdown::Reading)?;
+        let error = link.read_status().map_err(Breakdown::Reading)?.err();
         answers.count += 1;
         let is_accepted = error.is_none();
         answers.first_error = answers.first_error.take().or(error);
@@ -180,6 +180,7 @@ fn exchange<'a>(
 fn write_restore(out: &mut Vec<u8>, entry: &Entry, replaces: bool, db: &Db) {
     let ttl = entry.deadline().map_or(0, |at| at.saturating_sub(db.now()).max(1)).to_string();
     let payload = rdb::payload::dump(entry, db.config());
-    let args: [&[u8]; 5] = [b"RESTORE", entry.key(), ttl.as_bytes(), &payload, b"REPLACE"];
+    let name = if db.config().cluster_enabled { "RESTORE-ASKING" } else { "RESTORE" };
+    let args: [&[u8]; 5] = [name.as_bytes(), entry.key(), ttl.as_bytes(), &payload, b"REPLACE"];
     write_request(out, &args[..4 + usize::from(replaces)]);
 }

@@ -62,6 +62,12 @@ impl Shared {
 }
 
 impl Dump {
+    /// Nothing but the snapshot's keys.
+    pub fn of_keys(snapshot: Snapshot, db: &Db) -> Self {
+        let (config, logged_to) = (db.config().clone(), db.keyspace().log().end());
+        Self { snapshot, config, functions: Vec::new(), fields: Vec::new(), changes: 0, logged_to }
+    }
+
     /// Fills the draft. The snapshot has ended when this returns, so syncing holds nobody up.
     pub fn write(
         self,

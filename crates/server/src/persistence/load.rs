@@ -170,10 +170,10 @@ impl Shared {
         let mut keys = Vec::new();
         for record in batch.records(&config) {
             match record.map_err(|error| error.to_string())? {
-                Record::Key { database, .. } if database as usize >= config.databases => {
+                Record::Key { database, .. } if database as usize >= config.database_count() => {
                     return Err(format!(
                         "it has keys in database {database}, but `databases` is {}",
-                        config.databases
+                        config.database_count()
                     ));
                 }
                 Record::Key { entry, .. }

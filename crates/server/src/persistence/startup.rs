@@ -73,6 +73,8 @@ pub fn start(
         shared.persistence.saver.state.lock().saved_changes =
             shared.keyspace.total(|counters| &counters.changes);
         shared.release_replication();
+        shared.slots_loaded().on("read the handovers in", &config.dir)?;
+        shared.cluster.iter().for_each(|bus| bus.note_loaded());
         shared.end_loading();
         Ok(())
     })

@@ -2,8 +2,11 @@
 
 use commands::{Args, CommandError, Outcome};
 use resp::{Replied, Reply};
+use topology::cluster::SlotSet;
 
 use super::Topic::{self, Channel, Pattern, ShardChannel};
+use crate::connection::Connection;
+use crate::worker::Worker;
 use crate::dispatch::{Binding, Call, Context, Locking, bind};
 
 /// A sharded channel is described as a key, so that clients route by it, but needs no lock.
@@ -28,25 +31,27 @@ pub const HANDLERS: &[Binding] = &[
 ];
 
 fn publish(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
-    pass_to_replicas(call, "PUBLISH", args);
+    pass_to_other_nodes(call, "PUBLISH", args);
     Ok(reply.count(call.shared().publish(args.bytes()?, args.bytes()?)))
 }
 
 fn spublish(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
-    pass_to_replicas(call, "SPUBLISH", args);
+    pass_to_other_nodes(call, "SPUBLISH", args);
     Ok(reply.count(call.shared().publish_to_shard(args.bytes()?, args.bytes()?)))
 }
 
 /// The name is spelled out, since the command may have been renamed here.
-fn pass_to_replicas(call: &mut Call, name: &str, args: Args) {
-    if call.shared().replication.keeps_backlog()
+fn pass_to_other_nodes(call: &mut Call, name: &str, args: Args) {
+    if let (Some(bus), [channel, message]) = (&call.shared().cluster, args.rest()) {
+        bus.publish(channel, message, name == "SPUBLISH");
+    } else if call.shared().replication.keeps_backlog()
         && let [channel, message] = args.rest()
     {
         call.db().log_aside(&[name.as_bytes(), channel, message]);
     }
 }
 
-fn confirm(reply: &mut Reply, action: &str, name: Option<&[u8]>, count: usize) -> Replied {
+pub fn confirm(reply: &mut Reply, action: &str, name: Option<&[u8]>, count: usize) -> Replied {
     reply.push(3);
     reply.bulk(action);
     reply.bulk_or_null(name);
@@ -84,6 +89,17 @@ fn unsubscribe(call: &mut Call, args: Args, reply: &mut Reply, topic: Topic) -> 
         confirm(reply, action, Some(name), count);
     }
     Ok(reply.later())
+}
+
+pub(super) fn leave_slots(worker: &mut Worker, conn: &mut Connection, slots: &SlotSet) {
+    let names = conn.subscriptions.iter().flat_map(|own| own.of(ShardChannel));
+    let mut reply = Reply::new(conn.protocol);
+    for name in Vec::from_iter(names.filter(|name| slots.contains(spec::slot(name))).cloned()) {
+        let count = worker.shared.pubsub.unsubscribe(conn, ShardChannel, &name);
+        worker.receive_pushes(conn, &mut reply);
+        confirm(&mut reply, "sunsubscribe", Some(&name), count);
+    }
+    worker.send(conn, &mut reply.output);
 }
 
 fn channels(call: &mut Call, args: Args, reply: &mut Reply, topic: Topic) -> Outcome {

@@ -5,8 +5,9 @@ mod handlers;
 mod notifications;
 
 use foldhash::{HashMap, HashSet};
-pub use handlers::HANDLERS;
+pub use handlers::{HANDLERS, confirm};
 use parking_lot::Mutex;
+use topology::cluster::SlotSet;
 
 use crate::client::Client;
 use crate::connection::{Connection, Modes};
@@ -96,6 +97,17 @@ impl PubSub {
 }
 
 impl Shared {
+    /// Unsubscribes everyone from the sharded channels of some slots, and tells them.
+    pub fn end_shard_subscriptions(&self, slots: &SlotSet) {
+        let slots = slots.clone();
+        self.ask_all(move |worker| {
+            let subscribers = worker.connections().filter(|conn| conn.subscriptions.is_some());
+            for id in Vec::from_iter(subscribers.map(|conn| conn.id)) {
+                worker.with_connection(id, |worker, conn| handlers::leave_slots(worker, conn, &slots));
+            }
+        });
+    }
+
     /// Returns how many subscriptions it reached.
     pub fn publish(&self, channel: &[u8], payload: &[u8]) -> usize {
         let all = self.pubsub.0.lock();
@@ -110,7 +122,7 @@ impl Shared {
         reached
     }
 
-    fn publish_to_shard(&self, channel: &[u8], payload: &[u8]) -> usize {
+    pub fn publish_to_shard(&self, channel: &[u8], payload: &[u8]) -> usize {
         let all = self.pubsub.0.lock();
         let audience = all[Topic::ShardChannel as usize].get(channel);
         audience.map_or(0, |audience| audience.tell(self, &Frame::message(&[b"smessage", channel, payload])))

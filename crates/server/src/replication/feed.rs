@@ -15,8 +15,9 @@ use crate::connection::{Connection, Modes, State};
 use crate::shared::Shared;
 use crate::worker::Worker;
 
-/// No more is read for a replica while this much is unsent.
+/// No more is read for a replica while this much is unsent, and twice what the last turn logged.
 const WINDOW: usize = 512 * 1024;
+const MAX_WINDOW: usize = 8 << 20;
 const FILE_PIECE: u64 = 256 * 1024;
 
 /// What a connection has said of itself with REPLCONF.
@@ -38,7 +39,6 @@ pub struct Feeds {
     /// Some connection has begun to wait for acknowledgements in this turn.
     pub wants_acks: bool,
     announced: u64,
-    buffer: Vec<u8>,
     output: Output,
 }
 
@@ -150,23 +150,27 @@ impl Worker {
             if std::mem::take(&mut self.feeds.wants_acks) {
                 self.shared.remark(&["REPLCONF", "GETACK", "*"]);
             }
+            let before = self.feeds.announced;
             self.shared.announce_log(&mut self.feeds.announced, Some(self.index));
-            (0..self.feeds.all.len()).rev().for_each(|at| self.top_up(at));
+            let window = MAX_WINDOW.min(WINDOW + 2 * (self.feeds.announced - before) as usize);
+            (0..self.feeds.all.len()).rev().for_each(|at| self.top_up(at, window));
         }
     }
 
-    fn top_up(&mut self, at: usize) {
-        let Feeds { all, buffer, output, .. } = &mut self.feeds;
+    fn top_up(&mut self, at: usize, window: usize) {
+        let Feeds { all, output, .. } = &mut self.feeds;
         let feed = &mut all[at];
-        while self.reactor.unsent(feed.conn) < WINDOW {
-            buffer.clear();
-            if let Err(error) = feed.read(&self.shared, buffer) {
+        while self.reactor.unsent(feed.conn) < window {
+            let mut buffer = std::mem::take(output).into_vec();
+            if let Err(error) = feed.read(&self.shared, &mut buffer) {
                 feed.stage = Stage::Waiting;
                 return self
                     .shared
                     .drop_replica(feed.id, &format!("its file cannot be read: {error}"));
             }
-            if buffer.is_empty() {
+            let len = buffer.len() as u64;
+            *output = Output::from(buffer);
+            if len == 0 {
                 if matches!(feed.stage, Stage::Over) {
                     let conn = feed.conn;
                     self.with_connection(conn, |_, conn| conn.state = State::Closing);
@@ -175,9 +179,8 @@ impl Worker {
             }
             feed.has_taken = true;
             self.stats.writes.add(1);
-            self.stats.output_bytes.add(buffer.len() as u64);
-            self.stats.replication_bytes.add(buffer.len() as u64);
-            output.push(buffer);
+            self.stats.output_bytes.add(len);
+            self.stats.replication_bytes.add(len);
             self.reactor.send(feed.conn, output);
             // A connection that has failed takes any amount, and is about to be closed.
             if self.reactor.unsent(feed.conn) == 0 {

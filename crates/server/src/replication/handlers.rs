@@ -36,6 +36,9 @@ fn host_name(text: &[u8]) -> Result<String, CommandError> {
 }
 
 fn replicaof(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
+    if call.shared().cluster.is_some() {
+        return crate::cluster::replicaof(call, args, reply);
+    }
     let worker = &mut *call.worker;
     if worker.shared.read_replication(|node| node.is_failing_over()) {
         return Err(CommandError::fixed("ERR REPLICAOF not allowed while failing over."));
@@ -55,6 +58,11 @@ fn replicaof(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn failover(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
+    if call.shared().cluster.is_some() {
+        return Err(CommandError::fixed(
+            "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.",
+        ));
+    }
     let worker = &mut *call.worker;
     if args.len() == 1 && args.eat("abort") {
         let was_running = worker
@@ -139,7 +147,9 @@ fn introduce(call: &mut Call, option: &[u8], value: &[u8]) -> Result<(), Command
         // Valkey's replicas state their version. Every snapshot is in the oldest format that fits.
         b"version" => {}
         _ => {
-            return Err(CommandError::new([b"ERR Unrecognized REPLCONF option: ", option].concat()));
+            return Err(CommandError::new(
+                [b"ERR Unrecognized REPLCONF option: ", option].concat(),
+            ));
         }
     }
     Ok(())

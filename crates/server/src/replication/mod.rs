@@ -195,7 +195,7 @@ impl Shared {
         state
     }
 
-    fn moment(&self) -> Moment {
+    pub fn moment(&self) -> Moment {
         Moment::from_millis(self.keyspace.clock().unix_ms().max(0) as u64)
     }
 
@@ -254,7 +254,9 @@ impl Shared {
     pub fn reconfigure_replication(&self, db: &mut Db) {
         self.steer_stopped(db, |state| {
             state.node.configure(settings(&self.keyspace.config()));
-            self.set_rules(state.node.service());
+            if state.has_booted {
+                self.set_rules(state.node.service());
+            }
         });
         self.wake_holders();
     }
@@ -263,7 +265,8 @@ impl Shared {
     pub fn live_config(&self) -> Config {
         let primary = self.read_replication(|node| node.link().map(|link| link.primary.clone()));
         let mut config = Config::clone(&self.keyspace.config());
-        config.replicaof = primary.map(|Address { host, port }| (host, port));
+        config.replicaof =
+            primary.filter(|_| self.cluster.is_none()).map(|Address { host, port }| (host, port));
         config
     }
 
@@ -275,6 +278,10 @@ impl Shared {
             .online_replicas()
             .filter_map(|it| if in_aof { it.synced } else { Some(it.acked) });
         reached.filter(|reached| *reached >= state.stream_offset(offset)).count()
+    }
+
+    pub fn online_replica_count(&self) -> usize {
+        self.replication.state.lock().node.online_replicas().count()
     }
 
     /// Someone who could vote for a failover has connected.

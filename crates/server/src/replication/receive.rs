@@ -139,6 +139,8 @@ fn install(
         shared.load_functions(&loaded.functions, OnConflict::Flush)?;
         let offset = state.node.snapshot_loaded(link).expect("the link was loading a snapshot");
         db.replace_all(staged);
+        // A snapshot of the old data may still be running, and no replica may join it now.
+        shared.replication.spool.close(&shared.keyspace, super::spool::SNAPSHOT);
         shared.keyspace.keep_backlog(None);
         shared.keyspace.keep_backlog(Some(db.config().repl_backlog_size));
         shared.keyspace.log().select(database);

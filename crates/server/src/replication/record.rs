@@ -97,7 +97,10 @@ impl Shared {
         let boot = Boot {
             now: self.moment(),
             seed: fastrand::u64(..),
-            primary: super::configured_primary(&config),
+            primary: self
+                .cluster
+                .as_ref()
+                .map_or(super::configured_primary(&config), |bus| bus.first_primary.clone()),
             record,
             restored: resumption.map(|resumption| resumption.restored),
         };

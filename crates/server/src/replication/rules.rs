@@ -12,6 +12,7 @@ use super::State;
 use crate::connection::{self, Connection};
 use crate::dispatch::{Call, Route};
 use crate::handlers::transactions;
+use crate::process::log;
 use crate::shared::{Gates, Shared};
 
 pub const READ_ONLY: CommandError =
@@ -30,7 +31,7 @@ impl Shared {
         let before = state.service.replace(service);
         if before.is_none_or(|before| before.is_replica != service.is_replica) {
             self.keyspace.set_replica(service.is_replica);
-            crate::process::log::set_role(service.is_replica);
+            log::set_role(if service.is_replica { log::Role::Replica } else { log::Role::Primary });
             if service.is_replica && before.is_some() {
                 self.release_clients();
             }
@@ -77,7 +78,9 @@ impl Shared {
     /// After a demotion, what clients wait for will not come from this node.
     fn release_clients(&self) {
         for client in self.clients.all() {
-            if self.unblock(&client, Some(DEMOTED)) {
+            // A cluster redirects those that wait for keys.
+            let is_ours = self.cluster.is_none() || client.profile.lock().is_awaiting;
+            if is_ours && self.unblock(&client, Some(DEMOTED)) {
                 self.visit(&client, |worker, conn| {
                     worker.abandon_wait(conn);
                     conn.state = connection::State::Closing;

@@ -61,6 +61,7 @@ impl Shared {
         db.refresh();
         db.wait_to_roam();
         db.stop_the_world();
+        self.keyspace.log().forget_selection();
         self.replication.spool.open(&self.keyspace, SNAPSHOT);
         let dump = self.replication.keeps_backlog().then(|| self.begin_dump(db)).flatten();
         match &dump {

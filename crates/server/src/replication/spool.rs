@@ -22,6 +22,8 @@ pub const SNAPSHOT: ReplicaId = 0;
 const MAX_IN_MEMORY: u64 = 64 << 20;
 /// A replica may fall behind by this much, or by four times the data, whichever is more.
 const MAX_LAG: u64 = 4 << 30;
+/// What memory may come to hold when the disk cannot keep up.
+const MAX_UNSPILLED: u64 = 1 << 30;
 const SEGMENT_BYTES: u64 = 64 << 20;
 /// Copied from the log under its lock at one time.
 const PIECE: usize = 128 * 1024;
@@ -179,7 +181,7 @@ fn memory_limit(config: &Config) -> u64 {
 impl Shared {
     /// A file without a name, so that a crash leaves nothing behind. It is in `dir`, or where the
     /// system keeps temporary files if `dir` cannot be written.
-    pub(super) fn scratch_file(&self) -> Result<Draft, FileError> {
+    pub fn scratch_file(&self) -> Result<Draft, FileError> {
         let (spool, disk) = (&self.replication.spool, &self.persistence.disk);
         let name = format!(
             "sync-{}-{}",
@@ -208,6 +210,10 @@ impl Shared {
                 let is_over = |reader: &Reader| end.saturating_sub(reader.cursor_at) > limit;
                 shared.drop_readers(spool.readers_where(is_over), &error.to_string());
             }
+            let (end, most) = (shared.keyspace.log().end(), MAX_UNSPILLED.max(2 * limit));
+            let unspilled =
+                spool.readers_where(|reader| end.saturating_sub(reader.cursor_at) > most);
+            shared.drop_readers(unspilled, "the disk is slower than the writes");
             let max_lag = MAX_LAG.max(4 * collections::heap::usage::used_bytes() as u64);
             let hopeless = spool.readers_where(|reader| end.saturating_sub(reader.next) > max_lag);
             shared.drop_readers(hopeless, "a new full sync would be quicker");

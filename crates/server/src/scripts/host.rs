@@ -62,6 +62,7 @@ impl<'a> Invocation<'a> {
         if !flags.contains(ScriptFlags::ALLOW_STALE) {
             call.shared().gates().data_refusal()?;
         }
+        let slots = call.script_slots(script.flags, self.keys)?;
         let mut forbidden = Flags::NOSCRIPT;
         if is_read_only || flags.contains(ScriptFlags::NO_WRITES) {
             forbidden |= Flags::WRITE | Flags::MAY_REPLICATE;
@@ -79,6 +80,7 @@ impl<'a> Invocation<'a> {
             invocation: self,
             name: script.name,
             forbidden,
+            slots,
             has_written: false,
             last_turn_tick: None,
             time: None,
@@ -116,6 +118,7 @@ struct Run<'r, 'c> {
     name: &'r [u8],
     /// A command with any of these flags is refused.
     forbidden: Flags,
+    slots: Option<crate::slots::ScriptSlots>,
     has_written: bool,
     started_at_tick: u64,
     /// Once the script is busy: when its worker last served other connections.
@@ -153,6 +156,9 @@ impl Run<'_, '_> {
             && let CommandError::Refused(message) = OUT_OF_MEMORY
         {
             return Err(message.into_owned());
+        }
+        if let Some(slots) = &mut self.slots {
+            self.call.check_script_slots(slots, route, args)?;
         }
         if route.writes() && !self.has_written { self.begin_writing() } else { Ok(()) }
     }

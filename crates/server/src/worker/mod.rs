@@ -43,6 +43,8 @@ pub struct Worker {
     pub db: Box<Db>,
     db_while_busy: Option<Box<Db>>,
     pub stats: Arc<WorkerStats>,
+    /// Nothing outside a cluster.
+    pub view: Option<crate::slots::View>,
     /// The CPU's counter when the previous command ended, which is when the next one begins.
     pub last_tick: u64,
     /// By the index of their ids. A connection is taken out while its commands run.
@@ -93,6 +95,7 @@ impl Worker {
             reactor,
             db: Db::new(shared.keyspace.clone()),
             db_while_busy: None,
+            view: crate::slots::View::of(&shared),
             stats,
             last_tick: 0,
             connections: Vec::new(),

@@ -28,6 +28,12 @@ fn label(text: &[u8]) -> Option<String> {
     text.iter().all(u8::is_ascii_graphic).then(|| String::from_utf8_lossy(text).into_owned())
 }
 
+/// The value of an option of CLIENT SETINFO.
+pub fn library_label(option: &[u8], value: &[u8]) -> Result<String, CommandError> {
+    let problem = b" cannot contain spaces, newlines or special characters.";
+    label(value).ok_or_else(|| CommandError::new([b"ERR ", option, problem].concat()))
+}
+
 pub fn client_name(text: &[u8]) -> Result<String, CommandError> {
     label(text).ok_or(CommandError::fixed("ERR Client names cannot contain spaces, newlines or special characters."))
 }
@@ -50,8 +56,7 @@ fn setinfo(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
         b"LIB-VER" => &mut profile.library_version,
         _ => return Err(CommandError::new([b"ERR Unrecognized option '", option, b"'"].concat())),
     };
-    let invalid = || [b"ERR ", option, b" cannot contain spaces, newlines or special characters."].concat();
-    *field = label(value).ok_or_else(|| CommandError::new(invalid()))?;
+    *field = library_label(option, value)?;
     Ok(reply.ok())
 }
 
