@@ -96,7 +96,10 @@ impl Reply {
     pub fn integer(&mut self, number: i64) -> Replied {
         match usize::try_from(number) {
             Ok(count) => self.count(count),
-            Err(_) => self.long_header(b':', number),
+            Err(_) => {
+                write_long_header(&mut self.output.bytes, b':', number);
+                Replied(())
+            }
         }
     }
 
@@ -274,17 +277,24 @@ impl Reply {
 
     #[inline(always)]
     fn header(&mut self, kind: u8, len: usize) -> Replied {
-        let digit = |number: usize| b'0' + number as u8;
-        match len {
-            0..10 => self.raw(&[kind, digit(len), b'\r', b'\n']),
-            10..100 => self.raw(&[kind, digit(len / 10), digit(len % 10), b'\r', b'\n']),
-            _ => self.long_header(kind, len),
-        }
+        write_header(&mut self.output.bytes, kind, len);
+        Replied(())
     }
+}
 
-    fn long_header(&mut self, kind: u8, number: impl itoa::Integer) -> Replied {
-        self.output.bytes.push(kind);
-        self.output.push(itoa::Buffer::new().format(number).as_bytes());
-        self.raw(b"\r\n")
+#[inline(always)]
+pub(crate) fn write_header(out: &mut Vec<u8>, kind: u8, len: usize) {
+    let digit = |number: usize| b'0' + (number % 10) as u8;
+    match len {
+        0..10 => out.extend_from_slice(&[kind, digit(len), b'\r', b'\n']),
+        10..100 => out.extend_from_slice(&[kind, digit(len / 10), digit(len), b'\r', b'\n']),
+        100..1000 => out.extend_from_slice(&[kind, digit(len / 100), digit(len / 10), digit(len), b'\r', b'\n']),
+        _ => write_long_header(out, kind, len),
     }
+}
+
+fn write_long_header(out: &mut Vec<u8>, kind: u8, number: impl itoa::Integer) {
+    out.push(kind);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    out.extend_from_slice(b"\r\n");
 }

@@ -2,6 +2,7 @@
 
 use memchr::memchr;
 
+use crate::reply::write_header;
 use crate::{parse_i64, split_words};
 
 /// The longest inline request, and the longest line that may hold a length.
@@ -193,14 +194,9 @@ fn parse_inline(input: &[u8]) -> Result<Parsed, ProtocolError> {
 
 /// Appends a request, as a client would send it.
 pub fn write_request(out: &mut Vec<u8>, args: &[impl AsRef<[u8]>]) {
-    fn header(out: &mut Vec<u8>, kind: u8, len: usize) {
-        out.push(kind);
-        out.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
-        out.extend_from_slice(b"\r\n");
-    }
-    header(out, b'*', args.len());
+    write_header(out, b'*', args.len());
     for arg in args {
-        header(out, b'$', arg.as_ref().len());
+        write_header(out, b'$', arg.as_ref().len());
         out.extend_from_slice(arg.as_ref());
         out.extend_from_slice(b"\r\n");
     }

@@ -252,6 +252,7 @@ impl Entry {
         const FURTHEST: usize = 1024;
         match self.large() {
             Some(large) => large.prefetch(member, stage),
+            None if let Some(Str::Shared(bytes)) = self.as_str() => bytes.prefetch(member, stage),
             None if stage == 0 => {
                 for at in (120..self.layout().size().min(FURTHEST) + 63).step_by(64) {
                     crate::prefetch(self.start().wrapping_add(at));

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::Arc;
+use std::sync::{Arc, atomic};
 
 use super::{Entry, Kind, SharedPointer};
 use crate::Splice;
@@ -25,6 +25,22 @@ impl<'a> Shared<'a> {
     pub fn to_arc(self) -> Arc<Vec<u8>> {
         // SAFETY: the invariant; the entry's own count is left alone.
         Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(self.0) }))
+    }
+
+    /// Loads the start, and the byte that `member` names as an element of a HyperLogLog or as the
+    /// offset of a bit.
+    #[inline]
+    pub(super) fn prefetch(self, member: &[u8], stage: u8) {
+        match stage {
+            0 => crate::prefetch(self.0),
+            1 => {
+                let bit = || resp::parse_u64(member).map(|bit| bit as usize / 8);
+                let at = crate::hyperloglog::register_offset(self.vec().len(), member).or_else(bit);
+                crate::prefetch(self.vec().as_ptr());
+                crate::prefetch(self.vec().as_ptr().wrapping_add(at.unwrap_or(0)));
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn capacity(self) -> usize {
@@ -145,7 +161,11 @@ impl StrMut<'_> {
         // SAFETY: the entry's count moves into `bytes` and back, and then it is the only one.
         unsafe {
             let mut bytes = Arc::from_raw(place.read_unaligned());
-            Arc::make_mut(&mut bytes);
+            if Arc::strong_count(&bytes) > 1 {
+                bytes = Arc::new(Vec::clone(&bytes));
+            }
+            // Pairs with the release by which another thread dropped its share.
+            atomic::fence(atomic::Ordering::Acquire);
             let pointer = Arc::into_raw(bytes);
             place.write_unaligned(pointer);
             &mut *pointer.cast_mut()

@@ -205,6 +205,12 @@ impl Registers {
     }
 }
 
+/// Where adding `element` looks in a string of `len` bytes, if that is a dense sketch's length.
+#[inline]
+pub(crate) fn register_offset(len: usize, element: &[u8]) -> Option<usize> {
+    (len == HEADER + dense::BYTES).then(|| HEADER + observe(element).0 * 3 / 4)
+}
+
 /// The register that an element falls in, and the value that it offers for it.
 #[inline]
 fn observe(element: &[u8]) -> (usize, u8) {

@@ -25,16 +25,16 @@ pub struct Lookahead<'a> {
     hashes: [u64; CAPACITY],
     members: SmallVec<[(usize, &'a [u8]); CAPACITY]>,
     len: usize,
-}
-
-impl Default for Lookahead<'_> {
-    #[inline(always)]
-    fn default() -> Self {
-        Self { hashes: [0; _], members: SmallVec::new(), len: 0 }
-    }
+    long_values: bool,
 }
 
 impl<'a> Lookahead<'a> {
+    /// With `long_values`, strings are expected to reach past their entries' first cache lines.
+    #[inline(always)]
+    pub fn new(long_values: bool) -> Self {
+        Self { hashes: [0; _], members: SmallVec::new(), len: 0, long_values }
+    }
+
     /// Whether it has about as many keys as are worth loading at once.
     #[inline(always)]
     pub fn is_full(&self) -> bool {
@@ -78,7 +78,11 @@ impl<'a> Lookahead<'a> {
         for (entry, approach) in entries.iter_mut().zip(&*approaches) {
             *entry = approach.and_then(|approach| approach.guess());
         }
-        entries[..hashes.len()].iter().flatten().copied().for_each(Entry::prefetch);
+        let found = entries[..hashes.len()].iter().flatten().copied();
+        found.clone().for_each(Entry::prefetch);
+        if self.long_values {
+            found.for_each(|entry| entry.prefetch_value(b"", 0));
+        }
         if self.members.is_empty() {
             return;
         }
@@ -87,7 +91,7 @@ impl<'a> Lookahead<'a> {
         for stage in 0..3 {
             values.retain(|(entry, member)| {
                 entry.prefetch_value(member, stage);
-                entry.is_large()
+                entry.is_apart()
             });
         }
     }
@@ -108,7 +112,7 @@ impl Db {
 
     #[inline(always)]
     fn look_ahead<'a>(&self, hints: &[Hint<'a>]) -> Lookahead<'a> {
-        let mut lookahead = Lookahead::default();
+        let mut lookahead = Lookahead::new(false);
         hints.iter().for_each(|hint| lookahead.push(self, *hint));
         lookahead
     }

@@ -11,10 +11,13 @@ use spec::CommandId;
 use super::{LongArgs, Worker};
 use crate::connection::{Connection, Modes, State};
 use crate::dispatch::{Call, Flow};
+use crate::status::Totals;
 
 const BATCH: usize = Db::MAX_HINTS;
 /// A batch ends once it has this many arguments.
 const MAX_ARGS: usize = 512;
+/// A connection whose requests and replies average more than this deals in longer values.
+const LONG_EXCHANGE: u64 = 110;
 /// After this much input, the other connections get a turn.
 const TURN_BYTES: usize = 256 * 1024;
 /// Replies are handed to the event loop at this size, and the backlog is checked.
@@ -205,7 +208,9 @@ impl Worker {
         let (limits, routes) = (self.limits(conn), &self.shared.routes);
         // A stranger's next request may be the login that lifts the limits.
         let batch = if limits.authenticated { BATCH } else { 1 };
-        let (mut lookahead, mut end) = (Lookahead::default(), 0);
+        let Totals { input_bytes, output_bytes, commands, .. } = conn.totals;
+        let long_values = input_bytes + output_bytes > LONG_EXCHANGE * commands;
+        let (mut lookahead, mut end) = (Lookahead::new(long_values), 0);
         let after = loop {
             if requests.len() == batch || lookahead.is_full() || args.len() >= MAX_ARGS {
                 break After::More;
