@@ -139,6 +139,7 @@ fn replay(db: &mut Db, mut log: &[u8]) {
         run(db, &words.iter().filter_map(Value::as_bytes).collect::<Vec<_>>());
         log = &log[len..];
     }
+    db.set_replaying(false);
 }
 
 #[test]

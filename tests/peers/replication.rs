@@ -52,9 +52,13 @@ fn write(primary: &ServerProcess, seed: u64, rounds: &AtomicU64, stops: &AtomicB
     let (mut client, mut rng) = (primary.client(), Rng::with_seed(seed));
     let mut last_id = seed << 32;
     let patterns = [WRITES, WRITES, LIST_WRITES, STREAM_WRITES, HASH_AND_SET_WRITES].concat();
+    // Redis logs some uses of these options wrongly, so that even its own replicas come to differ.
+    let is_larder = field(primary, "server_name") == "larder";
+    let avoided: &[&str] = if is_larder { &[] } else { &["DELREF", "ACKED"] };
     while !stops.load(SeqCst) {
         let mut lines = Vec::from_iter((0..20).map(|_| {
             let line = expand(patterns[rng.usize(..patterns.len())], &mut rng, &mut last_id);
+            let line = avoided.iter().fold(line, |line, word| line.replace(word, "KEEPREF"));
             line.replace("many:!", &rng.u16(..5000).to_string())
         }));
         // Only inside a transaction can a blocking command not block.
@@ -148,7 +152,14 @@ fn assert_same(primary: &ServerProcess, replica: &ServerProcess) {
         theirs == ours && theirs.len() > 20
     });
     assert!(is_same, "{difference:?}\n{}", replica.log());
-    assert_eq!(replica.client().info("unexpected_error_replies"), 0, "{}", replica.log());
+    // Redis cannot recognise the retry of an IDMPAUTO that larder first saw, and refuses its old ID.
+    let retries = replica.log().matches("'The ID specified in XADD is equal or smaller").count();
+    assert_eq!(
+        replica.client().info("unexpected_error_replies"),
+        retries as u64,
+        "{}",
+        replica.log()
+    );
 }
 
 fn syncs(server: &ServerProcess) -> [u64; 2] {

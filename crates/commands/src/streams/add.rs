@@ -49,6 +49,7 @@ impl NewId {
 
 struct Addition<'a> {
     command: &'a [&'a [u8]],
+    is_replayed: bool,
     creates: bool,
     idempotence: Option<Idempotence<'a>>,
     trim_options: TrimOptions,
@@ -88,7 +89,17 @@ impl<'a> Addition<'a> {
                 "ERR The ID specified in XADD must be greater than 0-0",
             ));
         }
-        Ok(Self { command: args.all(), creates, idempotence, trim_options, trim, id, fields })
+        let is_replayed = db.is_replaying();
+        Ok(Self {
+            command: args.all(),
+            is_replayed,
+            creates,
+            idempotence,
+            trim_options,
+            trim,
+            id,
+            fields,
+        })
     }
 
     fn apply(&self, stream: &mut Stream, edit: &mut Edit, reply: &mut Reply) -> Outcome {
@@ -96,9 +107,15 @@ impl<'a> Addition<'a> {
         adopt_default_window(stream, edit);
         stream.producers.sweep(now);
         let receipt = self.idempotence.map(|given| (given.producer, given.token(self.fields)));
-        if let Some((producer, token)) = &receipt
-            && let Some(id) = stream.producers.find(producer, token, now)
-        {
+        let last_id = stream.messages.last_id;
+        let original = receipt.as_ref().and_then(|(producer, token)| match self.id {
+            // In a log, the ID says whether it was a retry: its writer had another clock, and perhaps
+            // another digest. Redis leaves a retry's `*` as it is.
+            NewId::Exactly(id) if self.is_replayed => Some(id).filter(|id| *id <= last_id),
+            _ if self.is_replayed => Some(last_id),
+            _ => stream.producers.find(producer, token, now),
+        });
+        if let Some(id) = original {
             stream.producers.duplicates = stream.producers.duplicates.wrapping_add(1);
             edit.changed_unseen(1);
             return Ok(self.conclude(id, Trimmed::default(), stream, edit, reply));
