@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, process, thread};
 
 use acl::Users;
-use config::{Config, RewriteError};
+use config::Config;
 use net::{Backend, ConnId, Event, ListenerId, Mailbox, Outbound, Reactor, TlsAcceptor};
 use server::StartError;
 use server::role::{Listeners, load_users};
@@ -19,10 +19,9 @@ use topology::sentinel::{Action, Level, LinkEnd, LinkId, Sentinel, TICK};
 use crate::clients::{Client, Totals};
 use crate::file::File;
 use crate::links::Links;
+use crate::saving::Saving;
 use crate::scripts::Scripts;
 
-/// How often a failed save is tried again.
-const SAVE_RETRY: Duration = Duration::from_secs(1);
 /// How often the log repeats a complaint, and how many it takes in that time.
 const COMPLAINT_PERIOD: Duration = Duration::from_secs(60);
 const MAX_COMPLAINTS: usize = 256;
@@ -34,6 +33,7 @@ pub const CRASH_POINTS: [(&str, &str); 2] =
 pub enum Mail {
     Dialed(LinkId, SocketAddr, io::Result<Outbound>),
     Resolved(Option<IpAddr>, String),
+    Saved(thread::ThreadId),
     Signal(&'static str),
 }
 
@@ -57,7 +57,7 @@ pub struct Driver {
     /// A bit for each of [`CRASH_POINTS`].
     pub crash_points: u8,
     pub is_stopping: bool,
-    save_failed_at: Option<Instant>,
+    pub saving: Saving,
     complaints: HashMap<String, Instant>,
 }
 
@@ -101,12 +101,12 @@ impl Driver {
             started_at: Instant::now(),
             crash_points: 0,
             is_stopping: false,
-            save_failed_at: None,
+            saving: Saving::default(),
             complaints: HashMap::new(),
             config,
         };
         driver.sentinel.set_own_password(driver.config.requirepass.clone());
-        driver.write_file().map_err(|error| {
+        driver.save().map_err(|error| {
             let error = error.to_string().replace("ERR Rewriting config file: ", "");
             StartError::Config(format!(
                 "a sentinel must be able to replace its file, and cannot: {error}"
@@ -134,7 +134,15 @@ impl Driver {
                     self.announce(Level::Warning, kind, &text);
                 }
             }
-            self.settle()?;
+            while let Some(action) = self.sentinel.next_action() {
+                self.perform(action);
+            }
+            self.start_save_if_due();
+        }
+        self.finish_save(|_| true);
+        if self.sentinel.unsaved().is_some() {
+            // A failure has been logged, and no vote depends on it.
+            _ = self.save();
         }
         self.reactor.flush()
     }
@@ -148,6 +156,7 @@ impl Driver {
                 }
                 self.sentinel.handle_resolved(&host, ip);
             }
+            Mail::Saved(thread) => self.finish_save(|running| running == thread),
             Mail::Signal(name) => {
                 tracing::warn!("Received {name}, shutting down");
                 self.is_stopping = true;
@@ -167,22 +176,6 @@ impl Driver {
                 self.end_link(conn, LinkEnd::ClosedByPeer);
             }
             Event::Eof { conn } | Event::Failed { conn } => self.dismiss(conn),
-        }
-    }
-
-    /// Performs every action. They are sent ahead of a save, since the state machine holds back
-    /// whatever must wait for one.
-    fn settle(&mut self) -> io::Result<()> {
-        loop {
-            while let Some(action) = self.sentinel.next_action() {
-                self.perform(action);
-            }
-            let may_save = self.save_failed_at.is_none_or(|at| at.elapsed() >= SAVE_RETRY);
-            if self.sentinel.unsaved().is_none() || !may_save {
-                return Ok(());
-            }
-            self.reactor.flush()?;
-            self.save();
         }
     }
 
@@ -218,27 +211,6 @@ impl Driver {
             tracing::warn!("{text}");
             self.complaints.insert(text, Instant::now());
         }
-    }
-
-    /// Returns whether the file now holds the sentinel's state.
-    pub fn save(&mut self) -> bool {
-        let outcome = self.write_file();
-        self.save_failed_at = outcome.is_err().then(Instant::now);
-        if let Err(error) = &outcome {
-            self.complain(format!("This sentinel cannot vote until it can save its file: {error}"));
-        }
-        outcome.is_ok()
-    }
-
-    fn write_file(&mut self) -> Result<(), RewriteError> {
-        let version = self.sentinel.unsaved();
-        let file = File {
-            state: self.sentinel.state(),
-            allows_script_changes: self.allows_script_changes,
-        };
-        self.config.rewrite_sentinel(file.lines())?;
-        version.into_iter().for_each(|version| self.sentinel.handle_saved(version));
-        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@ mod driver;
 mod file;
 mod links;
 mod options;
+mod saving;
 mod scripts;
 
 use std::ffi::OsString;

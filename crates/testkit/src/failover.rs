@@ -202,6 +202,10 @@ impl Deployment {
             eventually(|| sentinels.iter().all(is_ready)),
             "the sentinels did not find everyone"
         );
+        // What they have found must outlive a kill that comes at once.
+        for sentinel in &sentinels {
+            sentinel.ask(&["SENTINEL", "FLUSHCONFIG"]).context("a sentinel has gone")?;
+        }
         Ok(Self { nodes, sentinels })
     }
 

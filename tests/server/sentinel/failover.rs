@@ -51,6 +51,7 @@ fn a_killed_primary_is_replaced_at_once_and_a_restarted_sentinel_remembers() {
     assert!(eventually(|| all.nodes[1..].iter().any(|node| node.follows(new))));
 
     let id = all.sentinels[0].ask(&["SENTINEL", "MYID"]);
+    all.sentinels[0].client().ok("SENTINEL FLUSHCONFIG");
     all.sentinels.iter_mut().for_each(Member::kill);
     all.sentinels[0].restart().unwrap();
     assert_eq!(all.sentinels[0].ask(&["SENTINEL", "MYID"]), id);

@@ -50,8 +50,7 @@ impl Driver {
 
     pub(super) fn saved(&mut self) -> Result<(), CommandError> {
         self.save()
-            .then_some(())
-            .ok_or(CommandError::fixed("ERR Failed to save config file. Check server logs."))
+            .map_err(|_| CommandError::fixed("ERR Failed to save config file. Check server logs."))
     }
 }
 
@@ -83,7 +82,8 @@ fn is_down(driver: &mut Driver, _: &mut Client, mut args: Args, reply: &mut Repl
     if let (Some(primary), Some(candidate), Ok(epoch)) = (&primary, &candidate, epoch.try_into()) {
         driver.sentinel.handle_candidacy(primary, candidate, epoch);
         if driver.sentinel.unsaved().is_some() {
-            driver.save();
+            // If this fails, the verdict leaves the vote out.
+            _ = driver.save();
         }
     }
     let verdict = primary.map(|primary| driver.sentinel.verdict(&primary)).unwrap_or_default();
