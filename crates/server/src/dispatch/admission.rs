@@ -51,6 +51,10 @@ impl Call<'_> {
             return Flow::Done;
         }
         let before = self.conn.modes;
+        // Evicting first lets a caching client hear of the evicted keys before this reply.
+        if before.contains(Modes::TRACKING) && self.worker.db.is_over_limit() {
+            self.make_room(args);
+        }
         if before.intersects(Modes::SUBSCRIBED | Modes::TRACKING | Modes::MONITORING) {
             self.worker.receive_pushes(self.conn, reply);
         }
