@@ -22,6 +22,7 @@ pub fn form(
     let nodes = (0..shards * (replicas + 1))
         .map(|at| start(at, node_options()?))
         .collect::<Result<Vec<_>>>()?;
+    nodes.iter().try_for_each(ServerProcess::await_loaded)?;
     for (shard, primary) in nodes.iter().step_by(replicas + 1).enumerate() {
         let (first, end) = (shard * 16384 / shards, (shard + 1) * 16384 / shards);
         primary.ask(&format!("CLUSTER ADDSLOTSRANGE {first} {}", end - 1))?;
@@ -43,7 +44,7 @@ pub fn await_agreement(nodes: &[&ServerProcess]) -> Result<()> {
         for subject in nodes {
             let truth = subject.view_of(subject)?.map(|view| (view.primary, view.slots));
             for node in nodes {
-                let view = node.view_of(subject)?.filter(|view| !view.flags.contains("fail"));
+                let view = node.view_of(subject)?.filter(|view| !view.flags.contains(",fail"));
                 if view.map(|view| (view.primary, view.slots)) != truth {
                     return Ok(false);
                 }
@@ -85,6 +86,11 @@ impl ServerProcess {
     /// Whether the reply to a command, or its error, holds some text.
     pub fn says(&self, line: &str, text: &str) -> bool {
         self.ask(line).unwrap_or_else(|error| error.to_string()).contains(text)
+    }
+
+    pub fn await_loaded(&self) -> Result<()> {
+        ensure!(eventually(|| !self.says("DBSIZE", "LOADING")), "the node is still loading");
+        Ok(())
     }
 
     pub fn is_in_step(&self) -> bool {

@@ -145,6 +145,11 @@ impl Bus {
         }
     }
 
+    /// A replica is waiting to reach this primary's last offset, which must therefore stand still.
+    pub fn is_handing_over(&self) -> bool {
+        self.paused_until.lock().is_some()
+    }
+
     /// The data is loaded, and replication has started.
     pub fn note_loaded(&self) {
         self.is_loaded.store(true, Ordering::SeqCst);

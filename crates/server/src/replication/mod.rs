@@ -245,6 +245,9 @@ impl Shared {
 
     /// Adds a command that changes nothing to the stream, unless its offset must stand still.
     fn remark(&self, args: &[&str]) {
+        if self.cluster.as_ref().is_some_and(|bus| bus.is_handing_over()) {
+            return;
+        }
         if !self.replication.is_ending.load(SeqCst) && !self.gates().contains(Gates::WRITES_HELD) {
             self.keyspace.log().append_remark(args);
         }

@@ -46,6 +46,8 @@ pub(super) struct Election {
 
 struct Ballot {
     epoch: Epoch,
+    /// How long each stage may take.
+    span: Duration,
     closes_at: Moment,
     votes: BTreeSet<NodeId>,
     stage: Stage,
@@ -112,6 +114,10 @@ impl Cluster {
             }
             _ => self.begin_election(cause, 0),
         };
+        // Nothing goes out before the file is saved, so until then the others are not late.
+        if let Some(ballot) = election.ballot.as_mut().filter(|_| self.must_save()) {
+            ballot.closes_at = self.now + ballot.span;
+        }
         match &election.ballot {
             Some(ballot) if self.now >= ballot.closes_at => {
                 self.report(format!("The election of epoch {} has lapsed", ballot.epoch));
@@ -120,7 +126,9 @@ impl Cluster {
             None if self.now.since(election.since) >= self.delay(&election)
                 && self.could_fence() =>
             {
-                let ballot = self.open_ballot(election.ballots);
+                // Only after a death is a quick second try worth the votes of slow disks.
+                let patience = if cause == Cause::Death { 0 } else { 2 };
+                let ballot = self.open_ballot(election.ballots + patience);
                 self.election = Some(Election {
                     ballot: Some(ballot),
                     ballots: election.ballots + 1,
@@ -169,7 +177,7 @@ impl Cluster {
         }
     }
 
-    fn open_ballot(&mut self, earlier: u32) -> Ballot {
+    fn open_ballot(&mut self, doublings: u32) -> Ballot {
         let epoch = self.next_history_epoch();
         let mut votes = BTreeSet::new();
         if self.myself().is_voter() {
@@ -185,8 +193,8 @@ impl Cluster {
         let is_quick = self
             .members()
             .all(|member| !member.is_voter() || member.dialect.is_none() || member.is_larder());
-        let span = if is_quick { slow.min(FIRST_BALLOT * (1 << earlier.min(4))) } else { slow };
-        Ballot { epoch, closes_at: self.now + span, votes, stage: Stage::Voting }
+        let span = if is_quick { slow.min(FIRST_BALLOT * (1 << doublings.min(4))) } else { slow };
+        Ballot { epoch, span, closes_at: self.now + span, votes, stage: Stage::Voting }
     }
 
     pub(super) fn count_vote(&mut self, voter: At, epoch: Epoch) {
@@ -225,7 +233,7 @@ impl Cluster {
             Stage::Fencing | Stage::Promoting => return,
         };
         if let Some(Election { ballot: Some(ballot), .. }) = &mut self.election {
-            ballot.stage = stage;
+            (ballot.stage, ballot.closes_at) = (stage, self.now + ballot.span);
         }
     }
 
