@@ -1,6 +1,7 @@
 //! Tests of the whole server, through its sockets.
 
 mod atomicity;
+mod bus;
 mod harness;
 mod limits;
 mod memory;
@@ -10,5 +11,7 @@ mod process;
 mod replication;
 mod scanning;
 mod security;
+mod sentinel;
+mod slots;
 mod tls;
 mod transcripts;

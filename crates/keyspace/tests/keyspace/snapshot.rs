@@ -114,3 +114,30 @@ fn only_the_writers_of_a_huge_value_wait_for_it_to_be_read() {
     assert_eq!(try_lock(b"huge", true), Ok(()));
     db.unlock();
 }
+
+#[test]
+fn a_snapshot_of_some_slots_has_just_those_and_spoils_no_later_one() {
+    let (mut db, _) = roaming_db(Config { cluster_enabled: true, ..Config::default() });
+    let mut rng = Rng::with_seed(1);
+    (0..2000).for_each(|_| change_something(&mut db, &mut rng, false));
+    for slots in [0..4096, 2000..9000, 0..16384] {
+        let mut expected = Data::new();
+        let wanted = db.all_stored().filter(|(_, entry)| slots.contains(&spec::slot(entry.key())));
+        wanted.for_each(|(database, entry)| record(&mut expected, database, entry));
+        let mut snapshot = db.begin_snapshot_of(slots).unwrap();
+        (0..500).for_each(|_| change_something(&mut db, &mut rng, false));
+        let doomed = (3000..3500).map(|slot| db.slot_size(slot)).sum();
+        assert_eq!(db.drop_slots(3000..3500, Flush::Sync), doomed);
+        db.unlock();
+
+        let (mut saved, mut aside) = (Data::new(), Vec::new());
+        while snapshot.walk(|database, entry, _| record(&mut saved, database, entry)) != Walk::Done
+        {
+        }
+        snapshot.collect(&mut aside);
+        aside.iter().for_each(|it| record(&mut saved, it.database, &it.entry));
+        assert!(saved == expected && !saved.is_empty());
+        drop(snapshot);
+        db.lock_roaming().unwrap();
+    }
+}

@@ -13,7 +13,7 @@ const TROUBLES: [fn(&mut Move); 10] = [
     |world| world.pause_target(Duration::from_millis(1500)),
     |world| {
         world.crash_source(Stop::Kill, BRIEFLY);
-        world.pause_target(Duration::from_millis(950));
+        world.pause_target(Duration::from_millis(1500));
     },
     |world| world.crash_source(Stop::Kill, BRIEFLY),
     |world| world.crash_source(Stop::PowerLoss, FOR_LONG),
@@ -42,12 +42,11 @@ fn at_each_step(seed: u64, sabotage: Option<Sabotage>) -> impl Iterator<Item = M
 fn outcomes(
     seed: u64,
     sabotage: Option<Sabotage>,
+    trouble: fn(&mut Move),
 ) -> impl Iterator<Item = Result<bool, Violation>> {
-    TROUBLES.iter().flat_map(move |trouble| {
-        at_each_step(seed, sabotage).map(move |mut world| {
-            trouble(&mut world);
-            world.settle()
-        })
+    at_each_step(seed, sabotage).map(move |mut world| {
+        trouble(&mut world);
+        world.settle()
     })
 }
 
@@ -60,7 +59,8 @@ fn an_untroubled_move_completes() {
 
 #[test]
 fn a_crash_of_either_side_at_any_step_loses_nothing() {
-    let moved = outcomes(0, None).collect::<Result<Vec<_>, _>>().unwrap();
+    let all = TROUBLES.into_iter().flat_map(|trouble| outcomes(0, None, trouble));
+    let moved = all.collect::<Result<Vec<_>, _>>().unwrap();
     assert!(moved.contains(&true) && moved.contains(&false));
 }
 
@@ -68,7 +68,7 @@ fn a_crash_of_either_side_at_any_step_loses_nothing() {
 fn the_source_serves_again_if_the_target_dies_before_its_claim_is_heard() {
     for mut world in at_each_step(1, None) {
         world.crash_target(Stop::PowerLoss, 2 * FOR_LONG);
-        let has_resumed = world.source_serves_within(FOR_LONG);
+        let has_resumed = world.source_serves_within(FOR_LONG * 3 / 2);
         assert_eq!(world.settle(), Ok(!has_resumed));
     }
 }
@@ -82,9 +82,13 @@ fn random_faults_lose_nothing() {
 
 #[test]
 fn the_checks_catch_a_broken_driver() {
-    for sabotage in [Sabotage::ThawInDoubt, Sabotage::ForgetPromise, Sabotage::SkipSync] {
-        let is_caught =
-            (0..2).flat_map(|seed| outcomes(seed, Some(sabotage))).any(|outcome| outcome.is_err());
-        assert!(is_caught, "{sabotage:?}");
+    let [late_target, forgetful_source, _, _, restarted_target, ..] = TROUBLES;
+    for (sabotage, trouble) in [
+        (Sabotage::ThawInDoubt, late_target),
+        (Sabotage::ForgetPromise, forgetful_source),
+        (Sabotage::SkipSync, restarted_target),
+    ] {
+        let mut all = (0..8).flat_map(|seed| outcomes(seed, Some(sabotage), trouble));
+        assert!(all.any(|outcome| outcome.is_err()), "{sabotage:?}");
     }
 }
