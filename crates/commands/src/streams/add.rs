@@ -154,9 +154,18 @@ impl<'a> Addition<'a> {
     ) -> Replied {
         let id = id.text();
         if edit.is_logging() {
+            let derived =
+                self.idempotence.and_then(|given| given.derived(self.command, self.fields));
             let mut command = SmallVec::<[&[u8]; 16]>::from_slice(self.command);
             command[self.command.len() - 2 * self.fields.len() - 1] = id.as_ref();
-            self.trim_options.log(edit, &command, stream, trimmed);
+            if let Some((at, token)) = &derived {
+                // Redis would derive another token, and could take a new message for a retry.
+                command[at - 2] = b"IDMP";
+                command.insert(*at, token.as_slice());
+                self.trim_options.after_insertion(*at).log(edit, &command, stream, trimmed);
+            } else {
+                self.trim_options.log(edit, &command, stream, trimmed);
+            }
         }
         reply.bulk(&id)
     }

@@ -52,6 +52,16 @@ impl<'a> Idempotence<'a> {
             SmallVec::from_slice(&digests.fold(0, u128::wrapping_add).to_le_bytes())
         })
     }
+
+    /// For IDMPAUTO: the place in `command` just after the producer, and the token.
+    pub fn derived(
+        self,
+        command: &[&[u8]],
+        fields: &[Field],
+    ) -> Option<(usize, SmallVec<[u8; 64]>)> {
+        let at = command.iter().position(|word| std::ptr::eq(*word, self.producer))?;
+        self.token.is_none().then(|| (at + 1, self.token(fields)))
+    }
 }
 
 /// A stream takes the server's settings when it is created, and keeps them.

@@ -93,6 +93,11 @@ impl TrimOptions {
         Ok(self.threshold.map(|threshold| Trim { threshold, approximate, most, references }))
     }
 
+    /// The same options, in a command that has gained an argument at this place.
+    pub fn after_insertion(&self, at: usize) -> Self {
+        Self { tilde_at: self.tilde_at.map(|tilde| tilde + usize::from(tilde >= at)), ..*self }
+    }
+
     /// Logs `command` with its trim made exact, since a replica's blocks may end elsewhere.
     pub fn log(&self, edit: &mut Edit, command: &[&[u8]], stream: &Stream, trimmed: Trimmed) {
         let Some(at) = self.tilde_at else { return edit.log(command) };
