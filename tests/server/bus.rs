@@ -120,6 +120,9 @@ fn names_spread_and_a_forgotten_node_is_forgotten_by_all() {
     let nodes = cluster(2, 1, "");
     nodes[0].ask("CONFIG SET cluster-announce-hostname first.example").unwrap();
     assert!(eventually(|| nodes[3].says("CLUSTER NODES", ",first.example master")));
+    let replica_id = nodes[1].node_id().unwrap();
+    let replica = resp::Value::Bulk(replica_id.into());
+    assert!(eventually(|| nodes[3].says("CLUSTER SLOTS", &format!("{replica:?}"))));
     let slots = nodes[3].client().ok("CLUSTER SLOTS");
     let [_, last, primary, _replica] = slots.as_items().unwrap()[0].as_items().unwrap() else {
         panic!("{slots:?}")

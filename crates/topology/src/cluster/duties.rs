@@ -132,6 +132,9 @@ impl Cluster {
             is_guarded: standing.restart_guard,
         };
         myself.offset = if self.steering.is_foreign { 0 } else { self.data.offset };
+        // Other nodes offer a replica to clients only once they know it to be in step.
+        self.must_announce |=
+            claim.is_complete && !myself.data.is_complete && myself.primary.is_some();
         if std::mem::replace(&mut myself.data, claim) != claim {
             let shard = myself.shard;
             if self.is_abdicating() {

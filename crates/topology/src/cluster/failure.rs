@@ -93,6 +93,8 @@ impl Cluster {
                 self.members[teller].name()
             );
             self.mark_failed(at, text);
+            // Only a node that has restarted says so of itself, and it is back once it stops saying so.
+            self.members[at].has_died |= at == teller;
         }
     }
 

@@ -220,6 +220,7 @@ impl Cluster {
                 (Some(_), None) if member.pong_at.is_none_or(|pong| now.since(pong) > interval) => {
                     due.push(self.members[at].id);
                 }
+                (Some(_), None) if member.has_died && !member.data.is_guarded => self.ping(at),
                 (Some(_), None) => {}
             }
         }
