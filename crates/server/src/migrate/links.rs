@@ -66,6 +66,7 @@ impl Link {
         match line.strip_suffix(b"\r\n") {
             Some([b'+', text @ ..]) => Ok(Ok(text.to_vec())),
             Some([b'-', text @ ..]) => Ok(Err(text.to_vec())),
+            None if line.is_empty() => Err(ErrorKind::UnexpectedEof.into()),
             _ => Err(ErrorKind::InvalidData.into()),
         }
     }

@@ -284,5 +284,5 @@ fn sync_slots(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     } else if plan.target != shared.routing()?.myself().id {
         return Err(refusal("the move is meant for another node"));
     }
-    Ok(reply.simple(&shared.answer_source(db, &plan, request, piece).to_string()))
+    Ok(reply.simple(shared.answer_source(db, &plan, request, piece).to_string()))
 }
