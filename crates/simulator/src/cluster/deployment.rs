@@ -247,16 +247,19 @@ impl Deployment {
                 .hosts_of(shard)
                 .map(|host| self.writes_on(host))
                 .reduce(|one, other| &one & &other);
-            self.simulation
-                .ledger
-                .settled
-                .extend(everywhere.into_iter().flatten());
+            self.simulation.ledger.settled.extend(everywhere.into_iter().flatten());
         }
     }
 
     /// Without the stream's PINGs.
     fn writes_on(&self, host: HostId) -> BTreeSet<u64> {
-        self.simulation.hosts[host].data.data().iter().copied().filter(|write| *write != 0).collect()
+        self.simulation.hosts[host]
+            .data
+            .data()
+            .iter()
+            .copied()
+            .filter(|write| *write != 0)
+            .collect()
     }
 
     /// Calm has to last for a second, since packets that a fault delayed may still be on their way.
