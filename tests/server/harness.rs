@@ -26,8 +26,10 @@ impl Larder {
     /// Starts a server with two workers, unless `options` say otherwise.
     pub fn start(backend: &str, options: &[impl AsRef<str>], clock: Clock) -> Result<Self> {
         let (port, dir) = (free_port()?, TempDir::new()?);
-        let defaults =
-            format!("--bind 127.0.0.1 --port {port} --io-threads 2 --io-backend {backend} --dir {}", dir.path().display());
+        let defaults = format!(
+            "--bind 127.0.0.1 --port {port} --io-threads 2 --io-backend {backend} --dir {}",
+            dir.path().display()
+        );
         let words = defaults.split(' ').chain(options.iter().map(AsRef::as_ref));
         let config = Config::load(&words.map(OsString::from).collect::<Vec<_>>())?;
         let server = Server::start(config, clock.clone()).context("larder did not start")?;

@@ -59,7 +59,9 @@ fn with_nothing_to_evict_writes_are_refused_but_reads_and_deletes_go_on() {
         let mut client = server.client();
         assert!(fill(&mut client, "key", 0..2 * ROOM, "") > 0);
         client.ok("CONFIG SET maxmemory 1");
-        assert!(matches!(client.run("SET another value"), resp::Value::Error(text) if text.starts_with(b"OOM ")));
+        assert!(
+            matches!(client.run("SET another value"), resp::Value::Error(text) if text.starts_with(b"OOM "))
+        );
         assert_eq!(client.integer("STRLEN key:0"), VALUE_BYTES as i64);
         assert_eq!(client.integer("DEL key:0"), 1);
         assert_eq!(client.info("evicted_keys"), 0);

@@ -19,7 +19,8 @@ pub fn hash_bytes(bytes: &[u8]) -> u64 {
 pub(crate) fn same_bytes(one: &[u8], other: &[u8]) -> bool {
     #[inline(always)]
     fn ends_match<const N: usize>(one: &[u8], other: &[u8]) -> bool {
-        (one.first_chunk::<N>() == other.first_chunk()) & (one.last_chunk::<N>() == other.last_chunk())
+        (one.first_chunk::<N>() == other.first_chunk())
+            & (one.last_chunk::<N>() == other.last_chunk())
     }
     one.len() == other.len()
         && match one.len() {

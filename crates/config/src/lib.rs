@@ -12,7 +12,8 @@ mod table;
 pub use access::SetError;
 pub use choices::*;
 pub use compound::{
-    BufferLimit, ClientMemory, KeyspaceEvents, OutputBufferLimits, SavePoint, ShutdownFlags, SlotMetrics,
+    BufferLimit, ClientMemory, KeyspaceEvents, OutputBufferLimits, SavePoint, ShutdownFlags,
+    SlotMetrics,
 };
 pub use load::{LoadError, Place, SentinelLine};
 pub use option::{Effect, OptionSpec, is_sensitive, options};

@@ -23,7 +23,8 @@ pub use clock::Clock;
 use config::Config;
 pub use counters::{Counter, Counters};
 pub use db::{
-    Census, Compactor, Db, Edit, Expiry, Flush, Hint, InterestCounts, Lookahead, OutOfMemory, Saved, Snapshot, Sweeper, Usage, Walk, WrongType,
+    Census, Compactor, Db, Edit, Expiry, Flush, Hint, InterestCounts, Lookahead, OutOfMemory,
+    Saved, Snapshot, Sweeper, Usage, Walk, WrongType,
 };
 pub use event::{ChangedKey, Event, Notice};
 pub use interest::{Waiter, Watch};
@@ -107,7 +108,8 @@ impl Keyspace {
 
     /// Each [`Db`] sees it after its next [`Db::refresh`].
     pub fn set_config(&self, config: Arc<Config>) {
-        let notifies = b"KESTIV".iter().any(|&letter| config.notify_keyspace_events.contains(letter));
+        let notifies =
+            b"KESTIV".iter().any(|&letter| config.notify_keyspace_events.contains(letter));
         self.set_hooks(Hooks::EVENTS, notifies);
         *self.config.write() = config;
         self.config_version.fetch_add(1, Ordering::Release);

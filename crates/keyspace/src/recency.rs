@@ -2,7 +2,7 @@
 //!
 //! Stamps count from a base time that their table keeps. When the clock runs past the range, the
 //! base moves up and the table's stamps are rewritten, which touches no entry. So stamps never
-//! wrap: idle times are exact for half an hour at least, and to about a part in a thousand beyond.
+//! wrap: idle times are exact for half an hour at least, and to half a percent for two years.
 
 use std::cell::Cell;
 
@@ -100,7 +100,9 @@ impl Moment {
     #[inline]
     pub fn stamp_of(self, usage: Usage) -> Option<u16> {
         match (usage, self.counts_uses()) {
-            (Usage::IdleSeconds(measure), false) | (Usage::Frequency(measure), true) => Some(self.stamp(measure)),
+            (Usage::IdleSeconds(measure), false) | (Usage::Frequency(measure), true) => {
+                Some(self.stamp(measure))
+            }
             _ => None,
         }
     }

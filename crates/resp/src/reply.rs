@@ -288,7 +288,14 @@ pub(crate) fn write_header(out: &mut Vec<u8>, kind: u8, len: usize) {
     match len {
         0..10 => out.extend_from_slice(&[kind, digit(len), b'\r', b'\n']),
         10..100 => out.extend_from_slice(&[kind, digit(len / 10), digit(len), b'\r', b'\n']),
-        100..1000 => out.extend_from_slice(&[kind, digit(len / 100), digit(len / 10), digit(len), b'\r', b'\n']),
+        100..1000 => out.extend_from_slice(&[
+            kind,
+            digit(len / 100),
+            digit(len / 10),
+            digit(len),
+            b'\r',
+            b'\n',
+        ]),
         _ => write_long_header(out, kind, len),
     }
 }

@@ -101,7 +101,8 @@ fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
     db.end_command(&args);
     db.commit();
     shared.announce_changes(db, Some(client.id));
-    if client.profile.lock().tracker.as_ref().is_some_and(|tracker| tracker.remembers_reads(false)) {
+    if client.profile.lock().tracker.as_ref().is_some_and(|tracker| tracker.remembers_reads(false))
+    {
         shared.remember_reads(db, client, route, &args);
     }
     let answer = match outcome {

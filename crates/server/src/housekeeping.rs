@@ -83,7 +83,7 @@ impl Tidier {
         if shared.memory.is_wasteful(if is_fussy { 128 } else { 16 }) {
             let started = Instant::now();
             shared.memory.compact(db, || _ = pacer.go_on(shared));
-            self.rested_at = Instant::now() + started.elapsed() * 50;
+            self.rested_at = Instant::now() + started.elapsed() * if is_fussy { 50 } else { 0 };
         }
         if !is_growing {
             shared.memory.release_idle_pages();

@@ -74,7 +74,8 @@ impl Listeners {
 
 /// Listens on another port of each address in `bind`.
 pub fn bind_port(config: &Config, port: u16) -> Result<Vec<Listener>, StartError> {
-    let (mut config, mut endpoints) = (config.clone(), Endpoints { sockets: Vec::new(), acceptor: None });
+    let (mut config, mut endpoints) =
+        (config.clone(), Endpoints { sockets: Vec::new(), acceptor: None });
     (config.port, config.tls_port) = (port, 0);
     endpoints.bind_tcp(&config)?;
     Ok(endpoints.sockets.into_iter().map(|socket| socket.listener).collect())

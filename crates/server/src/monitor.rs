@@ -22,7 +22,11 @@ impl Shared {
     pub fn set_monitoring(&self, conn: &mut Connection, on: bool) {
         if conn.modes.contains(Modes::MONITORING) != on {
             let mut audience = self.monitors.0.lock();
-            if on { audience.add(&conn.client) } else { audience.remove(&conn.client) }
+            if on {
+                audience.add(&conn.client)
+            } else {
+                audience.remove(&conn.client)
+            }
             conn.modes.set(Modes::MONITORING, on);
             self.set_gates(Gates::MONITORED, !audience.is_empty());
         }
@@ -42,8 +46,10 @@ impl Call<'_> {
             peer => peer.to_string(),
         };
         let mut line = Vec::new();
-        let (seconds, fraction, database) = (micros / 1_000_000, micros % 1_000_000, self.worker.db.database());
-        write!(line, "{seconds}.{fraction:06} [{database} {origin}]").expect("a Vec takes any write");
+        let (seconds, fraction, database) =
+            (micros / 1_000_000, micros % 1_000_000, self.worker.db.database());
+        write!(line, "{seconds}.{fraction:06} [{database} {origin}]")
+            .expect("a Vec takes any write");
         for arg in redact(route.id, args).iter() {
             line.push(b' ');
             line.extend_from_slice(resp::quote(arg).as_bytes());

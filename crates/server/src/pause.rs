@@ -16,12 +16,6 @@ pub const HANDLERS: &[Binding] =
 #[derive(Default)]
 pub struct Pause(Mutex<Option<i64>>);
 
-impl Pause {
-    pub fn ends_at(&self) -> Option<i64> {
-        *self.0.lock()
-    }
-}
-
 impl Gates {
     /// Whether a command with these flags must wait.
     pub fn pause(self, flags: Flags) -> bool {

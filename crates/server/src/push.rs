@@ -17,17 +17,23 @@ use crate::worker::Mail;
 
 pub enum Frame {
     /// A message's items, encoded. Only the header in front of them depends on the protocol.
-    Message { items: usize, bytes: Vec<u8> },
+    Message {
+        items: usize,
+        bytes: Vec<u8>,
+    },
     /// No keys means all of them.
-    Invalidation { keys: Option<Vec<Vec<u8>>>, redirected: bool },
+    Invalidation {
+        keys: Option<Vec<Vec<u8>>>,
+        redirected: bool,
+    },
     RedirectBroken(u64),
     MonitorLine(Vec<u8>),
 }
 
 impl Frame {
     pub fn message(items: &[&[u8]]) -> Arc<Self> {
-        let mut reply = Reply::default();
-        reply.output = Vec::with_capacity(items.iter().map(|item| item.len() + 16).sum()).into();
+        let output = Vec::with_capacity(items.iter().map(|item| item.len() + 16).sum()).into();
+        let mut reply = Reply { output, ..Reply::default() };
         items.iter().for_each(|item| _ = reply.bulk(item));
         Arc::new(Self::Message { items: items.len(), bytes: reply.output.into_vec() })
     }
@@ -59,7 +65,9 @@ impl Frame {
                 reply.bulk("tracking-redir-broken");
                 reply.count(*id as usize);
             }
-            Self::MonitorLine(line) if conn.modes.contains(Modes::MONITORING) => _ = reply.simple(line),
+            Self::MonitorLine(line) if conn.modes.contains(Modes::MONITORING) => {
+                _ = reply.simple(line)
+            }
             Self::RedirectBroken(_) | Self::MonitorLine(_) => {}
         }
     }

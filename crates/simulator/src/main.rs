@@ -41,9 +41,9 @@ fn main() -> ExitCode {
                 simulator::cluster::measure(nodes.into(), seed, |figure| println!("{figure}"))
                     .map_err(|e| e.to_string())
             }
-            World::Migration => {
-                simulator::migration::run(seed, None, count == 1).map(drop).map_err(|e| e.to_string())
-            }
+            World::Migration => simulator::migration::run(seed, None, count == 1)
+                .map(drop)
+                .map_err(|e| e.to_string()),
             World::Sentinel => {
                 simulator::sentinel::run(seed, None, count == 1).map_err(|e| e.to_string())
             }

@@ -46,7 +46,15 @@ impl<H: Host> Io<'_, H> {
     /// For a host that runs another kind inside it.
     pub fn lend<G: Host<Message = H::Message, Ledger = H::Ledger>>(&mut self) -> Io<'_, G> {
         let Self { host, now, true_time, is_tracing, .. } = *self;
-        Io { host, now, true_time, network: self.network, rng: self.rng, ledger: self.ledger, is_tracing }
+        Io {
+            host,
+            now,
+            true_time,
+            network: self.network,
+            rng: self.rng,
+            ledger: self.ledger,
+            is_tracing,
+        }
     }
 
     pub fn close(&mut self, socket: Socket) {

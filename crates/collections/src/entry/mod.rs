@@ -391,7 +391,9 @@ impl Entry {
         // Pairs with the release by which another thread dropped its share.
         atomic::fence(atomic::Ordering::Acquire);
         // SAFETY: as above. This is the only count, and only this entry could make another.
-        self.is_large().then(|| unsafe { &mut *self.value_place::<LargePointer>().read_unaligned().cast_mut() })
+        self.is_large().then(|| unsafe {
+            &mut *self.value_place::<LargePointer>().read_unaligned().cast_mut()
+        })
     }
 
     #[inline]
@@ -403,7 +405,8 @@ impl Entry {
     fn large_arc(&self) -> Option<ManuallyDrop<Arc<dyn AnyLarge>>> {
         let pointer = self.value_place::<LargePointer>();
         // SAFETY: as above; the entry's own count is left alone.
-        self.is_large().then(|| ManuallyDrop::new(unsafe { Arc::from_raw(pointer.read_unaligned()) }))
+        self.is_large()
+            .then(|| ManuallyDrop::new(unsafe { Arc::from_raw(pointer.read_unaligned()) }))
     }
 
     #[inline(always)]

@@ -188,14 +188,18 @@ impl KeyTable {
 
     /// Visits the entries of the segment at the cursor that `picks` chooses by their words alone,
     /// and returns the cursor of the next. After a merge it meets some entries again.
-    pub fn walk(&self, cursor: u32, picks: impl Fn(&Entry) -> bool, visit: impl FnMut(&Entry)) -> Option<u32> {
-        const AHEAD: usize = 12;
+    pub fn walk(
+        &self,
+        cursor: u32,
+        picks: impl Fn(&Entry) -> bool,
+        mut visit: impl FnMut(&Entry),
+    ) -> Option<u32> {
         let segment = self.segments.get(self.index_of(cursor))?;
         let picked = Vec::from_iter(segment.entries().filter(|entry| picks(entry)));
-        let load = |entry: &&Entry| entry.prefetch_lines(3);
-        picked.iter().take(AHEAD).for_each(load);
-        let steps = picked.iter().enumerate().inspect(|(at, _)| picked.get(at + AHEAD).into_iter().for_each(load));
-        steps.map(|(_, entry)| *entry).for_each(visit);
+        for group in picked.chunks(32) {
+            group.iter().for_each(|entry| entry.prefetch_lines(3));
+            group.iter().copied().for_each(&mut visit);
+        }
         end_of(cursor, segment.depth)
     }
 
@@ -290,7 +294,9 @@ impl<'a> Approach<'a> {
     /// The entry that most likely has the hash, found without reading any entry.
     #[inline(always)]
     pub fn guess(self) -> Option<&'a Entry> {
-        self.segment.find(Probe::new(self.hash, self.segment.depth), |_| true).map(|(_, entry)| entry)
+        self.segment
+            .find(Probe::new(self.hash, self.segment.depth), |_| true)
+            .map(|(_, entry)| entry)
     }
 }
 

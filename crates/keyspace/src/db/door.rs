@@ -212,7 +212,10 @@ impl Db {
             if !edit.is_new {
                 edit.announce_overwrite(entry.kind().is_string());
                 let deadline = if expiry == Expiry::Keep { entry.deadline() } else { given };
-                if entry.is_apart() || offered.is_some() || deadline.is_some() != entry.deadline().is_some() {
+                if entry.is_apart()
+                    || offered.is_some()
+                    || deadline.is_some() != entry.deadline().is_some()
+                {
                     edit.overwrite(entry, build(deadline));
                 } else {
                     entry.set_string(value);
@@ -259,7 +262,9 @@ impl Db {
         ledger.signal(partition, entry.key());
         let contents = &mut partition.contents;
         let moment = contents.recency.align(&contents.table, ledger.moment);
-        entry.set_stamp(usage.and_then(|usage| moment.stamp_of(usage)).unwrap_or(moment.first_stamp()));
+        entry.set_stamp(
+            usage.and_then(|usage| moment.stamp_of(usage)).unwrap_or(moment.first_stamp()),
+        );
         entry.set_saved_bit(contents.saved_bit);
         let (deadline, member_deadline) = (entry.deadline(), members::next_deadline(&entry));
         let earliest = deadline.into_iter().chain(member_deadline).min();

@@ -70,7 +70,8 @@ impl<'a> Lookahead<'a> {
         let mut approaches = [None; CAPACITY];
         let approaches = &mut approaches[..hashes.len()];
         for (approach, &hash) in approaches.iter_mut().zip(hashes) {
-            let partition = db.held.try_shard(shard_of(hash)).and_then(|shard| shard.partition(db.database()));
+            let partition =
+                db.held.try_shard(shard_of(hash)).and_then(|shard| shard.partition(db.database()));
             *approach = partition.and_then(|partition| partition.contents.table.approach(hash));
         }
         approaches.iter().flatten().for_each(|approach| approach.prefetch_bucket());

@@ -242,13 +242,20 @@ impl Db {
     }
 
     #[inline(always)]
-    fn lock_shards(&mut self, keys: &[&[u8]], shards: &[u16], writes: bool) -> Result<(), Contended> {
+    fn lock_shards(
+        &mut self,
+        keys: &[&[u8]],
+        shards: &[u16],
+        writes: bool,
+    ) -> Result<(), Contended> {
         debug_assert!(self.held.is_empty());
         self.held.lock(shards)?;
         if !writes {
             return Ok(());
         }
-        if self.ledger.wants(Hooks::SNAPSHOT) && keys.iter().any(|key| self.must_wait_for_snapshot(key)) {
+        if self.ledger.wants(Hooks::SNAPSHOT)
+            && keys.iter().any(|key| self.must_wait_for_snapshot(key))
+        {
             self.held.release();
             return Err(Contended);
         }

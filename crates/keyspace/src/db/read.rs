@@ -8,7 +8,6 @@ use crate::locks::shard_of;
 use crate::shard::Contents;
 use crate::{Event, Hooks};
 
-
 /// An expired key that a read has met.
 pub(super) struct Stale {
     pub database: u32,
@@ -134,7 +133,6 @@ impl Db {
             _ => self.ledger.notify(Event::KEY_MISS, key),
         }
     }
-
 }
 
 #[inline(always)]

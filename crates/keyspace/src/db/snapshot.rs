@@ -127,7 +127,9 @@ impl Db {
             return true;
         }
         let shard = self.held.shard(self.held.shard_for(key).into());
-        let Some(contents) = shard.partition(self.database()).map(|part| &part.contents) else { return false };
+        let Some(contents) = shard.partition(self.database()).map(|part| &part.contents) else {
+            return false;
+        };
         contents.table.get(hash, key).filter(|entry| is_huge(entry)).is_some_and(|entry| {
             self.ledger.protect_in(contents, entry);
             handover.pinned.lock().contains(&hash)
@@ -151,7 +153,11 @@ impl Ledger {
     #[inline]
     pub(super) fn protect_in(&self, contents: &Contents, entry: &Entry) {
         if contents.unwalked.is_some() {
-            self.protect(entry, &contents.unwalked, contents.recency.align(&contents.table, self.moment));
+            self.protect(
+                entry,
+                &contents.unwalked,
+                contents.recency.align(&contents.table, self.moment),
+            );
         }
     }
 
@@ -192,13 +198,17 @@ impl Snapshot {
         self.step(|ledger, contents, unwalked| {
             let saved_bit = unwalked.saved_bit;
             let moment = contents.recency.align(&contents.table, ledger.moment);
-            contents.table.walk(unwalked.position, |entry| entry.saved_bit() != saved_bit, |entry| {
-                if entry.is_apart() {
-                    return ledger.protect(entry, &contents.unwalked, moment);
-                }
-                entry.set_saved_bit(saved_bit);
-                visit(unwalked.database, entry, moment.usage(entry));
-            })
+            contents.table.walk(
+                unwalked.position,
+                |entry| entry.saved_bit() != saved_bit,
+                |entry| {
+                    if entry.is_apart() {
+                        return ledger.protect(entry, &contents.unwalked, moment);
+                    }
+                    entry.set_saved_bit(saved_bit);
+                    visit(unwalked.database, entry, moment.usage(entry));
+                },
+            )
         })
     }
 
@@ -207,7 +217,11 @@ impl Snapshot {
     pub fn collect(&mut self, into: &mut Vec<Saved>) {
         let handover = &self.db.keyspace().handover;
         let mut aside = handover.aside.lock();
-        if into.is_empty() { std::mem::swap(into, &mut aside) } else { into.append(&mut aside) }
+        if into.is_empty() {
+            std::mem::swap(into, &mut aside)
+        } else {
+            into.append(&mut aside)
+        }
         handover.backlog_bytes.store(0, Relaxed);
     }
 
@@ -223,7 +237,8 @@ impl Snapshot {
             if !held.try_lock(index) {
                 return Walk::Busy;
             }
-            let mut all = held.shard_mut(index).partitions_mut().map(|(_, part)| &mut part.contents);
+            let mut all =
+                held.shard_mut(index).partitions_mut().map(|(_, part)| &mut part.contents);
             if let Some(contents) = all.find(|contents| contents.unwalked.is_some()) {
                 step(contents);
                 drop(all);

@@ -22,7 +22,9 @@ impl Sweeper {
     /// Does one step, and leaves its shard locked for the caller to publish what happened and
     /// unlock. Returns false when the pass is over.
     pub fn step(&mut self, db: &mut Db) -> bool {
-        while self.shard < db.held.shard_count() && !db.ledger.wants(Hooks::KEEPS_KEYS | Hooks::UNSWEPT) {
+        while self.shard < db.held.shard_count()
+            && !db.ledger.wants(Hooks::KEEPS_KEYS | Hooks::UNSWEPT)
+        {
             // A busy shard waits for the next pass. Waking a waiter may need the token.
             if db.held.try_lock(self.shard)
                 && let Some(database) = self.next_due(db)

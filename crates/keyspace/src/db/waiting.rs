@@ -66,7 +66,8 @@ impl Db {
 
     /// The first command from `place` on in the key's line that the key, as it is now, could wake.
     pub fn next_waiter(&self, key: &[u8], place: usize) -> Option<(usize, Arc<Waiter>)> {
-        let partition = self.held.shard(self.held.shard_for(key).into()).partition(self.database())?;
+        let partition =
+            self.held.shard(self.held.shard_for(key).into()).partition(self.database())?;
         let interest = partition.interests.as_ref()?.get(key)?;
         let kind = self.glance(key).map(|entry| entry.kind());
         if kind.is_none() && interest.needing_key == 0 {
@@ -84,7 +85,8 @@ impl Db {
         key: &[u8],
         work: impl FnOnce(&mut Interest) -> R,
     ) -> R {
-        let partition = self.held.shard_mut(self.held.shard_for(key).into()).partition_mut(database);
+        let partition =
+            self.held.shard_mut(self.held.shard_for(key).into()).partition_mut(database);
         let interests = partition.interests.get_or_insert_default();
         let interest = match interests.get_mut(key) {
             Some(interest) => interest,

@@ -109,7 +109,13 @@ impl Db {
     }
 
     /// The same, ending before a shard, which on a cluster node is a slot.
-    pub fn scan_until(&self, end: usize, cursor: u64, count: usize, mut visit: impl FnMut(&Entry)) -> u64 {
+    pub fn scan_until(
+        &self,
+        end: usize,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&Entry),
+    ) -> u64 {
         let (mut index, mut position) = ((cursor >> 32) as usize, cursor as u32);
         let mut seen = 0;
         while index < end {
@@ -157,7 +163,12 @@ impl Db {
     }
 
     /// Returns how many keys went.
-    pub(super) fn empty_shards(&mut self, shards: impl Iterator<Item = usize>, all: bool, how: Flush) -> usize {
+    pub(super) fn empty_shards(
+        &mut self,
+        shards: impl Iterator<Item = usize>,
+        all: bool,
+        how: Flush,
+    ) -> usize {
         self.remove_stale();
         let selected = self.database();
         let mut removed = Vec::new();

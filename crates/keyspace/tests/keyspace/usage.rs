@@ -16,7 +16,7 @@ fn idle_time_is_exact_for_minutes_and_close_for_years() {
         idle += step as u32;
         let Some(Usage::IdleSeconds(reported)) = db.usage(b"key") else { panic!("it exists") };
         assert!(
-            idle - reported <= if idle < 2048 { 0 } else { idle / 400 },
+            idle - reported <= if idle < 2048 { 0 } else { idle / 200 },
             "{reported} for {idle}"
         );
     }

@@ -20,13 +20,15 @@ const MAX_COMPRESSED_AT_ONCE: usize = 4 << 20;
 pub struct Scratch {
     compressor: Option<Compressor>,
     compressed: Vec<u8>,
+    /// How many strings in a row have not been made smaller.
+    failures: usize,
     listpack: Builder,
 }
 
 impl Scratch {
     pub fn new(compresses: bool) -> Self {
         let compressor = compresses.then(Compressor::default);
-        Self { compressor, compressed: Vec::new(), listpack: Builder::default() }
+        Self { compressor, compressed: Vec::new(), listpack: Builder::default(), failures: 0 }
     }
 
     /// The length of `input` when compressed, which then is in `self.compressed`.
@@ -145,6 +147,12 @@ impl<'a> Encoder<'a> {
 
     /// Writes nothing, and says so, if the string does not shrink.
     fn compressed_string(&mut self, string: &[u8]) -> io::Result<bool> {
+        // Where short strings never shrink, only some are tried, until one does.
+        self.scratch.failures += 1;
+        let failures = self.scratch.failures;
+        if string.len() < 256 && failures > 256 && !failures.is_multiple_of(16) {
+            return Ok(false);
+        }
         let is_at_once = string.len() <= MAX_COMPRESSED_AT_ONCE;
         let pieces = string.chunks(if is_at_once { string.len() } else { 4 * PIECE });
         let mut len = 0;
@@ -158,6 +166,7 @@ impl<'a> Encoder<'a> {
         if len + MIN_GAIN > string.len() {
             return Ok(false);
         }
+        self.scratch.failures = 0;
         self.byte(length::STRING_LZF);
         self.count(len);
         self.count(string.len());

@@ -112,7 +112,7 @@ impl Wire<'_> {
     fn codec(&self) -> Codec {
         Codec {
             is_tls: self.tls.is_some(),
-            max_publication: (self.config.proto_max_bulk_len as usize).saturating_mul(2),
+            max_publication: self.config.proto_max_bulk_len.saturating_mul(2),
         }
     }
 

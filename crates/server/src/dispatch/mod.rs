@@ -54,7 +54,13 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     #[inline(always)]
     pub fn new(worker: &'a mut Worker, conn: &'a mut Connection) -> Self {
-        Self { gates: worker.shared.gates(), worker, conn, context: Context::Alone, is_out_of_memory: false }
+        Self {
+            gates: worker.shared.gates(),
+            worker,
+            conn,
+            context: Context::Alone,
+            is_out_of_memory: false,
+        }
     }
 
     /// For a command from a log, which no gate keeps out.
@@ -77,7 +83,9 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn dispatch(&mut self, id: Option<CommandId>, args: &[&[u8]], reply: &mut Reply) -> Flow {
         match id.map(|id| self.shared().routes[id]) {
-            Some(route) if self.is_plainly_admitted(&route, args) => self.execute(route, args, reply),
+            Some(route) if self.is_plainly_admitted(&route, args) => {
+                self.execute(route, args, reply)
+            }
             route => self.dispatch_with_care(route, args, reply),
         }
     }
@@ -140,7 +148,10 @@ impl<'a> Call<'a> {
             Handler::None => Err(CommandError::arity(route.command.name)),
         };
         self.db().end_command(args);
-        if self.worker.db.is_eventful() | !self.conn.modes.is_empty() | self.gates.intersects(route.gates) {
+        if self.worker.db.is_eventful()
+            | !self.conn.modes.is_empty()
+            | self.gates.intersects(route.gates)
+        {
             self.follow_up(route, args, &outcome);
             if self.gates.contains(Gates::SLOT_STATS) {
                 self.count_slot_use(route, args, started, reply.len_since(mark));

@@ -73,7 +73,9 @@ impl<'a> Greeting<'a> {
             None => None,
             Some(Some(2)) => Some(Protocol::Resp2),
             Some(Some(3)) => Some(Protocol::Resp3),
-            Some(Some(_)) => return Err(CommandError::fixed("NOPROTO unsupported protocol version")),
+            Some(Some(_)) => {
+                return Err(CommandError::fixed("NOPROTO unsupported protocol version"));
+            }
             Some(None) => {
                 return Err(CommandError::fixed(
                     "ERR Protocol version is not an integer or out of range",

@@ -2,11 +2,11 @@
 
 pub mod acl;
 pub mod auth;
-mod command;
 pub mod client;
-pub mod connection;
+mod command;
 mod command_log;
 pub mod config;
+pub mod connection;
 pub mod databases;
 mod debug;
 mod latency;

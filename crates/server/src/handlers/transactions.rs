@@ -49,7 +49,8 @@ impl Transaction {
     }
 
     fn query(&self, shared: &Shared) -> Query<'_> {
-        let args: SmallVec<[&[u8]; 32]> = self.args.iter().map(|range| &self.text[range.clone()]).collect();
+        let args: SmallVec<[&[u8]; 32]> =
+            self.args.iter().map(|range| &self.text[range.clone()]).collect();
         let (mut query, mut start) = (Query::default(), 0);
         for &(id, end) in &self.commands {
             query.add(&shared.routes[id], &args[std::mem::replace(&mut start, end)..end]);

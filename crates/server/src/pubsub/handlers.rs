@@ -6,8 +6,8 @@ use topology::cluster::SlotSet;
 
 use super::Topic::{self, Channel, Pattern, ShardChannel};
 use crate::connection::Connection;
-use crate::worker::Worker;
 use crate::dispatch::{Binding, Call, Context, Locking, bind};
+use crate::worker::Worker;
 
 /// A sharded channel is described as a key, so that clients route by it, but needs no lock.
 const fn keyless(binding: Binding) -> Binding {

@@ -103,7 +103,9 @@ impl Shared {
         self.ask_all(move |worker| {
             let subscribers = worker.connections().filter(|conn| conn.subscriptions.is_some());
             for id in Vec::from_iter(subscribers.map(|conn| conn.id)) {
-                worker.with_connection(id, |worker, conn| handlers::leave_slots(worker, conn, &slots));
+                worker.with_connection(id, |worker, conn| {
+                    handlers::leave_slots(worker, conn, &slots)
+                });
             }
         });
     }
@@ -111,12 +113,13 @@ impl Shared {
     /// Returns how many subscriptions it reached.
     pub fn publish(&self, channel: &[u8], payload: &[u8]) -> usize {
         let all = self.pubsub.0.lock();
-        let mut reached = all[Topic::Channel as usize]
-            .get(channel)
-            .map_or(0, |audience| audience.tell(self, &Frame::message(&[b"message", channel, payload])));
+        let mut reached = all[Topic::Channel as usize].get(channel).map_or(0, |audience| {
+            audience.tell(self, &Frame::message(&[b"message", channel, payload]))
+        });
         for (pattern, audience) in &all[Topic::Pattern as usize] {
             if spec::glob::matches(pattern, channel, false) {
-                reached += audience.tell(self, &Frame::message(&[b"pmessage", pattern, channel, payload]));
+                reached +=
+                    audience.tell(self, &Frame::message(&[b"pmessage", pattern, channel, payload]));
             }
         }
         reached
@@ -125,6 +128,8 @@ impl Shared {
     pub fn publish_to_shard(&self, channel: &[u8], payload: &[u8]) -> usize {
         let all = self.pubsub.0.lock();
         let audience = all[Topic::ShardChannel as usize].get(channel);
-        audience.map_or(0, |audience| audience.tell(self, &Frame::message(&[b"smessage", channel, payload])))
+        audience.map_or(0, |audience| {
+            audience.tell(self, &Frame::message(&[b"smessage", channel, payload]))
+        })
     }
 }

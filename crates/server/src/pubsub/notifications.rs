@@ -32,7 +32,9 @@ impl Shared {
         }
         // A line break parts the key from the field, so a key that holds one would be ambiguous.
         if wanted.contains(b'I') && !key.contains(&b'\n') {
-            members.iter().for_each(|field| publish("subkeyspaceitem", &[key, b"\n", field], &[event]));
+            members
+                .iter()
+                .for_each(|field| publish("subkeyspaceitem", &[key, b"\n", field], &[event]));
         }
         if wanted.contains(b'V') {
             publish("subkeyspaceevent", &[event, b"|", key], &[&fields]);

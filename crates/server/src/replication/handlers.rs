@@ -110,7 +110,7 @@ fn replconf(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
         let offer = worker
             .shared
             .change_replication(&mut worker.db, |node| node.hear_claim(claim, has_written));
-        return Ok(reply.simple(&offer.map_err(refusal)?.to_string()));
+        return Ok(reply.simple(offer.map_err(refusal)?.to_string()));
     }
     let (pairs, []) = args.rest().as_chunks::<2>() else { return Err(CommandError::SYNTAX) };
     for (at, [option, value]) in pairs.iter().enumerate() {

@@ -12,7 +12,9 @@ use crate::dispatch::{Binding, Call, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("client|caching", caching),
-    bind("client|getredir", |call, _, reply| Ok(reply.integer(redirect_of(call.conn.tracker.as_deref())))),
+    bind("client|getredir", |call, _, reply| {
+        Ok(reply.integer(redirect_of(call.conn.tracker.as_deref())))
+    }),
     bind("client|tracking", tracking),
     bind("client|trackinginfo", tracking_info),
 ];
@@ -38,11 +40,14 @@ fn tracking(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
     while let Some(word) = args.keyword() {
         match &*word {
             b"REDIRECT" if options.redirect.is_some() && !args.is_empty() => {
-                return Err(CommandError::fixed("ERR A client can only redirect to a single other client"));
+                return Err(CommandError::fixed(
+                    "ERR A client can only redirect to a single other client",
+                ));
             }
             b"REDIRECT" => {
                 let target = call.shared().clients.get(args.parse::<i64>()? as u64);
-                let missing = CommandError::fixed("ERR The client ID you want redirect to does not exist");
+                let missing =
+                    CommandError::fixed("ERR The client ID you want redirect to does not exist");
                 options.redirect = Some(target.ok_or(missing)?.id);
             }
             b"BCAST" => options.broadcast = true,
@@ -63,7 +68,8 @@ fn tracking(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
                 bytes: 0,
                 redirect_broken: AtomicBool::new(false),
             };
-            tracker.bytes = tracker.prefixes().iter().map(|prefix| size_of_val(prefix) + prefix.len()).sum();
+            tracker.bytes =
+                tracker.prefixes().iter().map(|prefix| size_of_val(prefix) + prefix.len()).sum();
             Some(Arc::new(tracker))
         }
         Some(b"OFF") => None,
@@ -94,7 +100,8 @@ impl Options<'_> {
                  and then re-enabling it with a different mode.",
             )
         } else if self.broadcast {
-            self.prefixes_beside(before.map_or(&[], Tracker::prefixes)).map(|prefixes| Mode::Broadcast { prefixes })
+            self.prefixes_beside(before.map_or(&[], Tracker::prefixes))
+                .map(|prefixes| Mode::Broadcast { prefixes })
         } else {
             Ok([(self.opt_in, Mode::OptIn), (self.opt_out, Mode::OptOut)]
                 .into_iter()
@@ -106,15 +113,26 @@ impl Options<'_> {
     fn prefixes_beside(&self, existing: &[Vec<u8>]) -> Result<Vec<Vec<u8>>, CommandError> {
         const MAX_PREFIXES: usize = 10_000;
         if existing.len() + self.prefixes.len() > MAX_PREFIXES {
-            return Err(CommandError::new(format!("ERR A client can track at most {MAX_PREFIXES} prefixes")));
+            return Err(CommandError::new(format!(
+                "ERR A client can track at most {MAX_PREFIXES} prefixes"
+            )));
         }
         for (at, &prefix) in self.prefixes.iter().enumerate() {
             let old = existing.iter().map(|other| ("an existing", other.as_slice()));
             let new = self.prefixes[at + 1..].iter().map(|&other| ("another provided", other));
-            let overlaps = |(_, other): &(_, &[u8])| other.starts_with(prefix) || prefix.starts_with(other);
+            let overlaps =
+                |(_, other): &(_, &[u8])| other.starts_with(prefix) || prefix.starts_with(other);
             if let Some((which, other)) = old.chain(new).find(overlaps) {
                 let end = b"'. Prefixes for a single client must not overlap.";
-                let parts = [b"ERR Prefix '", prefix, b"' overlaps with ", which.as_bytes(), b" prefix '", other, end];
+                let parts = [
+                    b"ERR Prefix '",
+                    prefix,
+                    b"' overlaps with ",
+                    which.as_bytes(),
+                    b" prefix '",
+                    other,
+                    end,
+                ];
                 return Err(CommandError::new(parts.concat()));
             }
         }
@@ -135,8 +153,14 @@ fn caching(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
          OPTOUT mode enabled",
     ))?;
     let (needed, refusal) = match args.keyword().as_deref() {
-        Some(b"YES") => (Mode::OptIn, "ERR CLIENT CACHING YES is only valid when tracking is enabled in OPTIN mode."),
-        Some(b"NO") => (Mode::OptOut, "ERR CLIENT CACHING NO is only valid when tracking is enabled in OPTOUT mode."),
+        Some(b"YES") => (
+            Mode::OptIn,
+            "ERR CLIENT CACHING YES is only valid when tracking is enabled in OPTIN mode.",
+        ),
+        Some(b"NO") => (
+            Mode::OptOut,
+            "ERR CLIENT CACHING NO is only valid when tracking is enabled in OPTOUT mode.",
+        ),
         _ => return Err(CommandError::SYNTAX),
     };
     if tracker.mode != needed {
@@ -164,7 +188,9 @@ fn tracking_info(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
     });
     reply.map(3);
     reply.bulk("flags");
-    reply.counted(Reply::set, |reply| flags.iter().filter(|(on, _)| *on).map(|(_, flag)| reply.bulk(flag)).count());
+    reply.counted(Reply::set, |reply| {
+        flags.iter().filter(|(on, _)| *on).map(|(_, flag)| reply.bulk(flag)).count()
+    });
     reply.bulk("redirect");
     reply.integer(redirect_of(tracker));
     reply.bulk("prefixes");

@@ -97,7 +97,8 @@ pub struct TrackingCensus {
 
 impl Tracking {
     pub fn census(&self) -> TrackingCensus {
-        let items = |stripe: &Mutex<Readers>| stripe.lock().values().map(SmallVec::len).sum::<usize>();
+        let items =
+            |stripe: &Mutex<Readers>| stripe.lock().values().map(SmallVec::len).sum::<usize>();
         let items = self.readers.iter().map(items).sum();
         let trackers = self.trackers.read();
         let (clients, prefixes) = (trackers.by_id.len(), trackers.by_prefix.len());
@@ -181,7 +182,8 @@ impl Shared {
     /// Tells those in BCAST mode, in one message for each prefix.
     pub fn broadcast(&self, changed: &[ChangedKey], writer: Option<u64>) {
         for (prefix, listeners) in &self.tracking.trackers.read().by_prefix {
-            let matching = Vec::from_iter(changed.iter().filter(|changed| changed.key.starts_with(prefix)));
+            let matching =
+                Vec::from_iter(changed.iter().filter(|changed| changed.key.starts_with(prefix)));
             for tracker in listeners.iter().filter(|_| !matching.is_empty()) {
                 let wanted = matching.iter().filter(|changed| tracker.wants(changed, writer));
                 let mut keys = Vec::from_iter(wanted.map(|changed| changed.key.clone()));
@@ -212,13 +214,24 @@ impl Shared {
             let dropped = Vec::from_iter(stripe.extract_if(|_, _| true).take(most));
             drop(stripe);
             for (key, ids) in dropped {
-                self.tell_readers(&trackers, &ChangedKey { key: key.into(), by_command: false }, &ids, None);
+                self.tell_readers(
+                    &trackers,
+                    &ChangedKey { key: key.into(), by_command: false },
+                    &ids,
+                    None,
+                );
             }
         }
     }
 
     /// For a key that has been taken out of the table.
-    fn tell_readers(&self, trackers: &Trackers, changed: &ChangedKey, ids: &[u64], writer: Option<u64>) {
+    fn tell_readers(
+        &self,
+        trackers: &Trackers,
+        changed: &ChangedKey,
+        ids: &[u64],
+        writer: Option<u64>,
+    ) {
         self.tracking.key_count.fetch_sub(1, Relaxed);
         for tracker in ids.iter().filter_map(|id| trackers.by_id.get(id)) {
             if tracker.prefixes().is_empty() && tracker.wants(changed, writer) {

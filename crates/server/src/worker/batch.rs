@@ -92,7 +92,9 @@ impl Worker {
     /// Keeps an unfinished request if it ends within a long argument, and says whether it did.
     fn set_long_arg_apart(&self, conn: &mut Connection, request: &[u8]) -> bool {
         let awaited = conn.input.parser.awaited_bulk(request, self.limits(conn));
-        let Some(bulk) = awaited.filter(|bulk| LongArgs::applies(bulk, request.len())) else { return false };
+        let Some(bulk) = awaited.filter(|bulk| LongArgs::applies(bulk, request.len())) else {
+            return false;
+        };
         // With many long arguments in one request, moving all before each would be quadratic.
         if bulk.header_at > bulk.len {
             return false;
@@ -226,7 +228,11 @@ impl Worker {
             let id = self.recent_names.find(routes, input, own);
             // A lone small request has nothing to overlap its cache misses with.
             if let Some(id) = id.filter(|_| end < input.len() || args.len() > 3) {
-                routes[id].hints(own, #[inline(always)] |hint| lookahead.push(&self.db, hint));
+                routes[id].hints(
+                    own,
+                    #[inline(always)]
+                    |hint| lookahead.push(&self.db, hint),
+                );
             }
             requests.push(Request { id, args_end: args.len(), end, long_bytes: 0 });
         };
@@ -254,7 +260,12 @@ impl Worker {
                 return (used, false);
             }
             let reply_len = reply.output.len().saturating_sub(replied);
-            call.observe_sizes(request.id, args, request.end - used + request.long_bytes, reply_len);
+            call.observe_sizes(
+                request.id,
+                args,
+                request.end - used + request.long_bytes,
+                reply_len,
+            );
             (args_start, used) = (request.args_end, request.end);
             if reply.output.len() >= SEND_BYTES {
                 self.send(conn, &mut reply.output);
@@ -284,8 +295,12 @@ impl Worker {
             self.kill(conn);
             return len;
         }
-        let request =
-            Request { id: self.shared.routes.find(&args), args_end: args.len(), end: len, long_bytes: 0 };
+        let request = Request {
+            id: self.shared.routes.find(&args),
+            args_end: args.len(),
+            end: len,
+            long_bytes: 0,
+        };
         self.run_batch(conn, &args, &[request], reply).0
     }
 }

@@ -11,10 +11,12 @@ use crate::connection::Connection;
 use crate::push::{Push, Recipients};
 use crate::shared::Shared;
 
+type Visitor = dyn FnOnce(&mut Worker, &mut Connection) + Send;
+
 pub enum Mail {
     Task(Box<dyn FnOnce(&mut Worker) + Send>),
     /// Work on one connection. It is dropped if the connection has closed.
-    Visit(ConnId, Box<dyn FnOnce(&mut Worker, &mut Connection) + Send>),
+    Visit(ConnId, Box<Visitor>),
     Push(Push),
 }
 
@@ -61,9 +63,9 @@ impl Worker {
     fn take_run(&mut self, first: Push, most: usize) -> Vec<Push> {
         let mut run = vec![first];
         while run.len() <= most.min(64)
-            && let Some(Mail::Push(next)) = self.mail.pop_front_if(|mail| {
-                matches!(mail, Mail::Push(next) if next.to.is_same(&run[0].to))
-            })
+            && let Some(Mail::Push(next)) = self.mail.pop_front_if(
+                |mail| matches!(mail, Mail::Push(next) if next.to.is_same(&run[0].to)),
+            )
         {
             run.push(next);
         }
@@ -73,7 +75,11 @@ impl Worker {
     fn deliver(&mut self, id: ConnId, run: &[Push]) {
         let due = run.iter().filter(|push| !push.served.contains(&id));
         if self.running.contains(&id) {
-            let alone = |push: &Push| Push { frame: push.frame.clone(), to: Recipients::One(id), served: Default::default() };
+            let alone = |push: &Push| Push {
+                frame: push.frame.clone(),
+                to: Recipients::One(id),
+                served: Default::default(),
+            };
             return self.mail.extend(due.map(alone).map(Mail::Push));
         }
         self.with_connection(id, |worker, conn| {
@@ -88,7 +94,8 @@ impl Worker {
     /// Writes the pushes that wait for a running connection, so that they precede its next reply.
     pub fn receive_pushes(&mut self, conn: &Connection, reply: &mut Reply) {
         self.collect_mail();
-        let searched = self.mail_searched.filter(|(id, _)| *id == conn.id).map_or(0, |(_, len)| len);
+        let searched =
+            self.mail_searched.filter(|(id, _)| *id == conn.id).map_or(0, |(_, len)| len);
         for mail in self.mail.range_mut(searched..) {
             if let Mail::Push(push) = mail
                 && push.is_due_to(conn.id)

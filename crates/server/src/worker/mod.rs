@@ -138,7 +138,8 @@ impl Worker {
     /// Serves the other connections once, from inside a command that has run for too long. They
     /// get a `Db` of their own, to which the command's locks are just busy.
     pub fn turn_while_busy(&mut self) {
-        let other = self.db_while_busy.take().unwrap_or_else(|| Db::new(self.shared.keyspace.clone()));
+        let other =
+            self.db_while_busy.take().unwrap_or_else(|| Db::new(self.shared.keyspace.clone()));
         let own = std::mem::replace(&mut self.db, other);
         let started = self.last_tick;
         self.turn(Duration::ZERO);
@@ -199,8 +200,11 @@ impl Worker {
         }
         let clock_jumps = self.shared.keyspace.clock().is_manual();
         let nap = if clock_jumps || !self.chores.is_empty() { MANUAL_CLOCK_NAP } else { NAP };
-        let alarms = self.alarms.first().map(|(at, _)| *at).into_iter().chain(self.holders.next_deadline);
-        alarms.fold(nap, |nap, at| nap.min(Duration::from_millis((at - self.db.now()).max(0) as u64 + 1)))
+        let alarms =
+            self.alarms.first().map(|(at, _)| *at).into_iter().chain(self.holders.next_deadline);
+        alarms.fold(nap, |nap, at| {
+            nap.min(Duration::from_millis((at - self.db.now()).max(0) as u64 + 1))
+        })
     }
 
     #[inline]
@@ -290,7 +294,11 @@ impl Worker {
         let owes_replies = conn.held.is_some() && !conn.input.broken;
         match conn.state {
             State::Closing if !owes_replies => self.close(conn),
-            State::Ready | State::Blocked(_) | State::Awaiting(_) | State::Paused if conn.input.ended && !owes_replies => self.close(conn),
+            State::Ready | State::Blocked(_) | State::Awaiting(_) | State::Paused
+                if conn.input.ended && !owes_replies =>
+            {
+                self.close(conn)
+            }
             _ => {
                 self.publish_status(&conn);
                 self.connections[id.index()] = Some(conn);
@@ -352,11 +360,13 @@ impl Worker {
         let timeout_ms = self.db.config().timeout as i64 * 1000;
         let is_idle = |conn: &Connection| {
             let idle_ms = now - conn.totals.active_at;
-            let listens = conn.modes.intersects(Modes::SUBSCRIBED | Modes::MONITORING | Modes::REPLICA);
+            let listens =
+                conn.modes.intersects(Modes::SUBSCRIBED | Modes::MONITORING | Modes::REPLICA);
             timeout_ms > 0 && idle_ms > timeout_ms && conn.is_ready() && !listens
         };
-        let suspects =
-            self.connections().filter(|conn| is_idle(conn) || conn.client.profile.lock().status.unsent_bytes > 0);
+        let suspects = self
+            .connections()
+            .filter(|conn| is_idle(conn) || conn.client.profile.lock().status.unsent_bytes > 0);
         for id in Vec::from_iter(suspects.map(|conn| conn.id)) {
             self.with_connection(id, |worker, conn| match is_idle(conn) {
                 true => worker.kill(conn),

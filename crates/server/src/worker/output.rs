@@ -60,8 +60,7 @@ impl Worker {
     }
 
     pub(super) fn enforce_output_limit(&mut self, conn: &mut Connection) {
-        let (limit, unsent, now) =
-            (self.output_limit(conn), self.unsent(conn), self.db.now());
+        let (limit, unsent, now) = (self.output_limit(conn), self.unsent(conn), self.db.now());
         let passes = |limit: usize| limit != 0 && unsent >= limit;
         conn.over_soft_limit_since =
             passes(limit.soft).then(|| conn.over_soft_limit_since.unwrap_or(now));

@@ -83,7 +83,9 @@ fn a_hash_tag_picks_the_slot() {
 fn keys_of_every_length_get_xmodems_crc() {
     let (crc, mut rng) = (crc::Crc::<u16>::new(&crc::CRC_16_XMODEM), fastrand::Rng::with_seed(1));
     for len in (0..70).cycle().take(5000) {
-        let key = Vec::from_iter((0..len).map(|_| [rng.u8(..), b'a', b'{', b'}'][rng.usize(..9) / 6 * rng.usize(..4)]));
+        let key = Vec::from_iter(
+            (0..len).map(|_| [rng.u8(..), b'a', b'{', b'}'][rng.usize(..9) / 6 * rng.usize(..4)]),
+        );
         let expected = crc.checksum(larder_spec::hash_tag(&key)) % 16384;
         assert_eq!(larder_spec::slot(&key), expected, "{key:?}");
     }

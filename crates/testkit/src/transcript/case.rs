@@ -67,6 +67,15 @@ impl Action {
 }
 
 impl Case {
+    /// Whether an option's name or a command's argument is this word.
+    pub fn mentions(&self, word: &str) -> bool {
+        let is_in = |step: &Step| match &step.action {
+            Action::Call(args) => args.iter().any(|arg| arg.eq_ignore_ascii_case(word.as_bytes())),
+            _ => false,
+        };
+        self.options.contains(&format!("--{word}")) || self.steps.iter().any(is_in)
+    }
+
     pub fn moves_the_clock(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.action, Action::Advance(_)))
     }

@@ -19,6 +19,16 @@ pub trait Subject {
     fn advance_clock(&self, by: Duration) -> Result<()>;
 }
 
+impl Subject for Box<dyn Subject> {
+    fn port(&self) -> u16 {
+        (**self).port()
+    }
+
+    fn advance_clock(&self, by: Duration) -> Result<()> {
+        (**self).advance_clock(by)
+    }
+}
+
 impl Subject for ServerProcess {
     fn port(&self) -> u16 {
         self.port()

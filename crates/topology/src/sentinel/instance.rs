@@ -91,7 +91,7 @@ pub enum Progress {
     /// What it held when it stopped.
     Fenced(Report),
     ReconfSent(Moment),
-    ReconfInProgress,
+    ReconfUnderway,
     ReconfDone,
 }
 

@@ -56,14 +56,14 @@ impl Group {
             let replica = &self.instances[at];
             let (progress, kind) = match replica.progress {
                 Progress::ReconfSent(_) if self.follows_primary(ctx, at) => {
-                    (Progress::ReconfInProgress, "+slave-reconf-inprog")
+                    (Progress::ReconfUnderway, "+slave-reconf-inprog")
                 }
                 Progress::ReconfSent(sent_at)
                     if ctx.since(sent_at) > ctx.timings.replica_reconf_timeout =>
                 {
                     (Progress::ReconfDone, "-slave-reconf-sent-timeout")
                 }
-                Progress::ReconfInProgress if is_linked(replica) => {
+                Progress::ReconfUnderway if is_linked(replica) => {
                     (Progress::ReconfDone, "+slave-reconf-done")
                 }
                 _ => return,

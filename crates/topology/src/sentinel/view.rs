@@ -180,7 +180,7 @@ impl<'a> GroupView<'a> {
             (is_primary && failover.is_some(), "failover_in_progress"),
             (is_promoted, "promoted"),
             (matches!(instance.progress, Progress::ReconfSent(_)), "reconf_sent"),
-            (matches!(instance.progress, Progress::ReconfInProgress), "reconf_inprog"),
+            (matches!(instance.progress, Progress::ReconfUnderway), "reconf_inprog"),
             (matches!(instance.progress, Progress::ReconfDone), "reconf_done"),
             (is_primary && failover.is_some_and(|failover| failover.is_forced), "force_failover"),
         ];

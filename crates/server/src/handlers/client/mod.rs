@@ -35,7 +35,9 @@ pub fn library_label(option: &[u8], value: &[u8]) -> Result<String, CommandError
 }
 
 pub fn client_name(text: &[u8]) -> Result<String, CommandError> {
-    label(text).ok_or(CommandError::fixed("ERR Client names cannot contain spaces, newlines or special characters."))
+    label(text).ok_or(CommandError::fixed(
+        "ERR Client names cannot contain spaces, newlines or special characters.",
+    ))
 }
 
 fn setname(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {

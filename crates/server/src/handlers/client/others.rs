@@ -156,7 +156,9 @@ pub fn unblock(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
         None | Some(b"TIMEOUT") => None,
         Some(b"ERROR") => Some(b"UNBLOCKED client unblocked via CLIENT UNBLOCK".as_slice()),
         Some(_) => {
-            return Err(CommandError::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"));
+            return Err(CommandError::fixed(
+                "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR",
+            ));
         }
     };
     let client =
