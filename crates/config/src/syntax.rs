@@ -60,6 +60,7 @@ single_word! {
     impl<T> Bytes => T;
     impl Octal => u32;
     impl Hertz => u32;
+    impl BacklogBytes => u64;
     impl<T> Text => T;
     impl FileName => PathBuf;
     impl NodeName => Option<String>;
@@ -142,6 +143,19 @@ impl<T: TryFrom<i128> + ToString + Copy> Word<T> for Bytes {
 
     fn format(&self, value: &T) -> Vec<u8> {
         word(*value)
+    }
+}
+
+/// A backlog's size, which Redis raises to 16 KB without complaint.
+pub(crate) struct BacklogBytes;
+
+impl Word<u64> for BacklogBytes {
+    fn parse(&self, word: &[u8]) -> Result<u64, Refusal> {
+        Bytes(1, i64::MAX.into()).parse(word).map(|bytes: u64| bytes.max(16 * 1024))
+    }
+
+    fn format(&self, value: &u64) -> Vec<u8> {
+        word(value)
     }
 }
 
@@ -258,7 +272,7 @@ impl Word<Option<String>> for NodeName {
             Self::Host => (256, b"-.", HOST),
             Self::Address => (46, b"-.:", HOST),
             Self::Nickname => {
-                (256, b"-._:/+", "Announced human node name contained invalid character")
+                (256, b"-._/", "Announced human node name contained invalid character")
             }
         };
         if word.len() >= limit {

@@ -213,7 +213,7 @@ table! {
         replica_announced: bool = true, YesNo;
         replica_announce_ip: Option<String> = None, Text, alias "slave-announce-ip";
         replica_announce_port: u16 = 0, PORT, alias "slave-announce-port";
-        repl_backlog_size: u64 = 1 << 20, Bytes(1, I64);
+        repl_backlog_size: u64 = 1 << 20, BacklogBytes;
         repl_backlog_ttl: u64 = 3600, Int(0, I64);
         repl_diskless_load: &'static str = "disabled",
             OneOf(&["disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"]);

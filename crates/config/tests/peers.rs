@@ -73,7 +73,8 @@ fn working_options_take_and_refuse_what_redis_does() {
         "pubsub 1mb 1k 5",
         "master 1 1 1",
     ];
-    // Redis acts on these at once: it would listen, start a log, evict its client or lock it out.
+    // Redis acts on these at once: it would listen, start a log, evict its client, lock it out, load
+    // certificates, or need the tracking of memory that it can only begin at its start.
     let acted_on = [
         "bind",
         "port",
@@ -82,6 +83,8 @@ fn working_options_take_and_refuse_what_redis_does() {
         "appendonly",
         "maxmemory-clients",
         "requirepass",
+        "tls-cluster",
+        "cluster-slot-stats-enabled",
     ];
     let server = Peer::Redis.start(&[""; 0]).unwrap();
     let mut client = server.client();

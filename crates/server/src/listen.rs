@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use config::Config;
 use net::{Address, Listener, TlsAcceptor};
@@ -10,6 +11,10 @@ use parking_lot::Mutex;
 
 use crate::shared::Shared;
 use crate::{StartError, tls};
+
+/// The kernel takes down a killed server's io_uring after its process has ended, and only then
+/// closes its sockets. A supervisor may have started the next one by that time.
+const PREDECESSOR_LINGERS: Duration = Duration::from_secs(2);
 
 pub struct Listeners(Mutex<Endpoints>);
 
@@ -43,7 +48,14 @@ impl Listeners {
     pub fn open(config: &Config) -> Result<Self, StartError> {
         let acceptor = tls::load(config).map_err(|error| StartError::Config(error.to_string()))?;
         let mut endpoints = Endpoints { sockets: Vec::new(), acceptor };
-        endpoints.bind_tcp(config)?;
+        let started = Instant::now();
+        while let Err(error) = endpoints.bind_tcp(config) {
+            let is_taken = matches!(&error, StartError::Listen { source, .. } if source.kind() == ErrorKind::AddrInUse);
+            if !is_taken || started.elapsed() > PREDECESSOR_LINGERS {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
         if let Some(path) = &config.unixsocket {
             let listener = Listener::unix(path, config.unixsocketperm, config.tcp_backlog)
                 .and_then(|listener| give_to_group(path, config).map(|()| listener));

@@ -138,10 +138,11 @@ impl Shared {
             observer: Observer::new(&config, &ticker, clock.unix_ms()),
             configuring: Mutex::default(),
             ticker,
-            listeners: Listeners::open(&config)?,
             clients: Clients::default(),
             cluster: crate::cluster::Bus::open(&config, &clock)?,
             users: RwLock::new(crate::security::load_users(&config)?),
+            // After what else can fail, so that a server that will not start takes no connections.
+            listeners: Listeners::open(&config)?,
             acl_log: Mutex::default(),
             memory: MemoryKeeper::default(),
             pubsub: PubSub::default(),

@@ -61,6 +61,7 @@ impl Member {
     /// Kills the process if it runs, and starts it again on the same port and files.
     pub fn restart(&mut self) -> Result<()> {
         self.kill();
+        crate::process::await_closed(self.port);
         let log = File::options().append(true).create(true).open(self.dir().join("log"))?;
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).current_dir(self.dir()).stdin(Stdio::null());

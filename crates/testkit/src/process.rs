@@ -24,6 +24,11 @@ pub fn free_port() -> io::Result<u16> {
     Ok(address.port())
 }
 
+/// A killed server's socket can outlive its process by a moment, and would pass for the next one's.
+pub(crate) fn await_closed(port: u16) {
+    _ = eventually(|| Client::connect(port).is_err());
+}
+
 /// A server that larder is compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Peer {
@@ -98,6 +103,7 @@ impl ServerProcess {
     /// Kills the server if it runs, and starts it as before, in the same directory.
     pub fn restart(&mut self) -> Result<()> {
         self.kill();
+        await_closed(self.port);
         self.child = self.command.spawn()?;
         self.await_start()
     }
