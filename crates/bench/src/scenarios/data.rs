@@ -30,6 +30,8 @@ pub const SMALL_ZSETS: Data = (
 );
 
 pub const LARGE_HASH: Data = ("HSET large fld:<#> <32b>", 1_000_000);
+/// A million items are too few to weigh: one huge page would be two bytes for each.
+pub const LONG_LIST: Data = ("RPUSH large itm:<#>", 10_000_000);
 pub const LARGE_LIST: Data = ("RPUSH large itm:<#>", 1_000_000);
 pub const LARGE_SET: Data = ("SADD large mem:<#>", 1_000_000);
 pub const LARGE_ZSET: Data = ("ZADD large <100000000..1000000000> mem:<#>", 1_000_000);

@@ -32,7 +32,7 @@ pub const OVERHEADS: [(&str, Overhead); 7] = [
     ("memory-hash", Overhead { what: "a field of a large hash, 46 B", data: LARGE_HASH, payload: 46 }),
     ("memory-set", Overhead { what: "a member of a large set, 14 B", data: LARGE_SET, payload: 14 }),
     ("memory-zset", Overhead { what: "a member and score of a large sorted set, 22 B", data: LARGE_ZSET, payload: 22 }),
-    ("memory-list", Overhead { what: "an item of a large list, 14 B", data: LARGE_LIST, payload: 14 }),
+    ("memory-list", Overhead { what: "an item of a large list, 14 B", data: LONG_LIST, payload: 14 }),
 ];
 
 /// The resident bytes once the server has had time for its background work, such as rehashing.

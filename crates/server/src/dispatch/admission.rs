@@ -92,6 +92,9 @@ impl Call<'_> {
     fn admit(&mut self, route: Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
         let route = self.with_script_flags(route, args);
         if let Err(CommandError::Refused(message)) = self.check(&route, args) {
+            if message.starts_with(b"READONLY") && self.saw_half_a_failover() {
+                return self.try_again();
+            }
             self.worker.stats.commands[route.id.index()].rejected.add(1);
             transactions::reject(self, Some(&route), &message, reply);
             return Flow::Done;

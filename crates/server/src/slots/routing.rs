@@ -207,6 +207,15 @@ pub struct ScriptSlots {
 }
 
 impl Call<'_> {
+    /// A cluster node's role and its slots change together, under the token, but admission reads
+    /// them one after the other without it. It could then refuse a write that it should redirect.
+    pub fn saw_half_a_failover(&mut self) -> bool {
+        let Worker { view: Some(view), db, shared, .. } = &mut *self.worker else { return false };
+        let is_settled = db.lock_roaming().is_ok() && view.is_current(shared);
+        db.unlock();
+        !is_settled || self.gates_have_moved()
+    }
+
     /// Whether the locks that are held show at once that the command is served here. Since each slot
     /// is a shard, that takes no look at its keys.
     #[inline(always)]
