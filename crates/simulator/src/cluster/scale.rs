@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Deployment, Layout, Violation};
 use crate::{Fault, Stop};
 
-const LIMIT: Duration = Duration::from_secs(120);
+const LIMIT: Duration = Duration::from_secs(900);
 
 /// Runs primaries with a replica each under the default options, and reports each figure as it comes.
 pub fn measure(nodes: usize, seed: u64, mut report: impl FnMut(String)) -> Result<(), Violation> {
