@@ -100,11 +100,13 @@ fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
         .and_then(|()| handler(db, Args::new(&args, route.name_len.into()), &mut reply));
     db.end_command(&args);
     db.commit();
-    shared.announce_changes(db, Some(client.id));
-    if client.profile.lock().tracker.as_ref().is_some_and(|tracker| tracker.remembers_reads(false))
-    {
-        shared.remember_reads(db, client, route, &args);
-    }
+    let announce = |db: &mut Db| {
+        shared.announce_changes(db, Some(client.id));
+        let tracker = client.profile.lock().tracker.clone();
+        if tracker.is_some_and(|tracker| tracker.remembers_reads(false)) {
+            shared.remember_reads(db, client, route, &args);
+        }
+    };
     let answer = match outcome {
         Ok(_) => Ok(reply),
         Err(CommandError::Refused(message)) => Err(message),
@@ -112,6 +114,7 @@ fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
             if let Some(at) = block.retry_at {
                 shared.visit(client, move |worker, conn| worker.set_retry(conn, Some(at)));
             }
+            announce(db);
             return false;
         }
         Err(CommandError::Retry) => return false,
@@ -125,6 +128,8 @@ fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
         logged_to.into_iter().for_each(|offset| worker.note_write(conn, offset));
         worker.wake(conn, ticks, answer.map_err(|message| message.into_owned()))
     });
+    // Only now, so that the client hears of its own change after its reply.
+    announce(db);
     true
 }
 
