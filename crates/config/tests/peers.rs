@@ -84,6 +84,7 @@ fn working_options_take_and_refuse_what_redis_does() {
         "maxmemory-clients",
         "requirepass",
         "tls-cluster",
+        "tls-replication",
         "cluster-slot-stats-enabled",
     ];
     let server = Peer::Redis.start(&[""; 0]).unwrap();
@@ -100,7 +101,8 @@ fn working_options_take_and_refuse_what_redis_does() {
             client.call(&[b"CONFIG", &b"SET"[..], name.as_bytes(), &original]);
             let ours = match Config::default().with([(name, value)], false) {
                 Ok(config) => option.value(&config),
-                Err(error) => error.to_string().into_bytes(),
+                // That choice is Valkey's, which larder takes too.
+                Err(error) => error.to_string().replace(", flush-before-load", "").into_bytes(),
             };
             if ours != theirs {
                 differences.push(format!(
