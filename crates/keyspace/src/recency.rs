@@ -2,7 +2,8 @@
 //!
 //! Stamps count from a base time that their table keeps. When the clock runs past the range, the
 //! base moves up and the table's stamps are rewritten, which touches no entry. So stamps never
-//! wrap: idle times are exact for half an hour at least, and to half a percent for two years.
+//! wrap: idle times are exact for half an hour at least, and to a quarter of a percent for two years.
+//! They stop growing at 776 days, where a stamp's steps become longer than the base's.
 
 use std::cell::Cell;
 

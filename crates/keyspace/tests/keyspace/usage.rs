@@ -10,13 +10,13 @@ fn idle_time_is_exact_for_minutes_and_close_for_years() {
     let (mut db, clock) = roaming_db(Config::default());
     db.set_string(b"key", b"value", Expiry::Clear);
     let mut idle = 0;
-    for step in [1, 59, 1740, 20_000].into_iter().chain([86_400; 800]) {
+    for step in [1, 59, 1740, 20_000].into_iter().chain([86_400; 730]) {
         clock.advance(Duration::from_secs(step));
         db.refresh();
         idle += step as u32;
         let Some(Usage::IdleSeconds(reported)) = db.usage(b"key") else { panic!("it exists") };
         assert!(
-            idle - reported <= if idle < 2048 { 0 } else { idle / 200 },
+            idle - reported <= if idle < 2048 { 0 } else { idle / 400 },
             "{reported} for {idle}"
         );
     }
