@@ -57,7 +57,7 @@ impl MemoryKeeper {
             return;
         }
         self.evicted_since_check.store(0, Relaxed);
-        if self.is_wasteful(160) {
+        if self.is_wasteful(64) {
             self.compact(db, || {});
         }
         self.release_idle_pages();

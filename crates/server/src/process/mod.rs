@@ -138,11 +138,13 @@ fn prepare(
 
 fn start(config: Config) -> Result<Server, StartError> {
     // Registered first, so that a signal during the start is not lost.
-    let signals =
-        Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(failed("handle signals".into()))?;
     let is_stopping = Arc::new(AtomicBool::new(false));
+    // This must look at the flag before the thread below is woken and sets it, or a first SIGINT
+    // could pass for a second, and end the process without saving.
     signal_hook::flag::register_conditional_shutdown(SIGINT, 1, is_stopping.clone())
         .map_err(failed("handle signals".into()))?;
+    let signals =
+        Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(failed("handle signals".into()))?;
     let server = Server::start(config, Clock::system())?;
     let shared = server.shared.clone();
     let listener = move || obey_signals(signals, &shared, &is_stopping);
