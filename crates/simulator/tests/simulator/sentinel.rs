@@ -46,7 +46,8 @@ fn median_outage(min_replicas_to_ack: u32, fault: &Fault) -> Duration {
 
 #[test]
 fn every_promise_holds_under_random_faults() {
-    for seed in 0..40 {
+    // In the last, both nodes of a failover restart in their first roles.
+    for seed in (0..40).chain([6667]) {
         assert_eq!(
             run(seed, None, false),
             Ok(()),

@@ -25,7 +25,13 @@ impl Group {
         if awaited.next().is_some() && ctx.since(elected_at) < STRAGGLER_WAIT {
             return Choice::NotYet;
         }
-        let Some((at, report)) = self.best_replica(ctx) else { return Choice::Nobody };
+        let Some((at, report)) = self.best_replica(ctx) else {
+            return if self.has_swapped_roles(ctx) {
+                Choice::Node(PRIMARY)
+            } else {
+                Choice::Nobody
+            };
+        };
         // If the best replica can still reach the primary, then the primary may not be dead after all.
         let is_forced = self.failover.as_ref().is_some_and(|failover| failover.is_forced);
         if !is_forced
@@ -44,6 +50,21 @@ impl Group {
             let is_behind = (!report.has_whole_history(), !self.follows_primary(ctx, *at));
             (is_behind, report.priority, Reverse(report.offset), report.run_id.to_ascii_lowercase())
         })
+    }
+
+    /// Without configuration files, both nodes of a failover can restart in their first roles. The
+    /// guarded one then waits for its replica to be promoted, and that is the watched primary.
+    fn has_swapped_roles(&self, ctx: &Context) -> bool {
+        let primary = self.primary();
+        let is_guarded = |at: &usize| {
+            self.instances[*at]
+                .report()
+                .is_some_and(|it| it.says(|standing| standing.restart_guard))
+        };
+        let has_data = |own: &Report| own.upstream.is_some() && own.offset > 0 && own.priority > 0;
+        primary.has_reported_within(ctx, ctx.timings.info_period * 3)
+            && primary.report().is_some_and(has_data)
+            && self.places_of(Role::Replica).iter().any(is_guarded)
     }
 
     fn is_fit(&self, ctx: &Context, at: usize) -> bool {
