@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -99,6 +100,11 @@ impl Listener {
         let _ = self.0.socket.shutdown(Shutdown::Both);
     }
 
+    /// Another descriptor of a TCP listener, for another event loop. It works while this one lives.
+    pub fn duplicate(&self) -> io::Result<std::net::TcpListener> {
+        self.0.socket.try_clone().map(Into::into)
+    }
+
     pub(crate) fn raw_fd(&self) -> RawFd {
         self.0.socket.as_raw_fd()
     }
@@ -142,6 +148,14 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// Connects to a server's Unix socket.
+    pub fn connect_unix(path: &Path) -> io::Result<Self> {
+        let socket = Socket::from(UnixStream::connect(path)?);
+        socket.set_nonblocking(true)?;
+        let address = Address::Unix(path.into());
+        Ok(Self { socket, peer: address.clone(), local: address })
+    }
+
     pub fn peer(&self) -> Address {
         self.peer.clone()
     }
