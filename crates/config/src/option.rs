@@ -21,6 +21,11 @@ pub struct OptionSpec {
     pub name: String,
     pub aliases: Vec<&'static str>,
     pub effect: Effect,
+    /// The manual's heading for a working option.
+    pub topic: &'static str,
+    pub meaning: &'static str,
+    /// Words for a default that depends on the machine.
+    pub varying_default: Option<&'static str>,
     /// CONFIG SET cannot change it.
     pub is_fixed: bool,
     /// CONFIG GET shows it only when asked by name.
@@ -32,11 +37,19 @@ pub struct OptionSpec {
 }
 
 impl OptionSpec {
-    pub(crate) fn new(field_name: &str, effect: Effect, field: impl Field + 'static) -> Self {
+    pub(crate) fn new(
+        field_name: &str,
+        effect: Effect,
+        meaning: &'static str,
+        field: impl Field + 'static,
+    ) -> Self {
         Self {
             name: field_name.replace('_', "-"),
             aliases: Vec::new(),
             effect,
+            topic: "",
+            meaning: meaning.trim(),
+            varying_default: None,
             is_fixed: false,
             is_hidden: false,
             is_protected: false,
@@ -48,6 +61,10 @@ impl OptionSpec {
     pub(crate) fn alias(mut self, name: &'static str) -> Self {
         self.aliases.push(name);
         self
+    }
+
+    pub(crate) fn default_is(self, words: &'static str) -> Self {
+        Self { varying_default: Some(words), ..self }
     }
 
     pub(crate) fn fixed(self) -> Self {
@@ -145,14 +162,14 @@ impl<T, S: Syntax<T> + Send + Sync> Field for TypedField<T, S> {
 /// Declares [`Config`], its defaults and `describe` from groups of rows with the same [`Effect`]:
 /// `field: Type = default, syntax, marks…;`. A mark is a method of [`OptionSpec`].
 macro_rules! table {
-    ($($effect:expr => {$(
-        $(#[$doc:meta])*
+    ($($effect:expr $(, $topic:literal)? => {$(
+        $(#[doc = $doc:literal])*
         $field:ident: $type:ty = $default:expr, $syntax:expr $(, $mark:ident $($arg:literal)?)*;
     )*})*) => {
         /// The server's options, each named as in redis.conf.
         #[derive(Clone, PartialEq)]
         pub struct Config {
-            $($($(#[$doc])* pub $field: $type,)*)*
+            $($($(#[doc = $doc])* pub $field: $type,)*)*
             /// The words after `user` on each such line: a name, then ACL rules.
             pub users: Vec<Vec<Vec<u8>>>,
             /// Pairs of a command's name and its new name. An empty new name removes the command.
@@ -176,13 +193,17 @@ macro_rules! table {
         }
 
         pub(crate) fn describe() -> Vec<OptionSpec> {
-            vec![$($(
-                OptionSpec::new(stringify!($field), $effect, TypedField::<$type, _> {
+            let groups = [$((concat!($($topic)?), vec![$(
+                OptionSpec::new(stringify!($field), $effect, concat!($($doc),*), TypedField::<$type, _> {
                     syntax: $syntax,
                     get: |config| &config.$field,
                     get_mut: |config| &mut config.$field,
                 })$(.$mark($($arg)?))*,
-            )*)*]
+            )*]),)*];
+            let under = |(topic, rows): (_, Vec<_>)| {
+                rows.into_iter().map(move |row| OptionSpec { topic, ..row })
+            };
+            groups.into_iter().flat_map(under).collect()
         }
     };
 }

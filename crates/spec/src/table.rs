@@ -73,6 +73,13 @@ impl CommandId {
         all().skip(self.index() + 1).take_while(move |id| id.parent() == Some(self))
     }
 
+    /// A few commands are described only so that ACL rules can name them.
+    pub fn is_served(self) -> bool {
+        let container = self.parent().unwrap_or(self);
+        container.command().name != "module"
+            && !["script|debug", "client|import-source"].contains(&self.command().name)
+    }
+
     /// The name without its container's: `list` for `client|list`.
     pub const fn own_name(self) -> &'static str {
         let name = self.command().name;

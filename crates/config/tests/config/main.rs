@@ -1,6 +1,5 @@
 mod access;
 mod load;
-mod manual;
 mod rewrite;
 
 use std::ffi::OsString;

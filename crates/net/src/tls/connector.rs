@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::sign::SingleCertAndKey;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 use super::settings::provider;
@@ -28,13 +30,37 @@ impl TlsConnector {
         if authorities.is_empty() {
             return Err(TlsError::Missing("tls-ca-cert-file or tls-ca-cert-dir"));
         }
-        let verifier =
-            AnyName { authorities, algorithms: provider.signature_verification_algorithms };
+        Self::build(settings, provider, Some(identity), authorities)
+    }
+
+    /// For a client, which needs no certificate of its own. If `settings` names no authorities, it
+    /// trusts the system's, and then checks the host's name too.
+    pub fn for_client(settings: &TlsSettings) -> Result<Self, TlsError> {
+        let provider = provider(settings)?;
+        let identity = settings.cert_file.as_ref().map(|_| files::identity(settings, &provider));
+        Self::build(settings, provider, identity.transpose()?, files::authorities(settings)?)
+    }
+
+    fn build(
+        settings: &TlsSettings,
+        provider: Arc<CryptoProvider>,
+        identity: Option<CertifiedKey>,
+        mut authorities: RootCertStore,
+    ) -> Result<Self, TlsError> {
+        let algorithms = provider.signature_verification_algorithms;
         let config = ClientConfig::builder_with_provider(provider)
-            .with_protocol_versions(&suites::protocols(settings.protocols.as_deref())?)?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+            .with_protocol_versions(&suites::protocols(settings.protocols.as_deref())?)?;
+        let config = if authorities.is_empty() {
+            authorities.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            config.with_root_certificates(authorities)
+        } else {
+            let verifier = Arc::new(AnyName { authorities, algorithms });
+            config.dangerous().with_custom_certificate_verifier(verifier)
+        };
+        let config = match identity {
+            Some(key) => config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            None => config.with_no_client_auth(),
+        };
         Ok(Self { config: Arc::new(config) })
     }
 }
