@@ -51,7 +51,8 @@ fn an_acl_rule_may_name_any_command_of_the_peers() {
     }
 }
 
-/// Calls `compare` with each command's name, larder, and the peer that decides it.
+/// Calls `compare` with each command's name, larder, and the peer that decides it. The peers have
+/// neither modules nor larder's own commands.
 fn for_each_command(mut compare: impl FnMut(&str, &mut Client, &mut Client)) {
     let (server, peers) = (larder(), peers());
     let (mut ours, [mut redis, mut valkey]) =
@@ -59,9 +60,9 @@ fn for_each_command(mut compare: impl FnMut(&str, &mut Client, &mut Client)) {
     for client in [&mut ours, &mut redis, &mut valkey] {
         client.ok("HELLO 3");
     }
-    let in_redis = names(&mut redis);
-    for name in names(&mut ours) {
-        compare(&name, &mut ours, if in_redis.contains(&name) { &mut redis } else { &mut valkey });
+    let (in_redis, in_valkey) = (names(&mut redis), names(&mut valkey));
+    for name in names(&mut ours).intersection(&(&in_redis | &in_valkey)) {
+        compare(name, &mut ours, if in_redis.contains(name) { &mut redis } else { &mut valkey });
     }
 }
 

@@ -11,10 +11,12 @@ mod key_table;
 pub mod list;
 mod lookup;
 mod members;
+pub mod module;
 mod sample;
 pub mod set;
 mod stored;
 pub mod stream;
+pub mod tags;
 pub mod varint;
 pub mod zset;
 

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
+use crate::module::AnyModule;
 use crate::{Entry, Kind, Splice};
 
 /// The large form of a collection. The type also stands for the collection as a whole.
@@ -26,6 +27,10 @@ pub trait Large: Clone + Send + Sync + 'static {
 
     /// Loads the next step on the way to `member`. Called with stages 0, 1 and 2, some time apart.
     fn prefetch(&self, _member: &[u8], _stage: u8) {}
+
+    fn as_module(&self) -> Option<&dyn AnyModule> {
+        None
+    }
 }
 
 /// The views through which commands read and change a collection in either form.
@@ -175,6 +180,7 @@ pub(crate) trait AnyLarge: Any + Send + Sync {
     fn heap_bytes(&self) -> usize;
     fn compact(&mut self, cursor: usize) -> Option<usize>;
     fn prefetch(&self, member: &[u8], stage: u8);
+    fn as_module(&self) -> Option<&dyn AnyModule>;
     fn duplicate(&self) -> Arc<dyn AnyLarge>;
 }
 
@@ -193,6 +199,10 @@ impl<L: Large> AnyLarge for L {
 
     fn prefetch(&self, member: &[u8], stage: u8) {
         Large::prefetch(self, member, stage);
+    }
+
+    fn as_module(&self) -> Option<&dyn AnyModule> {
+        Large::as_module(self)
     }
 
     fn duplicate(&self) -> Arc<dyn AnyLarge> {

@@ -46,6 +46,10 @@ impl Event {
     pub const fn stream(name: &'static str) -> Self {
         Self { class: b't', name }
     }
+
+    pub const fn module(name: &'static str) -> Self {
+        Self { class: b'd', name }
+    }
 }
 
 /// An event, kept until the server publishes it.

@@ -68,11 +68,16 @@ pub struct Keyspace {
     reaper: reaper::Reaper,
     compactor: Compactor,
     handover: db::Handover,
+    modules: db::ModuleUse,
     counters: Mutex<Vec<Arc<Counters>>>,
 }
 
 impl Keyspace {
     pub fn new(config: Arc<Config>, clock: Clock) -> Arc<Self> {
+        Self::with_modules(config, clock, db::ModuleUse::default())
+    }
+
+    fn with_modules(config: Arc<Config>, clock: Clock, modules: db::ModuleUse) -> Arc<Self> {
         let keyspace = Arc::new(Self {
             shards: locks::Shards::new(config.cluster_enabled),
             clock,
@@ -83,6 +88,7 @@ impl Keyspace {
             reaper: reaper::Reaper::default(),
             compactor: Compactor::default(),
             handover: db::Handover::default(),
+            modules,
             counters: Mutex::default(),
         });
         keyspace.set_config(config);
@@ -91,7 +97,7 @@ impl Keyspace {
 
     /// An empty keyspace, to be filled and then given to [`Db::replace_all`].
     pub fn understudy(&self) -> Arc<Self> {
-        Self::new(self.config(), self.clock.clone())
+        Self::with_modules(self.config(), self.clock.clone(), self.modules.on_same_roll())
     }
 
     pub fn clock(&self) -> &Clock {

@@ -11,6 +11,9 @@ use crate::Drain;
 use crate::value::Value;
 use crate::write::PIECE;
 
+/// Redis passes over a RESTORE that fails while it loads an AOF, but stops at an unknown command.
+pub const RESTORE_MODULE: &[u8] = b"RESTORE-MODULE";
+
 /// The most members that one command adds.
 const MEMBERS_PER_COMMAND: usize = 64;
 
@@ -38,6 +41,13 @@ pub fn write_commands(out: &mut Vec<u8>, entry: &Entry, drain: Drain) -> io::Res
             })
         }
         Value::Stream(stream) => script.stream(stream),
+        Value::Module(value) => match value.command(key) {
+            Some(args) => script.command(&Vec::from_iter(args.iter().map(Vec::as_slice))),
+            None => {
+                let payload = crate::payload::dump(entry, &config::Config::default());
+                script.command(&[RESTORE_MODULE, key, b"0", &payload])
+            }
+        },
     }?;
     entry.deadline().map_or(Ok(()), |at| script.command(&[b"PEXPIREAT", key, &text(at)]))
 }

@@ -1,11 +1,12 @@
 //! The digests of DEBUG DIGEST and DEBUG DIGEST-VALUE, which equal Redis's for equal data.
 //!
 //! They cover whether a key or a field has a deadline, but not which, and of a stream only its
-//! messages. Valkey's leave out the deadlines of fields.
+//! messages. Valkey's leave out the deadlines of fields. Those of module types are larder's own.
 
 use std::collections::BTreeMap;
 
 use collections::Entry;
+use collections::module::Field;
 use resp::DoubleText;
 use sha1_smol::Sha1;
 
@@ -75,6 +76,7 @@ impl State {
             Value::Set(_) => 2,
             Value::SortedSet(_) => 3,
             Value::Hash(_) => 4,
+            Value::Module(_) => 5,
             Value::Stream(_) => 6,
         };
         self.mix(&type_number.to_be_bytes());
@@ -97,6 +99,18 @@ impl State {
                 self.mix(format!("{}.{}", message.id.ms, message.id.seq).as_bytes());
                 message.fields.flatten().for_each(|text| self.mix(text));
             }),
+            Value::Module(value) => {
+                self.mix(value.type_name().as_bytes());
+                let mixed = value.save(&mut |field| {
+                    match field {
+                        Field::Number(number) => self.mix(&number.to_be_bytes()),
+                        Field::Double(double) => self.mix(&double.to_be_bytes()),
+                        Field::Bytes(bytes) => self.mix(bytes),
+                    }
+                    Ok(())
+                });
+                mixed.expect("only the sink can fail");
+            }
         }
         if entry.deadline().is_some() {
             self.add(b"!!expire!!");

@@ -17,6 +17,8 @@ pub enum Problem {
     Truncated,
     #[error("the data is damaged: {0}")]
     Damaged(&'static str),
+    #[error("the value of module type {0} is damaged: {1}")]
+    DamagedModule(&'static str, &'static str),
     #[error("the checksum is wrong")]
     Checksum,
     #[error("RDB version {0} is not supported")]

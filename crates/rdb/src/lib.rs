@@ -7,6 +7,7 @@ pub mod digest;
 mod error;
 mod format;
 mod lzf;
+mod modules;
 mod packed;
 pub mod payload;
 mod read;
@@ -14,7 +15,7 @@ mod value;
 mod write;
 
 pub use checksum::{Checksum, footer};
-pub use commands::write_commands;
+pub use commands::{RESTORE_MODULE, write_commands};
 pub use error::{Error, Problem};
 pub use format::{HEADER_LEN, Version, is_rdb};
 pub use read::{Batch, Reader, Record};

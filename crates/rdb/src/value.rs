@@ -2,6 +2,7 @@
 
 use collections::hash::{Hash, LargeHash};
 use collections::list::{LargeList, List};
+use collections::module::AnyModule;
 use collections::set::{LargeSet, Set};
 use collections::stream::Stream;
 use collections::zset::{LargeZSet, ZSet};
@@ -14,6 +15,7 @@ pub enum Value<'a> {
     SortedSet(ZSet<'a>),
     Hash(Hash<'a>),
     Stream(&'a Stream),
+    Module(&'a dyn AnyModule),
 }
 
 impl<'a> Value<'a> {
@@ -31,6 +33,7 @@ impl<'a> Value<'a> {
             Kind::SortedSet => Self::SortedSet(view::<LargeZSet>(entry)),
             Kind::Hash => Self::Hash(view::<LargeHash>(entry)),
             Kind::Stream => Self::Stream(view::<Stream>(entry)),
+            Kind::Module => Self::Module(entry.as_any_module().expect("the kind was checked")),
         }
     }
 }

@@ -10,6 +10,8 @@ bitflags! {
         const READONLY = 1 << 1;
         /// May use more memory, so it is refused above `maxmemory`.
         const DENYOOM = 1 << 2;
+        /// Redis has it in a module.
+        const MODULE = 1 << 31;
         const ADMIN = 1 << 3;
         const PUBSUB = 1 << 4;
         const NOSCRIPT = 1 << 5;
@@ -71,6 +73,12 @@ bitflags! {
         const CONNECTION = 1 << 19;
         const TRANSACTION = 1 << 20;
         const SCRIPTING = 1 << 21;
+        const BLOOM = 1 << 26;
+        const CUCKOO = 1 << 27;
+        const CMS = 1 << 28;
+        const TOPK = 1 << 29;
+        const TDIGEST = 1 << 30;
+        const JSON = 1 << 31;
     }
 
     /// What a command does with a key. The first four describe the stored value (read only, read
@@ -117,7 +125,8 @@ by_name!(Flags, Categories, KeyFlags);
 impl Flags {
     /// The names that COMMAND shows.
     pub(crate) fn names(self) -> impl Iterator<Item = String> {
-        let shown = self & Self::from_bits_retain(Self::MAY_REPLICATE.bits() - 1);
+        let shown =
+            self & Self::from_bits_retain(Self::MAY_REPLICATE.bits() - 1).union(Self::MODULE);
         shown.iter_names().map(|(name, _)| name.to_lowercase())
     }
 }

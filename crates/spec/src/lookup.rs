@@ -95,7 +95,7 @@ fn clip(text: &[u8], limit: usize) -> &[u8] {
     &text[..text.iter().take(limit).take_while(|byte| **byte != 0).count()]
 }
 
-const SLOT_BITS: u32 = 10;
+const SLOT_BITS: u32 = 11;
 const SLOTS: usize = 1 << SLOT_BITS;
 const EXACT_UP_TO: usize = 16;
 const LONGEST_NAME: usize = 64;

@@ -2,6 +2,7 @@
 
 mod shape;
 mod string;
+mod tags;
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -16,6 +17,7 @@ pub use string::{Str, StrMut};
 use crate::blob::{ADDRESS_BITS, ADDRESS_MASK};
 use crate::heap;
 use crate::stored::AnyLarge;
+use crate::tags::Tag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -29,6 +31,8 @@ pub enum Kind {
     Stream,
     /// A whole number that INCRBYFLOAT wrote, which OBJECT ENCODING does not call int.
     FloatString,
+    /// One of the types in [`crate::module`].
+    Module,
 }
 
 /// What eviction knows of a key. Which of the two depends on `maxmemory-policy`.
@@ -49,7 +53,8 @@ impl Kind {
             4 => Self::SortedSet,
             5 => Self::Hash,
             6 => Self::Stream,
-            _ => Self::FloatString,
+            7 => Self::FloatString,
+            _ => Self::Module,
         }
     }
 
@@ -58,7 +63,7 @@ impl Kind {
         matches!(self, Self::String | Self::EditedString | Self::FloatString)
     }
 
-    /// What TYPE answers.
+    /// See [`Entry::type_name`].
     pub fn name(self) -> &'static str {
         match self {
             Self::String | Self::EditedString | Self::FloatString => "string",
@@ -67,6 +72,7 @@ impl Kind {
             Self::SortedSet => "zset",
             Self::Hash => "hash",
             Self::Stream => "stream",
+            Self::Module => "module",
         }
     }
 }
@@ -108,7 +114,7 @@ impl Entry {
         let mut entry = Self::default();
         // SAFETY: the value is filled at once, and is not apart.
         unsafe {
-            let to = entry.allocate(key, deadline, kind, false, value.len());
+            let to = entry.allocate(key, deadline, &[], kind, false, value.len());
             to.copy_from_nonoverlapping(value.as_ptr(), value.len());
         }
         entry.set_timed(deadline.is_some());
@@ -146,7 +152,7 @@ impl Entry {
             Some(at) if layout.shape.has_deadline => unsafe {
                 self.start().add(layout.header_len).cast::<i64>().write_unaligned(at);
             },
-            _ => self.rebuild(None, deadline),
+            _ => self.rebuild(None, deadline, None),
         }
         if deadline.is_some() {
             self.set_timed(true);
@@ -154,7 +160,7 @@ impl Entry {
     }
 
     pub fn set_key(&mut self, key: &[u8]) {
-        self.rebuild(Some(key), self.deadline());
+        self.rebuild(Some(key), self.deadline(), None);
     }
 
     /// A deep copy under another key. A long string's bytes are shared until one side changes.
@@ -176,11 +182,12 @@ impl Entry {
         } else if let Some(Str::Shared(bytes)) = self.as_str() {
             copy.set_shared(self.kind(), bytes.to_arc());
         }
+        copy.set_tags(self.tags());
         copy.set_timed(self.is_timed());
         copy
     }
 
-    /// Whether the key or one of its members may have a deadline.
+    /// Whether it may end by itself: by its deadline, by that of a member, or by a tag.
     #[inline]
     pub fn is_timed(&self) -> bool {
         self.word() & TIMED != 0
@@ -338,6 +345,7 @@ impl Entry {
                 let to = self.allocate(
                     before.key(),
                     before.deadline(),
+                    before.tags(),
                     old.shape.kind,
                     false,
                     value_len,
@@ -473,18 +481,23 @@ impl Entry {
         &mut self,
         key: &[u8],
         deadline: Option<i64>,
+        tags: &[Tag],
         kind: Kind,
         apart: bool,
         value_len: usize,
     ) -> *mut u8 {
         let has_deadline = deadline.is_some();
-        let layout = Shape { kind, apart, has_deadline, key_len: key.len(), value_len }.layout();
+        let key_len = key.len();
+        let layout = Shape { kind, apart, has_deadline, tags: tags.len(), key_len, value_len }.layout();
         let start = heap::allocate(layout.size()).as_ptr();
         self.set_start(start);
         self.set_bits(LARGE, if apart && !kind.is_string() { LARGE } else { 0 });
         // SAFETY: the allocation has the layout's size.
         unsafe {
             layout.write(start);
+            for (at, tag) in tags.iter().enumerate() {
+                layout.tags_in(start).add(at).write(tag.clone());
+            }
             if let Some(at) = deadline {
                 start.add(layout.header_len).cast::<i64>().write_unaligned(at);
             }
@@ -508,17 +521,18 @@ impl Entry {
                 return self.start().add(new.value_at());
             }
             let before = self.take_allocation();
-            self.allocate(before.key(), before.deadline(), kind, apart, value_len)
+            self.allocate(before.key(), before.deadline(), before.tags(), kind, apart, value_len)
         }
     }
 
-    /// Moves the value to an allocation with another key or deadline.
-    fn rebuild(&mut self, key: Option<&[u8]>, deadline: Option<i64>) {
+    /// Moves the value to an allocation with another key, deadline or tags.
+    fn rebuild(&mut self, key: Option<&[u8]>, deadline: Option<i64>, tags: Option<&[Tag]>) {
         let before = ManuallyDrop::new(self.take_allocation());
         let Shape { kind, apart, value_len, .. } = before.layout().shape;
         // SAFETY: the value's bytes move as they are, so what they own is not dropped.
         unsafe {
-            let to = self.allocate(key.unwrap_or(before.key()), deadline, kind, apart, value_len);
+            let (key, tags) = (key.unwrap_or(before.key()), tags.unwrap_or(before.tags()));
+            let to = self.allocate(key, deadline, tags, kind, apart, value_len);
             to.copy_from_nonoverlapping(before.value_place::<u8>(), value_len);
             before.free_allocation();
         }
@@ -529,10 +543,24 @@ impl Entry {
     #[inline(always)]
     unsafe fn free_allocation(&self) {
         if !self.is_vacant() {
+            let (start, layout) = (self.start(), self.layout());
             // SAFETY: the invariant.
-            unsafe { heap::free(NonNull::new_unchecked(self.start()), self.layout().size()) };
+            unsafe {
+                if layout.shape.tags != 0 {
+                    drop_tags(layout.tags_in(start), layout.shape.tags);
+                }
+                heap::free(NonNull::new_unchecked(start), layout.size());
+            }
         }
     }
+}
+
+/// # Safety
+/// The caller owns `count` tags at `first`, and does not use them afterwards.
+#[cold]
+unsafe fn drop_tags(first: *mut Tag, count: usize) {
+    // SAFETY: as the caller promises.
+    unsafe { std::ptr::slice_from_raw_parts_mut(first, count).drop_in_place() }
 }
 
 impl Drop for Entry {

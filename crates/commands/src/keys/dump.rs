@@ -33,15 +33,22 @@ pub fn restore(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
         delete_as_del(db, key);
         return Ok(reply.ok());
     }
+    let needs_larder = db.needs_larder(&entry);
     db.install(entry, |db| db.notify(Event::generic("restore"), key));
     if let Some(usage) = options.usage {
         db.set_usage(key, usage);
     }
-    if let Some(deadline) = deadline.filter(|_| !options.is_absolute && db.is_logging()) {
+    if db.is_logging() {
         let mut digits = itoa::Buffer::new();
-        let mut absolute = [args.all(), &[b"ABSTTL"]].concat();
-        absolute[2] = digits.format(deadline).as_bytes();
-        db.log(&absolute);
+        let mut logged = args.all().to_vec();
+        if needs_larder {
+            logged[0] = rdb::RESTORE_MODULE;
+        }
+        if let Some(deadline) = deadline.filter(|_| !options.is_absolute) {
+            logged[2] = digits.format(deadline).as_bytes();
+            logged.push(b"ABSTTL");
+        }
+        db.log(&logged);
     }
     Ok(reply.ok())
 }

@@ -15,7 +15,7 @@ use crate::{Args, CommandError, Outcome};
 const MAX_EMBEDDED: usize = 41;
 
 pub fn type_of(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
-    Ok(reply.simple(db.peek(args.bytes()?).map_or("none", |entry| entry.kind().name())))
+    Ok(reply.simple(db.peek(args.bytes()?).map_or("none", Entry::type_name)))
 }
 
 pub fn help(_: &mut Db, _: Args, reply: &mut Reply) -> Outcome {
@@ -39,7 +39,7 @@ pub fn encoding_of(entry: &Entry) -> Option<&'static str> {
                 _ => "raw",
             })
         }
-        Kind::EditedString => Some("raw"),
+        Kind::EditedString | Kind::Module => Some("raw"),
         Kind::List => of::<LargeList>(entry),
         Kind::Set => of::<LargeSet>(entry),
         Kind::SortedSet => of::<LargeZSet>(entry),

@@ -35,7 +35,7 @@ pub fn scan(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let cursor = parse_cursor(args.bytes()?)?;
     let options = ScanOptions::parse(args, Subject::Keys)?;
     let has_type = |entry: &Entry| {
-        options.type_name.is_none_or(|name| name.eq_ignore_ascii_case(entry.kind().name().as_ref()))
+        options.type_name.is_none_or(|name| name.eq_ignore_ascii_case(entry.type_name().as_ref()))
     };
     Ok(write_page(reply, |page| {
         db.scan(cursor, options.count, |entry| {

@@ -42,6 +42,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("renamenx", transfer::renamenx),
     bind("restore", dump::restore),
     bind("restore-asking", dump::restore),
+    bind("restore-module", dump::restore),
     bind("scan", listing::scan),
     bind("touch", touch),
     bind("ttl", |db, args, reply| expiry::ttl(db, args, Seconds, reply)),

@@ -232,6 +232,7 @@ impl Db {
 
     /// Stores an entry under its own key, with its own deadline, in the place of whatever is there.
     pub fn put(&mut self, entry: Entry, event: Option<Event>) {
+        self.ledger.note_module(&entry);
         let key = smallvec::SmallVec::<[u8; 64]>::from_slice(entry.key());
         let member_deadline = members::next_deadline(&entry);
         let incoming = std::cell::Cell::new(Some(entry));
@@ -240,7 +241,7 @@ impl Db {
             || incoming.take(),
             |entry, edit| {
                 if let Some(with) = incoming.take() {
-                    edit.announce_overwrite(entry.kind().name() == with.kind().name());
+                    edit.announce_overwrite(entry.type_name() == with.type_name());
                     edit.overwrite(entry, with);
                 }
                 edit.member_deadline = member_deadline;
@@ -259,6 +260,7 @@ impl Db {
         if partition.contents.table.get(hash, entry.key()).is_some() {
             return Err(entry);
         }
+        ledger.note_module(&entry);
         ledger.signal(partition, entry.key());
         let contents = &mut partition.contents;
         let moment = contents.recency.align(&contents.table, ledger.moment);
@@ -359,12 +361,12 @@ impl Db {
     /// if it replaces another, and that is announced last.
     pub fn install(&mut self, entry: Entry, announce: impl FnOnce(&mut Self)) {
         let replaced = self.detach(entry.key(), None);
-        let kind = entry.kind();
+        let type_name = entry.type_name();
         self.put(entry, None);
         announce(self);
         if let Some(replaced) = replaced {
             self.notify(Event::OVERWRITTEN, replaced.key());
-            if replaced.kind().name() != kind.name() {
+            if replaced.type_name() != type_name {
                 self.notify(Event::TYPE_CHANGED, replaced.key());
             }
             self.ledger.dispose(replaced);

@@ -1,11 +1,12 @@
 //! Finds where a record ends, without decoding it. This is the part of loading that one thread
 //! must do alone.
 
-use super::layout::{Deadlines, Layout, module_name, score};
+use super::layout::{Deadlines, Layout, score};
 use super::source::{Source, Spelling};
 use crate::Version;
 use crate::error::{Problem, Result};
 use crate::format::{opcode, tag};
+use crate::modules::{self, mark};
 
 const RAW_ID: usize = 16;
 const TIME: usize = 8;
@@ -48,7 +49,7 @@ pub fn after_opcode(opcode: u8, input: &mut impl Source, version: Version) -> Re
         opcode::DATABASE_SIZES => numbers(input, 2),
         opcode::SLOT_SIZES => numbers(input, 3),
         opcode::MODULE_AUX => {
-            unsupported(&format!("the data of module type {}", module_name(input.number()?)))
+            unsupported(&format!("the data of module type {}", modules::name_of(input.number()?)))
         }
         opcode::DRAFT_FUNCTION => unsupported("a function from a release candidate of Redis 7.0"),
         _ if version == Version::VALKEY => unsupported("an unfinished import of slots"),
@@ -91,6 +92,20 @@ fn value<S: Source>(input: &mut S, layout: Layout) -> Result<()> {
             })
         }
         Layout::Stream { tag } => stream(input, tag),
+        Layout::Module(_) => module_fields(input),
+    }
+}
+
+fn module_fields(input: &mut impl Source) -> Result<()> {
+    loop {
+        match input.number()? {
+            mark::END => return Ok(()),
+            mark::SIGNED | mark::UNSIGNED => numbers(input, 1),
+            mark::FLOAT => bytes(input, 4),
+            mark::DOUBLE => bytes(input, 8),
+            mark::STRING => strings(input, 1),
+            _ => Err(Problem::Damaged("a module's value has an unknown kind of field")),
+        }?;
     }
 }
 

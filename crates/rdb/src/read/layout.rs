@@ -4,6 +4,7 @@ use super::Source;
 use crate::Version;
 use crate::error::{Problem, Result};
 use crate::format::tag;
+use crate::modules::{self, Loader};
 
 #[derive(Clone, Copy)]
 pub enum Layout {
@@ -31,6 +32,8 @@ pub enum Layout {
     Stream {
         tag: u8,
     },
+    /// The ID has been read.
+    Module(Loader),
 }
 
 #[derive(Clone, Copy)]
@@ -87,27 +90,20 @@ impl Layout {
         })
     }
 
-    /// Like [`Layout::of`]. The problem names the type, for which it may read the value's start.
+    /// Like [`Layout::of`], but also reads the ID of a module type. The problem names the type.
     #[inline]
     pub fn expect(tag: u8, version: Version, value: &mut impl Source) -> Result<Self> {
         if let Some(layout) = Self::of(tag, version) {
             return Ok(layout);
         }
         let name = match tag {
-            tag::MODULE | tag::DRAFT_MODULE => {
-                format!("the module type {}", module_name(value.number()?))
-            }
+            tag::MODULE => return Loader::of(value.number()?).map(Self::Module),
+            tag::DRAFT_MODULE => format!("the module type {}", modules::name_of(value.number()?)),
             tag::ARRAY if version != Version::VALKEY => "the array type".to_owned(),
             _ => format!("value type {tag}"),
         };
         Err(Problem::Unsupported(name.into()))
     }
-}
-
-/// A module type's ID is nine letters of six bits each, and ten bits of version.
-pub fn module_name(id: u64) -> String {
-    const LETTERS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    (1..=9).map(|place| char::from(LETTERS[(id >> (64 - 6 * place)) as usize % 64])).collect()
 }
 
 /// In place of the length of a score's text.

@@ -72,6 +72,7 @@ impl<'a> Decoder<'a> {
                 stream.producers.set_window(streams::default_window(self.config));
                 streams::read(stream, tag, input)
             }),
+            Module(loader) => loader.entry(key, deadline, input).map(Some),
         }
     }
 

@@ -10,7 +10,8 @@ use collections::stream::Window;
 use collections::{Entry, Usage};
 use config::{Config, RdbDialect};
 
-use self::encoder::{Encoder, Scratch};
+pub(crate) use self::encoder::Encoder;
+use self::encoder::Scratch;
 use crate::Version;
 use crate::format::{STREAM_STATE_FIELD, opcode};
 use crate::value::Value;

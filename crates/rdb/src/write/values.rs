@@ -40,6 +40,7 @@ pub fn tag_of(entry: &Entry, value: &Value, dialect: Version) -> u8 {
             (Some(_), false) => tag::TIMED_HASH,
         },
         Value::Stream(_) => tag::STREAM_ACTIVE,
+        Value::Module(_) => tag::MODULE,
     }
 }
 
@@ -52,6 +53,7 @@ pub fn write(out: &mut Encoder, value: Value, tag: u8) -> io::Result<()> {
         Value::SortedSet(set) => write_sorted_set(out, set, tag),
         Value::Hash(hash) => write_hash(out, hash, tag),
         Value::Stream(stream) => streams::write(out, stream, tag),
+        Value::Module(value) => crate::modules::write(out, value),
     }
 }
 

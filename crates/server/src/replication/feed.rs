@@ -20,12 +20,17 @@ const WINDOW: usize = 512 * 1024;
 const MAX_WINDOW: usize = 8 << 20;
 const FILE_PIECE: u64 = 256 * 1024;
 
+/// Redis would pass over their commands, and with them the transactions that they are part of.
+pub(super) const NEEDS_MODULES: &str =
+    "there are keys of JSON or probabilistic types, and only a larder replica can take those";
+
 /// What a connection has said of itself with REPLCONF.
 #[derive(Debug, Default)]
 pub struct Introduction {
     pub port: u16,
     pub host: Option<String>,
     pub knows_new_ids: bool,
+    pub is_larder: bool,
     pub wants_only_snapshot: bool,
     pub wants_only_functions: bool,
 }
@@ -48,6 +53,8 @@ pub(super) struct Feed {
     /// It sent SYNC, so it expects no answer before the snapshot, and may never acknowledge.
     is_plain: bool,
     ends_with_snapshot: bool,
+    /// For a replica without modules: [`keyspace::Keyspace::modules_stored_until`] when it came.
+    modules_until: Option<u64>,
     /// To be sent before anything else.
     preface: Vec<u8>,
     stage: Stage,
@@ -111,6 +118,7 @@ impl Worker {
         conn: &mut Connection,
         is_plain: bool,
         continuation: Option<String>,
+        modules_until: Option<u64>,
     ) {
         let introduction = self.feeds.introductions.remove(&conn.id).unwrap_or_default();
         self.forget_interests(conn);
@@ -120,6 +128,7 @@ impl Worker {
             conn: conn.id,
             is_plain,
             ends_with_snapshot: introduction.wants_only_snapshot,
+            modules_until,
             stage: if continuation.is_some() { Stage::Stream } else { Stage::Waiting },
             has_acknowledged: continuation.is_some(),
             preface: continuation.unwrap_or_default().into_bytes(),
@@ -167,6 +176,12 @@ impl Worker {
                 return self
                     .shared
                     .drop_replica(feed.id, &format!("its file cannot be read: {error}"));
+            }
+            // Asked after reading, so that nothing which came with such a value is sent.
+            let modules_until = self.shared.keyspace.modules_stored_until();
+            if feed.modules_until.is_some_and(|before| before != modules_until) {
+                feed.stage = Stage::Waiting;
+                return self.shared.drop_replica(feed.id, NEEDS_MODULES);
             }
             let len = buffer.len() as u64;
             *output = Output::from(buffer);

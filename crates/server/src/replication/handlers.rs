@@ -9,6 +9,7 @@ use topology::Address;
 use topology::protocol::Order;
 use topology::replication::{Claim, FailoverRequest, Psync, ReplicaState, Resync};
 
+use super::feed::NEEDS_MODULES;
 use crate::connection::{Modes, State};
 use crate::dispatch::{Binding, Call, Context, Locking, bind};
 use crate::shared::Gates;
@@ -134,7 +135,10 @@ fn introduce(call: &mut Call, option: &[u8], value: &[u8]) -> Result<(), Command
             introduction.port = u16::try_from(number()?).or(Err(CommandError::NOT_AN_INTEGER))?
         }
         b"ip-address" => introduction.host = Some(host_name(value)?),
-        b"capa" => introduction.knows_new_ids |= value.eq_ignore_ascii_case(b"psync2"),
+        b"capa" => {
+            introduction.knows_new_ids |= value.eq_ignore_ascii_case(b"psync2");
+            introduction.is_larder |= value.eq_ignore_ascii_case(b"larder");
+        }
         b"rdb-only" => introduction.wants_only_snapshot = number()? != 0,
         b"rdb-filter-only" if value.eq_ignore_ascii_case(b"functions") => {
             introduction.wants_only_functions = true
@@ -207,6 +211,8 @@ fn attach(call: &mut Call, psync: Option<Psync>, reply: &mut Reply) -> Outcome {
     }
     let introduction = worker.feeds.introduction(conn.id);
     let knows_new_ids = introduction.knows_new_ids;
+    // `redis-cli --rdb` only stores the snapshot, and whoever loads that is told what it lacks.
+    let takes_modules = introduction.is_larder || introduction.wants_only_snapshot;
     let host = introduction.host.clone().unwrap_or_else(|| match &conn.client.peer {
         net::Address::Tcp(peer) => peer.ip().to_canonical().to_string(),
         net::Address::Unix(_) => "/unixsocket".into(),
@@ -218,9 +224,18 @@ fn attach(call: &mut Call, psync: Option<Psync>, reply: &mut Reply) -> Outcome {
 
     let (shared, id, asked) = (worker.shared.clone(), conn.client.id, psync.unwrap_or_default());
     let (spool, stats) = (&shared.replication.spool, &shared.replication.stats);
+    let mut modules_until = None;
     let continuation = shared.steer_stopped(&mut worker.db, |state| {
+        if !takes_modules && shared.keyspace.has_modules() {
+            return Err(CommandError::new(format!("ERR {NEEDS_MODULES}")));
+        }
         // Opened first, so that the backlog cannot move on before the decision.
-        let backlog_start = state.stream_offset(spool.open(&shared.keyspace, id));
+        let mut backlog_start = spool.open(&shared.keyspace, id);
+        if !takes_modules {
+            let until = *modules_until.insert(shared.keyspace.modules_stored_until());
+            backlog_start = backlog_start.max(until.min(shared.keyspace.log().end()));
+        }
+        let backlog_start = state.stream_offset(backlog_start);
         let resync = state.node.attach(id, address, asked, backlog_start);
         if !matches!(resync, Ok(Resync::Partial(_))) {
             spool.close(&shared.keyspace, id);
@@ -242,7 +257,7 @@ fn attach(call: &mut Call, psync: Option<Psync>, reply: &mut Reply) -> Outcome {
             "+CONTINUE\r\n".into()
         }))
     })?;
-    worker.begin_feed(conn, psync.is_none(), continuation);
+    worker.begin_feed(conn, psync.is_none(), continuation, modules_until);
     Ok(reply.later())
 }
 

@@ -98,7 +98,7 @@ pub fn cluster_scan(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outco
                 options.count,
                 |entry| {
                     let has_type =
-                        |name: &[u8]| name.eq_ignore_ascii_case(entry.kind().name().as_bytes());
+                        |name: &[u8]| name.eq_ignore_ascii_case(entry.type_name().as_bytes());
                     let fits = |pattern| spec::glob::selects(pattern, entry.key());
                     if options.type_name.is_none_or(has_type) && options.pattern.is_none_or(fits) {
                         keys.push(entry.key().to_vec());

@@ -116,6 +116,13 @@ pub(super) const COMMANDS: &[Command] = &[
              frequency:int]",
         )
         .summary("Creates a key from the output of DUMP."),
+    command("restore-module", -4, "0.1.0", "write denyoom syscmd @keyspace @dangerous")
+        .keys(&[at(1, "OW update")])
+        .usage(
+            "key ttl:int serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds:int] [FREQ \
+             frequency:int]",
+        )
+        .summary("RESTORE, as the log spells it for a value that Redis may be unable to load."),
     command("scan", -2, "2.8.0", "readonly roams @keyspace")
         .tips("nondeterministic_output request_policy:special response_policy:special")
         .usage("cursor:int [MATCH pattern:pattern] [COUNT count:int] [TYPE type]")

@@ -89,7 +89,7 @@ pub(super) fn greeting(settings: &Settings, claim: Claim) -> Vec<Request> {
     if let Some(host) = &settings.announced_host {
         requests.push(request(&["REPLCONF", "ip-address", host]));
     }
-    requests.push(request(&["REPLCONF", "capa", "eof", "capa", "psync2"]));
+    requests.push(request(&["REPLCONF", "capa", "eof", "capa", "psync2", "capa", "larder"]));
     requests.push(request(&["REPLCONF", "version", VALKEY_VERSION]));
     let (id, offset) = (claim.id.to_string(), claim.offset.to_string());
     let flag = if claim.is_protected { "1" } else { "0" };

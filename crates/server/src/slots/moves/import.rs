@@ -316,7 +316,7 @@ impl Applier<'_> {
                     entry.deadline().map_or(0, |at| at.max(1)),
                 );
                 db.log(&[
-                    b"RESTORE",
+                    if db.needs_larder(&entry) { rdb::RESTORE_MODULE } else { b"RESTORE" },
                     entry.key(),
                     deadline.to_string().as_bytes(),
                     &payload,
