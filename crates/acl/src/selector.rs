@@ -69,7 +69,7 @@ impl Selector {
         denial.map_or(Ok(()), Err)
     }
 
-    fn allows_key(&self, key: &[u8], flags: KeyFlags) -> bool {
+    pub fn allows_key(&self, key: &[u8], flags: KeyFlags) -> bool {
         let needed = Access::needed_for(flags);
         self.keys.as_ref().is_none_or(|patterns| {
             patterns.iter().any(|(pattern, access)| {

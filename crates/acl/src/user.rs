@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use indexmap::IndexSet;
 use resp::{Replied, Reply};
-use spec::CommandId;
+use spec::{CommandId, KeyFlags};
 
 use crate::error::lossy;
 use crate::password::PasswordHash;
@@ -85,6 +85,15 @@ impl User {
     pub fn may_read_any_key_in(&self, id: CommandId, args: &[&[u8]]) -> bool {
         let mut selectors = self.rules.all_selectors();
         selectors.any(|selector| selector.reads_every_key() && selector.check(id, args).is_ok())
+    }
+
+    /// By its key patterns alone, whatever commands it may run.
+    pub fn may_read_key(&self, key: &[u8]) -> bool {
+        self.rules.all_selectors().any(|selector| selector.allows_key(key, KeyFlags::ACCESS))
+    }
+
+    pub fn may_read_every_key(&self) -> bool {
+        self.rules.all_selectors().any(Selector::reads_every_key)
     }
 
     pub fn may_use_channel(&self, channel: &[u8], is_pattern: bool) -> bool {

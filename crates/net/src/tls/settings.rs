@@ -82,6 +82,11 @@ pub struct TlsAcceptor {
 }
 
 impl TlsAcceptor {
+    /// For connections that no reactor owns.
+    pub fn config(&self) -> Arc<ServerConfig> {
+        self.config.clone()
+    }
+
     /// Reads the files that `settings` names.
     pub fn new(settings: &TlsSettings) -> Result<Self, TlsError> {
         let provider = provider(settings)?;
