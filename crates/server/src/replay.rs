@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use keyspace::{Contended, Db, Hint};
-use resp::{Limits, Parsed, Reply, RequestParser};
+use resp::Reply;
 use smallvec::SmallVec;
 use spec::{CommandId, Flags};
 use topology::replication::LinkId;
@@ -129,28 +129,14 @@ impl Replayer {
         progress: &mut Progress,
         batch: &mut Batch<'a>,
     ) -> Result<(), String> {
-        let limits = Limits { max_bulk_len: usize::MAX >> 2, authenticated: true };
         batch.args.clear();
         batch.commands.clear();
         batch.units.clear();
         let mut in_transaction = false;
         while batch.units.len() < BATCH {
             let (rest, first_arg) = (&input[progress.parsed..], batch.args.len());
-            progress.parsed += match rest.first() {
-                None => break,
-                // An annotation, such as a timestamp.
-                Some(b'#') => match memchr::memchr(b'\n', rest) {
-                    Some(end) => end + 1,
-                    None => break,
-                },
-                Some(b'*') => match RequestParser::default().parse(rest, limits, &mut batch.args) {
-                    Ok(Parsed::Array { len }) if rest[..len].ends_with(b"\r\n") => len,
-                    Ok(Parsed::Incomplete) => break,
-                    Ok(_) => return Err("a command does not end where its lengths say".into()),
-                    Err(error) => return Err(error.to_string()),
-                },
-                Some(byte) => return Err(format!("expected '*', found '{}'", byte.escape_ascii())),
-            };
+            let Some(len) = storage::log_record(rest, &mut batch.args)? else { break };
+            progress.parsed += len;
             match self.identify(&batch.args[first_arg..])? {
                 Some(MULTI) if in_transaction => return Err("a MULTI inside a transaction".into()),
                 Some(EXEC) if !in_transaction => return Err("an EXEC without a MULTI".into()),

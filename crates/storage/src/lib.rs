@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 pub use aof_files::{AofFiles, BaseFormat};
 pub use disk::{Disk, DiskFile, FileLock, FileReader, RealDisk, SimulatedDisk};
 pub use draft::Draft;
-pub use tail::is_torn;
+pub use manifest::Manifest;
+pub use tail::{is_torn, log_record};
 
 /// A failure, with the file that it concerns.
 #[derive(Debug, thiserror::Error)]
