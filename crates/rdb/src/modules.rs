@@ -12,6 +12,7 @@ use crate::write::Encoder;
 /// The types that can be loaded.
 const TYPES: &[Known] = &[
     // One line for each type.
+    known::<json::Document>(),
 ];
 
 /// What comes before each field.
@@ -35,7 +36,6 @@ struct Known {
     load: Load,
 }
 
-#[allow(dead_code)]
 const fn known<T: Module>() -> Known {
     Known {
         saved_as: T::SAVED_AS,

@@ -28,7 +28,10 @@ pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> 
             read_trailer(before - input.len(), &mut input)?;
             count += 1;
         }
-        require(stated == UNCOUNTED || count == stated.into(), "a listpack has the wrong count")
+        require(
+            stated == UNCOUNTED || count == usize::from(stated),
+            "a listpack has the wrong count",
+        )
     })
 }
 

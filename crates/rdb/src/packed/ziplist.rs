@@ -28,7 +28,10 @@ pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> 
             (last, count) = (start, count + 1);
         }
         require(count == 0 || tail == last, "a ziplist has the wrong tail")?;
-        require(stated == UNCOUNTED || count == stated.into(), "a ziplist has the wrong count")
+        require(
+            stated == UNCOUNTED || count == usize::from(stated),
+            "a ziplist has the wrong count",
+        )
     })
 }
 

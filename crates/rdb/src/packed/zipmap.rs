@@ -22,7 +22,7 @@ pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> 
             input.slice(unused.into())?;
             count += 1;
         }
-        require(stated == LONG || count == stated.into(), "a zipmap has the wrong count")
+        require(stated == LONG || count == usize::from(stated), "a zipmap has the wrong count")
     })
 }
 
