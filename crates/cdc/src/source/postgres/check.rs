@@ -1,0 +1,106 @@
+//! Tests the server's settings, the role, and each table's replica identity.
+
+use anyhow::{Context, Result};
+
+use super::catalogue::{Catalogue, Definition, quoted_table};
+use super::connection::Connection;
+use crate::problem::Problem;
+use crate::source::{Job, Role};
+
+pub async fn problems(
+    connection: &mut Connection,
+    job: &Job,
+    catalogue: &Catalogue,
+) -> Result<Vec<Problem>> {
+    let name = job.identity();
+    let facts = connection
+        .query(&format!(
+            "SELECT quote_ident(current_user), current_setting('wal_level'),
+                current_setting('synchronous_standby_names'),
+                rolreplication OR rolsuper OR EXISTS (
+                    SELECT FROM pg_roles r WHERE r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'MEMBER')),
+                (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> '{name}')
+                    < current_setting('max_replication_slots')::int
+             FROM pg_roles WHERE rolname = current_user"
+        ))
+        .await?;
+    let [user, wal_level, standbys, may_replicate, has_free_slot] =
+        facts.first_chunk().context("the role is gone")?;
+    let mut problems = Vec::new();
+    let mut require = |holds: bool, what: &str, fix: &str| {
+        problems.extend((!holds).then(|| Problem::error(what, fix)));
+    };
+    require(
+        wal_level == "logical",
+        "wal_level is not logical",
+        "ALTER SYSTEM SET wal_level = logical; and restart",
+    );
+    require(
+        may_replicate == "t",
+        "the role may not replicate",
+        &format!("ALTER ROLE {user} REPLICATION;"),
+    );
+    require(
+        has_free_slot == "t",
+        "every replication slot is taken",
+        "ALTER SYSTEM SET max_replication_slots = 32; and restart",
+    );
+    require(
+        !standbys.contains('*'),
+        "synchronous_standby_names has *, so commits would wait for larder while it waits for them",
+        "ALTER SYSTEM SET synchronous_standby_names = 'THE STANDBYS'' NAMES'; SELECT pg_reload_conf();",
+    );
+    let repairs = catalogue.repairs(&name);
+    require(
+        repairs.is_empty() || catalogue.may_repair(),
+        "the role needs CREATE on the database and to own the tables, or a publication made for it",
+        &repairs.join(" "),
+    );
+
+    let needs_rows =
+        job.config.sinks.iter().any(|sink| sink.name == job.stats.reader && sink.has_backfill);
+    for name in job.interest.names() {
+        let Some(table) = catalogue.find(name) else {
+            problems.push(Problem::error(
+                format!("{name} does not exist"),
+                "name a table as schema.table",
+            ));
+            continue;
+        };
+        problems.extend(Problem::missing_columns(job.rules(), &catalogue.table(name)));
+        problems.extend(identity_problem(job, table));
+        let quoted = quoted_table(name);
+        if !table.is_logged {
+            problems.push(Problem::error(
+                format!("{name} is unlogged"),
+                format!("ALTER TABLE {quoted} SET LOGGED;"),
+            ));
+        }
+        if job.role == Role::Sink && needs_rows && !table.may_read {
+            let fix = format!("GRANT SELECT ON {quoted} TO {user}; and USAGE on its schema");
+            problems.push(Problem::error(format!("{name} may not be read for a backfill"), fix));
+        }
+    }
+    Ok(problems)
+}
+
+fn identity_problem(job: &Job, table: &Definition) -> Option<Problem> {
+    let name = &table.name;
+    let fixes =
+        table.members.iter().map(|member| format!("ALTER TABLE {member} REPLICA IDENTITY FULL;"));
+    let fix = Vec::from_iter(fixes).join(" ");
+    if !table.has_identity {
+        let what =
+            format!("{name} has no replica identity, so publishing it would make its UPDATEs fail");
+        return Some(Problem::error(what, fix));
+    }
+    let unlogged = |used: &&str| {
+        table.columns.iter().any(|own| own.name.eq_ignore_ascii_case(used) && !own.is_identity)
+    };
+    job.rules().iter().filter(|rule| rule.table == *name).find_map(|rule| {
+        let (line, column) = (rule.line, rule.columns().find(unlogged)?);
+        let what =
+            format!("the rule at line {line} needs the old {column}, which {name} does not log");
+        Some(Problem::error(what, &fix))
+    })
+}
