@@ -1,13 +1,13 @@
 """Gives each test a fresh larder on a free loopback port."""
 
-import socket
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from redis import Redis
 
-from support import BINARIES, running, wait_until
+from support import HOST, LARDER, admin, reserve_port, serving
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,18 +17,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def url(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[str]:
     other = request.config.getoption("--server")
-    program = [other] if other else [f"{BINARIES}/larder", "server", "--io-threads", "4"]
-    # While this socket is bound, the port goes to nobody who does not ask for it by number.
-    with socket.socket() as reservation:
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reservation.bind(("127.0.0.1", 0))
-        host, port = reservation.getsockname()
-        options = ["--bind", host, "--port", str(port), "--dir", str(tmp_path)]
-        with running([*program, *options]) as server:
-            wait_until(lambda: server.poll() is not None or is_listening(host, port))
-            assert server.poll() is None, "the server did not start"
-            yield f"redis://{host}:{port}"
-            assert server.poll() is None, "the server died"
+    program = [other] if other else [*LARDER, "--io-threads", "4"]
+    with ExitStack() as stack:
+        port = reserve_port(stack)
+        server = stack.enter_context(serving(port, tmp_path, program=program))
+        yield f"redis://{HOST}:{port}"
+        assert server.poll() is None, "the server died"
 
 
 @pytest.fixture
@@ -37,6 +31,16 @@ def client(url: str) -> Iterator[Redis]:
         yield client
 
 
-def is_listening(host: str, port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((host, port)) == 0
+@pytest.fixture
+def ports(tmp_path: Path) -> Iterator[list[int]]:
+    """A cluster: three primaries, a replica of the first, and a primary without slots."""
+    with ExitStack() as stack:
+        ports = [reserve_port(stack) for _ in range(5)]
+        for port in ports:
+            options = f"--io-threads 2 --cluster-enabled yes --cluster-port {reserve_port(stack)}"
+            stack.enter_context(serving(port, tmp_path / str(port), *options.split()))
+        first, second, third, replica, empty = (f"{HOST}:{port}" for port in ports)
+        admin("create", first, second, third)
+        admin("add-node", first, replica, "--replica-of", first)
+        admin("add-node", first, empty)
+        yield ports

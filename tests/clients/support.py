@@ -2,14 +2,17 @@
 
 import os
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 HERE = Path(__file__).parent
 BINARIES = HERE.parent.parent / "target" / "debug"
+LARDER = (f"{BINARIES}/larder", "server")
+HOST = "127.0.0.1"
 PATIENCE_SECONDS = 60
 
 
@@ -36,3 +39,43 @@ def running(command: Sequence[str | Path], **environment: str) -> Iterator[subpr
 def run_to_success(command: Sequence[str | Path], url: str) -> None:
     with running(command, REDIS_URL=url) as process:
         assert process.wait(PATIENCE_SECONDS) == 0
+
+
+def reserve_port(stack: ExitStack) -> int:
+    """While its socket is bound, the port goes to nobody who does not ask for it by number."""
+    reservation = stack.enter_context(socket.socket())
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind((HOST, 0))
+    return int(reservation.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def has_loaded(port: int) -> bool:
+    with suppress(ConnectionError), socket.create_connection((HOST, port)) as probe:
+        probe.sendall(b"PING\r\n")
+        return not probe.recv(64).startswith(b"-LOADING")
+    return False
+
+
+@contextmanager
+def serving(
+    port: int, folder: Path, *options: str, program: Sequence[str] = LARDER
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs a server on a loopback port, with its files in the folder."""
+    folder.mkdir(exist_ok=True)
+    place = ["--bind", HOST, "--port", str(port), "--dir", str(folder)]
+    with running([*program, *place, *options]) as server:
+        wait_until(lambda: server.poll() is not None or has_loaded(port))
+        assert server.poll() is None, "the server did not start"
+        yield server
+    # The kernel can close an io_uring listener a moment after its process has died.
+    wait_until(lambda: not is_listening(port))
+
+
+def admin(*args: str) -> None:
+    command = [f"{BINARIES}/larder", "cluster", *args, "--yes"]
+    subprocess.run(command, check=True, timeout=PATIENCE_SECONDS)

@@ -1,17 +1,17 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 
 import pytest
 from redis import Redis
 
-from cache_aside import TwoLevelCache
 from consumer_group import ConsumerGroup
 from daily_activity import DailyActivity
 from deduplication import Deduplicator
 from leaderboard import Leaderboard
 from lock import Lock
 from nearby_places import Places
-from support import wait_until
+from support import HERE, wait_until
 from unique_visitors import UniqueVisitors
 
 MONDAY, TUESDAY = date(2024, 1, 1), date(2024, 1, 2)
@@ -119,22 +119,13 @@ def test_lock_that_expired_is_no_longer_its_holders(client: Redis) -> None:
     assert client.pttl("lock") > HOUR_MS
 
 
-def test_cache_aside(url: str, client: Redis) -> None:
-    database = {"price": "10"}
-    loads: list[str] = []
-
-    def load(key: str) -> str:
-        loads.append(key)
-        return database[key]
-
-    reader, writer = (TwoLevelCache(url, load, timedelta(hours=1)) for _ in range(2))
-    assert [writer.get("price"), reader.get("price")] == ["10", "10"]
-    assert loads == ["price"]
-
-    hits = client.info("stats")["keyspace_hits"]
-    assert all(reader.get("price") == "10" for _ in range(100))
-    assert client.info("stats")["keyspace_hits"] == hits, "the reads stayed in the process"
-
-    database["price"] = "12"
-    writer.invalidate("price")
-    wait_until(lambda: reader.get("price") == "12")
+@pytest.mark.parametrize("page", ["docs/caching.md", "clients/python/README.md"])
+def test_examples_on_a_page(client: Redis, page: str) -> None:
+    path = HERE.parent.parent / page
+    text, names = path.read_text(), {"client": client}
+    examples = list(re.finditer(r"(?ms)^```python\n(.*?)^```$", text))
+    assert examples
+    for example in examples:
+        # With the page's line numbers, for tracebacks.
+        source = "\n" * text.count("\n", 0, example.start(1)) + example[1]
+        exec(compile(source, path, "exec"), names)
