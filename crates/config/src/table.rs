@@ -27,6 +27,12 @@ table! {
         bind: Vec<String> = vec!["*".into(), "-::*".into()], Addresses;
         /// 0 turns plain TCP off.
         port: u16 = 6379, PORT;
+        /// Serves [metrics and the dashboard](monitoring.md) on this port of each address in `bind`; 0 for
+        /// none. Only in larder.
+        http_port: u16 = 0, PORT, fixed;
+        /// Up to 16 DNS names by which that port may be asked for. Addresses and `localhost` always may.
+        /// Only in larder.
+        http_hosts: Vec<String> = Vec::new(), Addresses, fixed;
         /// While the default user has no password, only local clients are served.
         protected_mode: bool = true, YesNo;
         /// The length of the listen queue.

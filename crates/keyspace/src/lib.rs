@@ -24,7 +24,7 @@ use config::Config;
 pub use counters::{Counter, Counters};
 pub use db::{
     Census, Compactor, Db, Edit, Expiry, Flush, Hint, InterestCounts, Lookahead, OutOfMemory,
-    Saved, Snapshot, Sweeper, Usage, Walk, WrongType,
+    Saved, Snapshot, Survey, Sweeper, Usage, Walk, WrongType,
 };
 pub use event::{ChangedKey, Event, Notice};
 pub use interest::{Waiter, Watch};

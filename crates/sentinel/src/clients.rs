@@ -75,8 +75,12 @@ impl Client {
 }
 
 impl Driver {
+    pub fn is_protected(&self) -> bool {
+        self.config.protected_mode && self.users.default_user().is_nopass()
+    }
+
     fn is_protected_from(&self, peer: &Address) -> bool {
-        self.config.protected_mode && !peer.is_local() && self.users.default_user().is_nopass()
+        !peer.is_local() && self.is_protected()
     }
 
     pub fn accept(&mut self, listener: ListenerId, stream: Stream) {

@@ -35,6 +35,7 @@ pub enum Mail {
     Resolved(Option<IpAddr>, String),
     Saved(thread::ThreadId),
     Signal(&'static str),
+    Task(Box<dyn FnOnce(&mut Driver) + Send>),
 }
 
 pub struct Driver {
@@ -59,6 +60,7 @@ pub struct Driver {
     pub is_stopping: bool,
     pub saving: Saving,
     complaints: HashMap<String, Instant>,
+    http: Option<web::Port>,
 }
 
 impl Driver {
@@ -103,8 +105,10 @@ impl Driver {
             is_stopping: false,
             saving: Saving::default(),
             complaints: HashMap::new(),
+            http: None,
             config,
         };
+        driver.http = crate::http::open(&driver)?;
         driver.sentinel.set_own_password(driver.config.requirepass.clone());
         driver.save().map_err(|error| {
             let error = error.to_string().replace("ERR Rewriting config file: ", "");
@@ -157,6 +161,7 @@ impl Driver {
                 self.sentinel.handle_resolved(&host, ip);
             }
             Mail::Saved(thread) => self.finish_save(|running| running == thread),
+            Mail::Task(task) => task(self),
             Mail::Signal(name) => {
                 tracing::warn!("Received {name}, shutting down");
                 self.is_stopping = true;

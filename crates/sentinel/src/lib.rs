@@ -1,11 +1,12 @@
 //! `larder sentinel`: one thread and one event loop around [`topology::sentinel::Sentinel`].
 //!
-//! Only name lookups and dials, which block, have threads of their own.
+//! Only name lookups and dials, which block, and the HTTP port have threads of their own.
 
 mod clients;
 mod commands;
 mod driver;
 mod file;
+mod http;
 mod links;
 mod options;
 mod saving;

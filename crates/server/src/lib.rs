@@ -14,6 +14,7 @@ mod durability;
 mod handlers;
 mod hotkeys;
 mod housekeeping;
+mod http;
 mod info;
 mod listen;
 mod memory;
@@ -98,6 +99,7 @@ impl Server {
         let load = persistence::start(&shared)?;
         let (report, loaded) = mpsc::channel();
         let mut server = Self { shared, threads: Vec::new(), loaded: Mutex::new(loaded) };
+        server.shared.open_http()?;
         server.spawn("reaper", |shared| shared.keyspace.reap())?;
         server.spawn("housekeeper", housekeeping::run)?;
         server.spawn("replicator", replication::run)?;
@@ -161,6 +163,8 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.shared.stop();
+        // The port holds the shared state, which would otherwise never be freed.
+        drop(self.shared.http.lock().take());
         for thread in self.threads.drain(..) {
             // A thread that panicked has said so already.
             _ = thread.join();

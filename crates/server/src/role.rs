@@ -11,6 +11,11 @@ pub use crate::security::load_users;
 pub use crate::tls::connector as tls_connector;
 pub use crate::worker::PROTECTED_MODE;
 
+/// `http-port`, for a role that reads redis.conf's options.
+pub mod http {
+    pub use crate::http::{open_port, refusal_of};
+}
+
 /// The subcommands of ACL that do more than call into the `acl` crate.
 pub mod acl_command {
     pub use crate::handlers::acl::{NO_FILE, categories, new_password, save_to, show_log};

@@ -43,6 +43,8 @@ bitflags::bitflags! {
         const DISK_FAILING = 1 << 3;
         /// HOTKEYS is counting.
         const HOT_KEYS = 1 << 30;
+        /// The dashboard is sampling keys.
+        const KEY_SAMPLE = 1 << 29;
         /// `cluster-slot-stats-enabled` is counting.
         const SLOT_STATS = 1 << 24;
         const MONITORED = 1 << 8;
@@ -80,6 +82,7 @@ pub struct Shared {
     pub tracking: Tracking,
     pub monitors: Monitors,
     pub hot_keys: HotKeys,
+    pub http: Mutex<Option<web::Port>>,
     pub migrate_links: crate::migrate::Links,
     pub moves: crate::slots::Moves,
     pub slot_stats: crate::slots::SlotStats,
@@ -149,6 +152,7 @@ impl Shared {
             tracking: Tracking::default(),
             monitors: Monitors::default(),
             hot_keys: HotKeys::new(config.io_threads),
+            http: Mutex::default(),
             migrate_links: Default::default(),
             moves: Default::default(),
             slot_stats: Default::default(),
@@ -175,6 +179,11 @@ impl Shared {
             true => self.gates.0.fetch_or(gates.bits(), Ordering::SeqCst),
             false => self.gates.0.fetch_and(!gates.bits(), Ordering::SeqCst),
         };
+    }
+
+    /// Whether protected mode now admits only this machine.
+    pub fn is_protected(&self, config: &Config) -> bool {
+        config.protected_mode && self.users.read().default_user().is_nopass()
     }
 
     /// Has a worker run `task` between two commands.

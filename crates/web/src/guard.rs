@@ -65,7 +65,10 @@ fn check_host(request: &Parts, hosts: &[String]) -> Result<(), Refusal> {
         return refuse(StatusCode::BAD_REQUEST, "The Host header is not a name and a port.");
     };
     let name = authority.host().trim_end_matches('.');
-    let is_named = |known: &str| known.trim_end_matches('.').eq_ignore_ascii_case(name);
+    let is_named = |known: &str| {
+        let without_port = known.split_once(':').map_or(known, |(known, _)| known);
+        without_port.trim_end_matches('.').eq_ignore_ascii_case(name)
+    };
     let is_known = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || is_named("localhost")
         || hosts.iter().any(|known| is_named(known));

@@ -12,4 +12,5 @@ mod source;
 pub use port::Port;
 pub use source::{
     Chart, ClusterNode, HotKey, KeySize, Line, Login, Row, SlowCommand, Source, State, Table, Unit,
+    Walk,
 };

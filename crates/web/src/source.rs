@@ -9,7 +9,7 @@ use health::Metrics;
 use net::TlsAcceptor;
 
 /// One role's view of itself. Methods are called on the port's own threads, and may block briefly.
-/// `metrics` and `is_ready` are called every few seconds; the rest only for a request.
+/// `metrics` is called every few seconds; the rest only for a request.
 pub trait Source: Send + Sync + 'static {
     /// What the dashboard calls this process: `primary`, `sentinel`, `proxy`, `cdc`.
     fn role(&self) -> &'static str;
@@ -51,15 +51,9 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
-    /// Visits keys from `cursor` on for about `budget`, and says where to go on. A walk starts and
-    /// ends at 0. Nothing, if the role has no keys.
-    fn walk_keys(
-        &self,
-        _cursor: u64,
-        _budget: Duration,
-        _visit: &mut dyn FnMut(KeySize),
-    ) -> Option<u64> {
-        None
+    /// Visits keys for about `budget`. A walk starts from 0.
+    fn walk_keys(&self, _from: u128, _budget: Duration, _visit: &mut dyn FnMut(KeySize)) -> Walk {
+        Walk::NoKeyspace
     }
 
     /// Empty outside a cluster.
@@ -69,6 +63,7 @@ pub trait Source: Send + Sync + 'static {
 }
 
 /// HTTP's basic credentials.
+#[derive(Clone)]
 pub struct Login {
     /// `default`, if the request named none.
     pub user: Vec<u8>,
@@ -156,6 +151,12 @@ pub struct KeySize<'a> {
     pub kind: &'static str,
     pub bytes: u64,
     pub has_ttl: bool,
+}
+
+pub enum Walk {
+    PausedAt(u128),
+    Ended,
+    NoKeyspace,
 }
 
 pub struct ClusterNode {

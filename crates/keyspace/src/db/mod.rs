@@ -28,7 +28,7 @@ use smallvec::SmallVec;
 pub(crate) use snapshot::{Handover, Unwalked};
 pub use snapshot::{Saved, Snapshot, Walk};
 pub use sweep::Sweeper;
-pub use whole::{Census, Flush, InterestCounts};
+pub use whole::{Census, Flush, InterestCounts, Survey};
 
 use crate::locks::{Contended, Held};
 use crate::log::Effects;

@@ -1,6 +1,7 @@
 //! Work on whole databases. All of it needs the token.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use collections::Entry;
 
@@ -38,6 +39,16 @@ pub struct InterestCounts {
     pub needed: usize,
 }
 
+/// What some shards hold, added up.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// Only those that have keys.
+    pub databases: BTreeMap<u32, Census>,
+    /// The memory of those databases' tables, without their entries.
+    pub table_bytes: BTreeMap<u32, usize>,
+    pub interests: InterestCounts,
+}
+
 impl Db {
     /// The selected database's part of each shard.
     fn all_contents(&self) -> impl Iterator<Item = &Contents> {
@@ -54,39 +65,79 @@ impl Db {
         self.all_contents().map(|contents| contents.table.len()).sum()
     }
 
+    pub fn shard_count(&self) -> usize {
+        self.held.shard_count()
+    }
+
     fn all_partitions(&self) -> impl Iterator<Item = (u32, &Partition)> {
-        let shards = (0..self.held.shard_count()).map(|index| self.held.shard(index));
+        self.partitions_in(0..self.shard_count())
+    }
+
+    fn partitions_in(&self, shards: Range<usize>) -> impl Iterator<Item = (u32, &Partition)> {
+        let shards = shards.map(|index| self.held.shard(index));
         shards.filter(|shard| !shard.is_incoming).flat_map(|shard| shard.partitions())
     }
 
     /// Every database that has keys.
     pub fn census(&self) -> BTreeMap<u32, Census> {
-        let mut all = BTreeMap::<u32, Census>::new();
-        for (database, Partition { contents, .. }) in self.all_partitions() {
+        let mut survey = Survey::default();
+        self.survey(0..self.shard_count(), &mut survey);
+        survey.databases
+    }
+
+    /// Adds these shards to `survey`.
+    pub fn survey(&self, shards: Range<usize>, survey: &mut Survey) {
+        for (database, Partition { contents, interests, .. }) in self.partitions_in(shards) {
             if !contents.table.is_empty() {
-                let census = all.entry(database).or_default();
+                let census = survey.databases.entry(database).or_default();
                 census.keys += contents.table.len();
                 census.expiring += contents.expiring;
                 census.deadline_sum += contents.deadline_sum;
+                *survey.table_bytes.entry(database).or_default() += contents.table.heap_bytes();
+            }
+            for interest in interests.iter().flat_map(|interests| interests.values()) {
+                survey.interests.watched += usize::from(!interest.watches.is_empty());
+                survey.interests.awaited += usize::from(!interest.waiters.is_empty());
+                survey.interests.needed += usize::from(interest.needing_key > 0);
             }
         }
-        all
     }
 
-    /// The memory of the selected database's tables, without their entries.
-    pub fn table_bytes(&self) -> usize {
-        self.all_contents().map(|contents| contents.table.heap_bytes()).sum()
-    }
-
-    pub fn interest_counts(&self) -> InterestCounts {
-        let all = self.all_partitions().filter_map(|(_, partition)| partition.interests.as_deref());
-        let mut counts = InterestCounts::default();
-        for interest in all.flat_map(|interests| interests.values()) {
-            counts.watched += usize::from(!interest.watches.is_empty());
-            counts.awaited += usize::from(!interest.waiters.is_empty());
-            counts.needed += usize::from(interest.needing_key > 0);
+    /// Visits about `count` live entries of any database, and says where to go on, if anywhere. A
+    /// cursor starts at zero, and is a shard, a database and a position. Empty shards count too, so
+    /// that a step never locks many.
+    pub fn walk(
+        &self,
+        cursor: u128,
+        count: usize,
+        mut visit: impl FnMut(u32, &Entry),
+    ) -> Option<u128> {
+        let mut at = ((cursor >> 64) as usize, (cursor >> 32) as u32, cursor as u32);
+        let mut seen = 0;
+        while at.0 < self.shard_count() {
+            let (index, first, position) = at;
+            if seen >= count {
+                return Some(
+                    (index as u128) << 64 | u128::from(first) << 32 | u128::from(position),
+                );
+            }
+            seen += 1;
+            let mut partitions = self.partitions_in(index..index + 1);
+            let Some((database, partition)) = partitions.find(|(number, _)| *number >= first)
+            else {
+                at = (index + 1, 0, 0);
+                continue;
+            };
+            let position = if database == first { position } else { 0 };
+            let next = partition.contents.table.scan(position, |entry| {
+                seen += 1;
+                if self.is_live(entry) {
+                    visit(database, entry);
+                }
+            });
+            at = next.map_or((index, database + 1, 0), |next| (index, database, next));
         }
-        counts
+        None
     }
 
     /// Every entry and its database, those that have expired too.

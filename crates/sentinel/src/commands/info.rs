@@ -64,13 +64,21 @@ fn info(driver: &mut Driver, caller: &mut Client, args: Args, reply: &mut Reply)
     let asks = |name: &str| args.rest().iter().any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
     let asks_all = args.is_empty() || ["all", "everything", "default"].into_iter().any(asks);
     let clients = driver.clients.values().chain([&*caller]).collect();
+    Ok(reply.text(info_text(driver, clients, |name| asks_all || asks(name))))
+}
+
+pub fn info_text(
+    driver: &Driver,
+    clients: Vec<&Client>,
+    is_wanted: impl Fn(&str) -> bool,
+) -> String {
     let mut page = Page { driver, clients, text: String::new() };
-    for (name, section) in SECTIONS.iter().filter(|(name, _)| asks_all || asks(name)) {
+    for (name, section) in SECTIONS.iter().filter(|(name, _)| is_wanted(name)) {
         let gap = if page.text.is_empty() { "" } else { "\r\n" };
         _ = write!(page.text, "{gap}# {name}\r\n");
         section(&mut page);
     }
-    Ok(reply.text(page.text))
+    page.text
 }
 
 fn server(page: &mut Page) {

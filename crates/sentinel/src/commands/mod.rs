@@ -11,6 +11,8 @@ use commands::{Args, CommandError, Outcome};
 use resp::Reply;
 use spec::{CommandId, Flags, ResolveError};
 
+pub use self::info::info_text;
+pub use self::users::unix_millis;
 use crate::clients::Client;
 use crate::driver::Driver;
 

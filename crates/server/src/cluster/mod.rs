@@ -7,6 +7,7 @@
 //! Locks are taken in this order: the token and shards, the file, the cluster, replication's node.
 
 mod handlers;
+mod map;
 mod reports;
 mod wire;
 

@@ -11,6 +11,7 @@ use topology::cluster::{Body, Cluster, Flags, Member, NodeId, ShardId};
 
 use super::{Bus, DISABLED};
 use crate::dispatch::{Binding, Call, bind};
+use crate::shared::Shared;
 
 pub const HANDLERS: &[Binding] = &[
     bind("cluster|count-failure-reports", |call, args, reply| {
@@ -47,6 +48,15 @@ fn look(call: &Call, describe: impl FnOnce(View) -> Outcome) -> Outcome {
     let (bus, config) = (call.shared().cluster.as_ref().ok_or(DISABLED)?, call.worker.db.config());
     let is_tls = call.conn.client.is_tls(config);
     call.shared().read_cluster(|cluster| describe(View { cluster, bus, config, is_tls }))
+}
+
+impl Shared {
+    /// CLUSTER INFO's text. Empty outside a cluster.
+    pub fn cluster_info(&self, config: &Config) -> String {
+        let info =
+            |bus| self.read_cluster(|cluster| View { cluster, bus, config, is_tls: false }.info());
+        self.cluster.as_ref().map(info).unwrap_or_default()
+    }
 }
 
 fn replicas(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {

@@ -156,7 +156,7 @@ impl<'a> Call<'a> {
             if self.gates.contains(Gates::SLOT_STATS) {
                 self.count_slot_use(route, args, started, reply.len_since(mark));
             }
-            if self.gates.contains(Gates::HOT_KEYS) {
+            if self.gates.intersects(Gates::HOT_KEYS | Gates::KEY_SAMPLE) {
                 self.count_hot_keys(route, args, &outcome, started, reply.len_since(mark));
             }
         }

@@ -69,6 +69,9 @@ impl Shared {
 
         let new = Arc::new(new);
         self.keyspace.set_config(new.clone());
+        if new.bind != old.bind {
+            self.rebind_http(&new);
+        }
         self.observer.reconfigure(&new, &self.ticker);
         process::log::reconfigure(&new);
         self.reconfigure_users(&old, &new);

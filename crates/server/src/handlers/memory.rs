@@ -6,8 +6,8 @@ use resp::Reply;
 
 use crate::allocator;
 use crate::dispatch::{Binding, Call, Locking, bind};
-use crate::info::Survey;
 use crate::info::memory::{MemoryUse, human};
+use crate::info::take_survey;
 
 pub const HANDLERS: &[Binding] = &[
     bind("memory|doctor", doctor).locking(Locking::Roam),
@@ -24,7 +24,7 @@ fn purge(_: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn stats(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
-    let survey = Survey::take(call);
+    let survey = take_survey(call);
     let memory = MemoryUse::measure(call.shared(), &survey);
     let keys: usize = survey.databases.values().map(|census| census.keys).sum();
     let mut integers = Vec::from(
@@ -76,7 +76,7 @@ fn doctor(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
     /// A smaller excess is what any idle server has.
     const NOTABLE: usize = 32 << 20;
 
-    let survey = Survey::take(call);
+    let survey = take_survey(call);
     let memory = MemoryUse::measure(call.shared(), &survey);
     let beyond_used = |bytes: usize| bytes.saturating_sub(memory.used);
     let findings = [

@@ -1,8 +1,9 @@
 //! HOTKEYS: finds the keys that cost the most time or traffic. Commands come here only while
-//! [`Gates::HOT_KEYS`] is set, and each worker counts on its own.
+//! [`Gates::HOT_KEYS`] or [`Gates::KEY_SAMPLE`] is set. For HOTKEYS, each worker counts on its own.
 
 mod handlers;
 mod ranking;
+mod sample;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,7 @@ pub struct HotKeys {
     session: Mutex<Option<Session>>,
     /// One for each worker.
     desks: Box<[Desk]>,
+    bursts: Mutex<sample::Bursts>,
 }
 
 #[derive(Default)]
@@ -84,7 +86,8 @@ impl std::ops::AddAssign for Cost {
 
 impl HotKeys {
     pub fn new(workers: usize) -> Self {
-        Self { session: Mutex::default(), desks: (0..workers).map(|_| Desk::default()).collect() }
+        let desks = (0..workers).map(|_| Desk::default()).collect();
+        Self { session: Mutex::default(), desks, bursts: Mutex::default() }
     }
 
     fn clear(&self, plan: Option<&Arc<Plan>>) {
@@ -145,6 +148,9 @@ impl Call<'_> {
             Err(CommandError::Blocked(_) | CommandError::Retry) => return,
         };
         let (shared, ended) = (self.shared(), self.shared().ticker.now());
+        if self.gates.contains(Gates::KEY_SAMPLE) {
+            shared.add_to_burst(route, args);
+        }
         let Some(desk) = shared.hot_keys.desks.get(self.worker.index) else { return };
         let tally = &mut *desk.0.lock();
         let Some(plan) = &tally.plan else { return };

@@ -1,8 +1,9 @@
 //! Where the memory goes, for INFO and MEMORY.
 
 use collections::heap;
+use keyspace::Survey;
 
-use super::{Page, Survey};
+use super::Page;
 use crate::observe::{Peak, system};
 use crate::shared::Shared;
 

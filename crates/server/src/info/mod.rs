@@ -4,11 +4,10 @@ mod activity;
 pub mod memory;
 pub mod server;
 
-use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
 use commands::{Args, Outcome};
-use keyspace::{Census, Db, InterestCounts};
+use keyspace::Survey;
 use resp::Reply;
 
 use crate::dispatch::{Binding, Call, Context, Locking, bind};
@@ -38,27 +37,15 @@ const SECTIONS: &[(&str, Section)] = &[
 ];
 const ONLY_WHEN_ASKED: [&str; 2] = ["Commandstats", "Latencystats"];
 
-/// What can be learnt only with every shard locked.
-#[derive(Default)]
-pub struct Survey {
-    pub databases: BTreeMap<u32, Census>,
-    pub table_bytes: BTreeMap<u32, usize>,
-    interests: InterestCounts,
-}
-
-impl Survey {
-    /// Needs the token. Lets the shards go again, unless a transaction or a script holds them.
-    pub fn take(call: &mut Call) -> Self {
-        let db = call.db();
-        let (databases, interests) = (db.census(), db.interest_counts());
-        let measure =
-            |&database| (database, db.in_database(database, |db: &mut Db| db.table_bytes()));
-        let table_bytes = databases.keys().map(measure).collect();
-        if call.context == Context::Alone {
-            call.db().unlock();
-        }
-        Self { databases, table_bytes, interests }
+/// Counts keys at one instant. Needs the token, and lets the shards go again, unless a transaction
+/// or a script holds them.
+pub fn take_survey(call: &mut Call) -> Survey {
+    let (db, mut survey) = (call.db(), Survey::default());
+    db.survey(0..db.shard_count(), &mut survey);
+    if call.context == Context::Alone {
+        call.db().unlock();
     }
+    survey
 }
 
 /// The text being written, and where its values come from.
@@ -97,17 +84,26 @@ fn info(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     let (all, default) = (asks("all") || asks("everything"), args.is_empty() || asks("default"));
     let is_wanted = |name: &str| all || asks(name) || (default && !ONLY_WHEN_ASKED.contains(&name));
     let needs_survey = ["Clients", "Memory", "Keyspace"].into_iter().any(is_wanted);
-    let survey = if needs_survey { Survey::take(call) } else { Survey::default() };
+    let survey = if needs_survey { take_survey(call) } else { Survey::default() };
+    let db = &call.worker.db;
+    Ok(reply.text(write(call.shared(), db.config(), &survey, db.now(), is_wanted)))
+}
 
-    let (shared, db) = (call.shared(), &call.worker.db);
-    let mut page =
-        Page { shared, config: db.config(), survey: &survey, now: db.now(), text: String::new() };
+/// The sections whose names are wanted.
+pub fn write(
+    shared: &Shared,
+    config: &config::Config,
+    survey: &Survey,
+    now: i64,
+    is_wanted: impl Fn(&str) -> bool,
+) -> String {
+    let mut page = Page { shared, config, survey, now, text: String::new() };
     for (name, section) in SECTIONS.iter().filter(|(name, _)| is_wanted(name)) {
         let gap = if page.text.is_empty() { "" } else { "\r\n" };
         _ = write!(page.text, "{gap}# {name}\r\n");
         section(&mut page);
     }
-    Ok(reply.text(page.text))
+    page.text
 }
 
 fn keyspace(page: &mut Page) {

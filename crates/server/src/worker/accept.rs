@@ -40,9 +40,7 @@ impl Worker {
     }
 
     pub fn is_protected_from(&self, peer: &Address) -> bool {
-        self.db.config().protected_mode
-            && !peer.is_local()
-            && self.shared.users.read().default_user().is_nopass()
+        !peer.is_local() && self.shared.is_protected(self.db.config())
     }
 
     pub(super) fn accept(&mut self, listener: ListenerId, stream: Stream) {

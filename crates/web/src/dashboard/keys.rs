@@ -8,7 +8,7 @@ use health::{Biggest, Prefixes, show};
 
 use super::BUSY_PERIOD;
 use super::panels::{ROWS, Rank, Ranking};
-use crate::source::{KeySize, Source};
+use crate::source::{KeySize, Source, Walk};
 
 /// What a survey may spend in each second.
 const STEP: Duration = Duration::from_millis(3);
@@ -24,7 +24,7 @@ pub struct Surveys(Vec<Survey>);
 struct Survey {
     limited_to: Option<Arc<User>>,
     stepped_at: Option<Instant>,
-    cursor: u64,
+    cursor: u128,
     running: Findings,
     finished: Option<Findings>,
 }
@@ -76,16 +76,21 @@ impl Surveys {
 
 impl Survey {
     fn step(&mut self, source: &dyn Source) -> Option<()> {
-        self.cursor = source.walk_keys(self.cursor, STEP, &mut |key| {
+        let walk = source.walk_keys(self.cursor, STEP, &mut |key| {
             self.running.visited += 1;
             if self.limited_to.as_ref().is_none_or(|user| user.may_read_key(key.key)) {
                 self.running.add(key);
             }
-        })?;
-        self.stepped_at = Some(Instant::now());
-        if self.cursor == 0 {
-            self.finished = Some(std::mem::replace(&mut self.running, Findings::new()));
+        });
+        match walk {
+            Walk::NoKeyspace => return None,
+            Walk::PausedAt(cursor) => self.cursor = cursor,
+            Walk::Ended => {
+                self.finished = Some(std::mem::replace(&mut self.running, Findings::new()));
+                self.cursor = 0;
+            }
         }
+        self.stepped_at = Some(Instant::now());
         Some(())
     }
 }
