@@ -23,6 +23,16 @@ pub fn cpu_time(_pid: u32) -> Result<Duration> {
     anyhow::bail!("the benchmark needs Linux")
 }
 
+/// The CPU time of the thread that has this name.
+pub fn thread_cpu_time(pid: u32, name: &str) -> Result<Duration> {
+    let mut threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten().map(|it| it.path());
+    let thread = threads
+        .find(|it| fs::read_to_string(it.join("comm")).is_ok_and(|comm| comm.trim_end() == name))
+        .with_context(|| format!("process {pid} has no thread named {name}"))?;
+    let figures = fs::read_to_string(thread.join("schedstat"))?;
+    Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
+}
+
 pub fn resident_bytes(pid: u32) -> Result<f64> {
     bytes_in(&format!("/proc/{pid}/status"), "VmRSS:")
 }

@@ -1,5 +1,5 @@
 //! The alerts. Each is stated twice, side by side: for Prometheus, and as a check of one moment's
-//! metrics. Tests run both on the same cases.
+//! metrics.
 
 use std::fmt::Write;
 

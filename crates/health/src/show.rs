@@ -44,11 +44,17 @@ fn scaled(mut number: f64, step: f64, units: &[&str]) -> String {
 /// Bytes from outside as one line of visible text. What is not UTF-8, or would move a terminal's
 /// cursor or reorder the line, is written as `\xNN`.
 pub fn key(key: &[u8]) -> String {
+    let ending = if key.len() > MAX_KEY_BYTES { "…" } else { "" };
+    whole_key(&key[..key.len().min(MAX_KEY_BYTES)]) + ending
+}
+
+/// Like [`key`], however long it is.
+pub fn whole_key(key: &[u8]) -> String {
     let mut text = String::new();
     let escape = |text: &mut String, bytes: &[u8]| {
         bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
     };
-    for chunk in key[..key.len().min(MAX_KEY_BYTES)].utf8_chunks() {
+    for chunk in key.utf8_chunks() {
         for letter in chunk.valid().chars() {
             match letter {
                 '\\' => text.push_str(r"\\"),
@@ -57,9 +63,6 @@ pub fn key(key: &[u8]) -> String {
             }
         }
         escape(&mut text, chunk.invalid());
-    }
-    if key.len() > MAX_KEY_BYTES {
-        text.push('…');
     }
     text
 }

@@ -112,3 +112,49 @@ fn login(request: &Parts) -> Result<Option<Login>, Refusal> {
         login => Ok(login),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use acl::Users;
+    use health::Metrics;
+
+    use super::*;
+
+    struct Open {
+        is_protected: bool,
+    }
+
+    impl Source for Open {
+        fn role(&self) -> &'static str {
+            "test"
+        }
+
+        fn metrics(&self) -> Option<Metrics> {
+            None
+        }
+
+        fn is_ready(&self) -> Result<(), String> {
+            Ok(())
+        }
+
+        fn log_in(&self, login: Option<&Login>) -> Option<Arc<User>> {
+            Login::among(login, &Users::default())
+        }
+
+        fn is_protected(&self) -> bool {
+            self.is_protected
+        }
+    }
+
+    /// A test's own sockets are all on the loopback interface, so the peer is only named.
+    #[test]
+    fn protected_mode_admits_only_the_loopback_interface() {
+        let (request, ()) = hyper::Request::new(()).into_parts();
+        let admits = |peer: &str, is_protected| {
+            admit(&request, peer.parse().unwrap(), &[], &Open { is_protected }).is_ok()
+        };
+        assert!(["127.0.0.1", "::1", "::ffff:127.0.0.1"].iter().all(|peer| admits(peer, true)));
+        assert!(!admits("192.0.2.1", true) && !admits("2001:db8::1", true));
+        assert!(admits("192.0.2.1", false));
+    }
+}

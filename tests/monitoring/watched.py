@@ -1,0 +1,143 @@
+"""Processes with an HTTP port, and requests to it."""
+
+import base64
+import json
+import re
+import ssl
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPSConnection
+from pathlib import Path
+from typing import Any
+
+import pytest
+from redis import Redis
+
+from support import (
+    BINARIES,
+    HOST,
+    PATIENCE_SECONDS,
+    admin,
+    is_listening,
+    reserve_port,
+    running,
+    serving,
+    wait_until,
+)
+
+
+@dataclass
+class Reply:
+    status: int
+    text: str
+    headers: dict[str, str]
+
+
+@dataclass
+class Node:
+    port: int
+    http_port: int
+    process: subprocess.Popen[bytes]
+    folder: Path
+
+    @property
+    def address(self) -> str:
+        return f"{HOST}:{self.port}"
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.http_port}/"
+
+    def call(self, *args: str | bytes | int) -> Any:  # noqa: ANN401
+        with Redis(HOST, self.port) as client:
+            return client.execute_command(*args)
+
+    def get(
+        self,
+        path: str,
+        login: str | None = None,
+        headers: dict[str, str] | None = None,
+        method: str = "GET",
+        host: str = HOST,
+        tls: ssl.SSLContext | None = None,
+    ) -> Reply:
+        headers = dict(headers or {})
+        if login is not None:
+            headers["Authorization"] = "Basic " + base64.b64encode(login.encode()).decode()
+        connection = (
+            HTTPSConnection(host, self.http_port, timeout=PATIENCE_SECONDS, context=tls)
+            if tls
+            else HTTPConnection(host, self.http_port, timeout=PATIENCE_SECONDS)
+        )
+        with closing(connection):
+            connection.request(method, path, headers=headers)
+            response = connection.getresponse()
+            return Reply(response.status, response.read().decode(), dict(response.getheaders()))
+
+    def metrics(self) -> dict[str, float]:
+        return parse_metrics(self.get("/metrics").text)
+
+    def state(self, login: str | None = None) -> dict[str, Any]:
+        return dict(json.loads(self.get("/state", login).text))
+
+    def ranking(self, title: str, login: str | None = None) -> list[str]:
+        rankings = {ranking["title"]: ranking for ranking in self.state(login)["rankings"]}
+        return [rank["name"] for rank in rankings[title]["ranks"]]
+
+
+def parse_metrics(page: str) -> dict[str, float]:
+    return {series: float(value) for series, value in re.findall(r"(?m)^(\w.*) (\S+)$", page)}
+
+
+class Lab:
+    """Starts processes, which end with the test."""
+
+    def __init__(self, stack: ExitStack, folder: Path) -> None:
+        self.stack = stack
+        self.folder = folder
+
+    def port(self) -> int:
+        return reserve_port(self.stack)
+
+    def server(self, *options: str) -> Node:
+        port, http_port = self.port(), self.port()
+        folder = self.folder / str(port)
+        options = ("--http-port", str(http_port), "--io-threads", "2", "--save", "", *options)
+        process = self.stack.enter_context(serving(port, folder, *options))
+        wait_until(lambda: is_listening(http_port))
+        return Node(port, http_port, process, folder)
+
+    def cluster_node(self) -> Node:
+        return self.server(
+            *("--cluster-enabled", "yes", "--cluster-port", str(self.port())),
+            *("--cluster-node-timeout", "1000"),
+        )
+
+    def cluster(self) -> list[Node]:
+        """Three primaries, and a replica of the first."""
+        nodes = [self.cluster_node() for _ in range(4)]
+        first, second, third, replica = (node.address for node in nodes)
+        admin("create", first, second, third)
+        admin("add-node", first, replica, "--replica-of", first)
+        wait_until(lambda: all(node.get("/readyz").status == 200 for node in nodes))
+        return nodes
+
+    def sentinel(self, primary: Node, *options: str) -> Node:
+        port, http_port = self.port(), self.port()
+        file = self.folder / f"sentinel-{port}.conf"
+        file.write_text(f"sentinel monitor shop {HOST} {primary.port} 1\n")
+        place = ["--bind", HOST, "--port", str(port), "--dir", str(self.folder)]
+        command: list[str | Path] = [BINARIES / "larder", "sentinel", file, *place]
+        process = self.stack.enter_context(
+            running([*command, "--http-port", str(http_port), *options])
+        )
+        wait_until(lambda: is_listening(http_port))
+        return Node(port, http_port, process, self.folder)
+
+
+@pytest.fixture(name="lab")
+def lab_fixture(tmp_path: Path) -> Iterator[Lab]:
+    with ExitStack() as stack:
+        yield Lab(stack, tmp_path)
