@@ -17,14 +17,16 @@ pub mod set;
 mod stored;
 pub mod stream;
 pub mod tags;
+mod uncached;
 pub mod varint;
 pub mod zset;
 
 pub use blob::{Blob, Splice};
-pub use entry::{Entry, Kind, Str, StrMut, Usage};
+pub use entry::{Entry, EntryTrail, Kind, Part, Str, StrMut, Usage};
 pub use heap::{Boxed, BoxedSlice};
-pub use key_table::{Approach, KeyTable, Verdict};
+pub use key_table::{Approach, BucketTrail, KeyTable, Verdict};
 pub use lookup::{hash_bytes, prefetch};
 pub use members::PREFETCH_BATCH;
 pub use sample::Population;
 pub use stored::{Collection, Form, Large, Packed, Stored, StoredMut};
+pub use uncached::append_uncached;

@@ -25,7 +25,10 @@ pub trait Large: Clone + Send + Sync + 'static {
     /// where to go on. The collection may have changed between calls.
     fn compact(&mut self, cursor: usize) -> Option<usize>;
 
-    /// Loads the next step on the way to `member`. Called with stages 0, 1 and 2, some time apart.
+    /// How many loads lie on the way to a member, each needing the one before.
+    const PREFETCH_STAGES: u8 = 3;
+
+    /// Starts one of those. Called with each stage in turn, some time apart.
     fn prefetch(&self, _member: &[u8], _stage: u8) {}
 
     fn as_module(&self) -> Option<&dyn AnyModule> {
@@ -179,8 +182,9 @@ pub(crate) trait AnyLarge: Any + Send + Sync {
     fn len(&self) -> usize;
     fn heap_bytes(&self) -> usize;
     fn compact(&mut self, cursor: usize) -> Option<usize>;
-    fn prefetch(&self, member: &[u8], stage: u8);
     fn as_module(&self) -> Option<&dyn AnyModule>;
+    /// Says whether another stage follows.
+    fn prefetch(&self, member: &[u8], stage: u8) -> bool;
     fn duplicate(&self) -> Arc<dyn AnyLarge>;
 }
 
@@ -197,8 +201,9 @@ impl<L: Large> AnyLarge for L {
         Large::compact(self, cursor)
     }
 
-    fn prefetch(&self, member: &[u8], stage: u8) {
+    fn prefetch(&self, member: &[u8], stage: u8) -> bool {
         Large::prefetch(self, member, stage);
+        stage + 1 < L::PREFETCH_STAGES
     }
 
     fn as_module(&self) -> Option<&dyn AnyModule> {

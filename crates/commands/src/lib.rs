@@ -27,6 +27,7 @@ pub use error::CommandError;
 pub use keys::encoding_of;
 use keyspace::Db;
 use resp::{Replied, Reply};
+use spec::Categories;
 
 pub type Outcome = Result<Replied, CommandError>;
 
@@ -57,14 +58,28 @@ pub fn bindings() -> impl Iterator<Item = &'static Binding> {
 pub struct Binding {
     pub id: spec::CommandId,
     pub handler: Handler,
-    /// The argument that most likely names a member, whose memory is loaded ahead of time.
+    pub part: PartAt,
+}
+
+/// The arguments that say which part of its value a command wants. It is loaded ahead of time.
+#[derive(Clone, Copy)]
+pub enum PartAt {
+    Nowhere,
     /// Negative numbers count from the end.
-    pub member: i8,
+    Member(i8),
+    /// This argument is the first byte's offset, and the next is the last one's.
+    Bytes(u8),
 }
 
 const fn bind(name: &str, handler: Handler) -> Binding {
     let id = spec::find(name.as_bytes()).expect("every handler has a description");
-    Binding { id, handler, member: 2 }
+    let is_about_members =
+        !id.command().categories.intersects(Categories::STRING.union(Categories::KEYSPACE));
+    Binding {
+        id,
+        handler,
+        part: if is_about_members { PartAt::Member(2) } else { PartAt::Nowhere },
+    }
 }
 
 impl Binding {
@@ -73,7 +88,11 @@ impl Binding {
         self.member_at(i8::MAX)
     }
 
-    pub const fn member_at(self, member: i8) -> Self {
-        Self { member, ..self }
+    pub const fn member_at(self, index: i8) -> Self {
+        Self { part: PartAt::Member(index), ..self }
+    }
+
+    pub const fn bytes_at(self, index: u8) -> Self {
+        Self { part: PartAt::Bytes(index), ..self }
     }
 }

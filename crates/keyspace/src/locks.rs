@@ -70,6 +70,8 @@ pub(crate) struct Held {
     list: [Cell<u16>; MAX_SHARDS],
     len: Cell<usize>,
     has_token: bool,
+    /// The address and length of a key whose place is known, and that place.
+    known: (usize, usize, u64),
     /// A wait has just timed out, so further ones would only delay other connections.
     impatient: bool,
 }
@@ -82,6 +84,7 @@ impl Held {
             list: [const { Cell::new(0) }; _],
             len: Cell::new(0),
             has_token: false,
+            known: (0, 0, 0),
             impatient: false,
         }
     }
@@ -105,19 +108,37 @@ impl Held {
         (self.len.get() == 1 && !self.has_token).then(|| self.list[0].get())
     }
 
+    #[inline(always)]
+    pub fn remember(&mut self, key: &[u8], place: u64) {
+        debug_assert_eq!(place, self.place_afresh(key));
+        self.known = (key.as_ptr().addr(), key.len(), place);
+    }
+
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        self.known.0 = 0;
+    }
+
     /// The shard of a key that is about to be locked.
     #[inline(always)]
     pub fn shard_for(&self, key: &[u8]) -> u16 {
-        match self.shard_count() {
-            MAX_SHARDS => spec::slot(key),
-            _ => (shard_of(hash_bytes(key)) % STANDALONE_SHARDS) as u16,
+        shard_of(self.place(key)) as u16
+    }
+
+    /// The key's hash, with its shard where [`shard_of`] looks.
+    #[inline(always)]
+    pub fn place(&self, key: &[u8]) -> u64 {
+        let (address, len, place) = self.known;
+        if (key.as_ptr().addr(), key.len()) == (address, len) {
+            place
+        } else {
+            self.place_afresh(key)
         }
     }
 
-    /// The key's hash, with its shard where [`shard_of`] looks. A command that holds one shard has
-    /// all its keys there, which spares it their CRCs.
+    /// A command that holds one shard has all its keys there, which spares it their CRCs.
     #[inline(always)]
-    pub fn place(&self, key: &[u8]) -> u64 {
+    pub fn place_afresh(&self, key: &[u8]) -> u64 {
         let hash = hash_bytes(key);
         if self.shard_count() != MAX_SHARDS {
             return hash & !((MAX_SHARDS - STANDALONE_SHARDS) << 8) as u64;
@@ -138,7 +159,7 @@ impl Held {
 
     #[inline(always)]
     pub fn prefetch(&self, index: usize) {
-        collections::prefetch(self.lock_of(index));
+        collections::prefetch(self.shards.all.as_ptr().wrapping_add(index));
     }
 
     #[inline(always)]

@@ -150,6 +150,26 @@ impl Recency {
         if self.0.get() == now.epoch { now } else { self.rebase(table, now) }
     }
 
+    /// [`Recency::align`] and [`Moment::touch`], for a read.
+    #[inline(always)]
+    pub fn touch(
+        &self,
+        table: &KeyTable,
+        now: &Moment,
+        entry: &Entry,
+        random: impl FnOnce() -> u32,
+    ) {
+        match self.0.get() == now.epoch {
+            true => now.touch(entry, random),
+            false => self.touch_after_rebase(table, now, entry, random()),
+        }
+    }
+
+    #[cold]
+    fn touch_after_rebase(&self, table: &KeyTable, now: &Moment, entry: &Entry, random: u32) {
+        self.rebase(table, *now).touch(entry, || random);
+    }
+
     #[cold]
     fn rebase(&self, table: &KeyTable, now: Moment) -> Moment {
         let epoch = self.0.get();

@@ -3,27 +3,40 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 use std::rc::Rc;
-use std::{fmt, io, mem};
+use std::{fmt, io};
 
 use socket2::Socket;
 
-/// Bytes from one connection, never empty. Dropping it returns the buffer for reuse;
-/// keeping it holds up nothing else.
+/// Bytes from one connection, never empty. Clones share the buffer, and dropping the last returns
+/// it for reuse; keeping one holds up nothing else.
+#[derive(Clone)]
 pub struct Chunk {
-    pub(crate) bytes: Vec<u8>,
+    bytes: Rc<Vec<u8>>,
     pool: BufferPool,
 }
 
 impl Chunk {
+    /// Whether one is a clone of the other.
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.bytes, &other.bytes)
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.bytes.len() == self.bytes.capacity()
     }
 
+    #[inline]
+    pub(crate) fn bytes_mut(&mut self) -> &mut Vec<u8> {
+        Rc::get_mut(&mut self.bytes).expect("a chunk is filled before it is shared")
+    }
+
     /// Fills the rest of the buffer with what `socket` has ready.
     pub(crate) fn receive(&mut self, socket: &Socket) -> io::Result<usize> {
-        let count = socket.recv(self.bytes.spare_capacity_mut())?;
+        let bytes = self.bytes_mut();
+        let count = socket.recv(bytes.spare_capacity_mut())?;
         // SAFETY: `recv` initialised that many bytes of the spare capacity.
-        unsafe { self.bytes.set_len(self.bytes.len() + count) };
+        unsafe { bytes.set_len(bytes.len() + count) };
         Ok(count)
     }
 }
@@ -47,9 +60,11 @@ impl Drop for Chunk {
     #[inline]
     fn drop(&mut self) {
         let mut free = self.pool.0.free.borrow_mut();
-        if free.len() < self.pool.0.most_kept {
-            self.bytes.clear();
-            free.push(mem::take(&mut self.bytes));
+        if let Some(bytes) =
+            Rc::get_mut(&mut self.bytes).filter(|_| free.len() < self.pool.0.most_kept)
+        {
+            bytes.clear();
+            free.push(self.bytes.clone());
         }
     }
 }
@@ -61,7 +76,7 @@ pub(crate) struct BufferPool(Rc<Buffers>);
 struct Buffers {
     size: usize,
     most_kept: usize,
-    free: RefCell<Vec<Vec<u8>>>,
+    free: RefCell<Vec<Rc<Vec<u8>>>>,
 }
 
 impl BufferPool {
@@ -73,7 +88,7 @@ impl BufferPool {
     #[inline]
     pub fn take(&self) -> Chunk {
         let bytes = self.0.free.borrow_mut().pop();
-        let bytes = bytes.unwrap_or_else(|| Vec::with_capacity(self.0.size));
+        let bytes = bytes.unwrap_or_else(|| Rc::new(Vec::with_capacity(self.0.size)));
         Chunk { bytes, pool: self.clone() }
     }
 

@@ -103,6 +103,14 @@ impl Reply {
         }
     }
 
+    /// An integer that the caller has spelled already.
+    #[inline]
+    pub fn integer_text(&mut self, digits: &[u8]) -> Replied {
+        self.raw(b":");
+        self.raw(digits);
+        self.raw(b"\r\n")
+    }
+
     #[inline]
     pub fn count(&mut self, count: usize) -> Replied {
         self.header(b':', count)

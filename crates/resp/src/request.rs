@@ -74,8 +74,25 @@ pub struct RequestParser {
 impl RequestParser {
     /// Reads the request at the start of `input`. After [`Parsed::Incomplete`], the next call must
     /// start at that same request. `args` is left as it was unless the result is an array.
-    #[inline]
+    #[inline(always)]
     pub fn parse<'a>(
+        &mut self,
+        input: &'a [u8],
+        limits: Limits,
+        args: &mut Vec<&'a [u8]>,
+    ) -> Result<Parsed, ProtocolError> {
+        let before = args.len();
+        if self.args_left == 0
+            && let Some(rest) = parse_short(input, limits, args)
+        {
+            return Ok(Parsed::Array { len: input.len() - rest.len() });
+        }
+        args.truncate(before);
+        self.parse_any(input, limits, args)
+    }
+
+    #[inline(never)]
+    fn parse_any<'a>(
         &mut self,
         input: &'a [u8],
         limits: Limits,
@@ -131,14 +148,28 @@ impl RequestParser {
     }
 }
 
+/// Most requests are whole, and their arguments are too short for any limit. Gives what follows.
+#[inline(always)]
+fn parse_short<'a>(input: &'a [u8], limits: Limits, args: &mut Vec<&'a [u8]>) -> Option<&'a [u8]> {
+    let (count, start) = short_header(input, b'*')?;
+    if count > Limits::STRANGER_ARGS && !limits.authenticated {
+        return None;
+    }
+    let mut rest = input.get(start..)?;
+    for _ in 0..count {
+        let (len, start) = short_header(rest, b'$')?;
+        let (whole, after) = rest.split_at_checked(start + len + 2)?;
+        args.push(&whole[start..start + len]);
+        rest = after;
+    }
+    Some(rest)
+}
+
 /// A number and the length of its line, or nothing if the line is unfinished.
 type Header = Result<Option<(usize, usize)>, ProtocolError>;
 
 #[inline(always)]
 fn read_count(input: &[u8], limits: Limits) -> Header {
-    if let [_, count @ b'0'..=b'9', b'\r', _, ..] = input {
-        return Ok(Some((usize::from(count - b'0'), 4)));
-    }
     let Some(line) = read_line(input, ProtocolError::CountTooBig)? else { return Ok(None) };
     let count = parse_i64(&line[1..]).filter(|count| *count <= i32::MAX.into());
     let count = count.ok_or(ProtocolError::InvalidCount)?.max(0) as usize;
@@ -150,13 +181,30 @@ fn read_count(input: &[u8], limits: Limits) -> Header {
 
 #[inline(always)]
 fn read_length(input: &[u8], limits: Limits) -> Header {
-    match *input {
-        [b'$', ones @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((usize::from(ones - b'0'), 4))),
-        [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
-            Ok(Some((usize::from((tens - b'0') * 10 + (ones - b'0')), 5)))
-        }
-        _ => read_long_length(input, limits),
+    match short_header(input, b'$') {
+        None => read_long_length(input, limits),
+        header => Ok(header),
     }
+}
+
+/// One whose number has at most three digits.
+#[inline(always)]
+fn short_header(input: &[u8], kind: u8) -> Option<(usize, usize)> {
+    match *input.strip_prefix(&[kind])? {
+        [ones @ b'0'..=b'9', b'\r', _, ..] => Some((digit(ones), 4)),
+        [tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
+            Some((digit(tens) * 10 + digit(ones), 5))
+        }
+        [hundreds @ b'1'..=b'9', tens @ b'0'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
+            Some((digit(hundreds) * 100 + digit(tens) * 10 + digit(ones), 6))
+        }
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn digit(byte: u8) -> usize {
+    usize::from(byte - b'0')
 }
 
 fn read_long_length(input: &[u8], limits: Limits) -> Header {

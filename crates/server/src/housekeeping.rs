@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use collections::heap;
+use collections::heap::{self, Release};
 use keyspace::{Db, Sweeper};
 
 use crate::shared::{Gates, Shared};
@@ -64,12 +64,13 @@ fn sweep(shared: &Shared, db: &mut Db) -> Instant {
 /// Decides when memory is compacted and given back.
 struct Tidier {
     used_before: usize,
+    was_growing: bool,
     rested_at: Instant,
 }
 
 impl Tidier {
     fn new() -> Self {
-        Self { used_before: 0, rested_at: Instant::now() }
+        Self { used_before: 0, was_growing: false, rested_at: Instant::now() }
     }
 
     fn tidy(&mut self, shared: &Shared, db: &mut Db, pacer: &mut Pacer) {
@@ -78,15 +79,33 @@ impl Tidier {
         // Growing data soon fills empty pages by itself.
         let is_growing =
             used > std::mem::replace(&mut self.used_before, used) + GROWTH && !is_tight;
+        if std::mem::replace(&mut self.was_growing, is_growing) && !is_growing {
+            shared.memory.forget_stubborn_waste();
+        }
         // A little waste is worth a pass only now and then, for a fiftieth of a core at most.
         let is_fussy = is_tight || !is_growing && Instant::now() >= self.rested_at;
-        if shared.memory.is_wasteful(if is_fussy { 128 } else { 16 }) {
-            let started = Instant::now();
+        let (parts, started) = (if is_fussy { 128 } else { 16 }, Instant::now());
+        let mut compact = || {
             shared.memory.compact(db, || _ = pacer.go_on(shared));
             self.rested_at = Instant::now() + started.elapsed() * if is_fussy { 50 } else { 0 };
+        };
+        if shared.memory.is_wasteful(parts) {
+            compact();
         }
         if !is_growing {
-            shared.memory.release_idle_pages();
+            shared.memory.release_idle_pages(if is_tight {
+                Release::All
+            } else {
+                Release::Harmless
+            });
+            // A second pass gathers the rest into huge pages. What it cannot gather goes anyway.
+            if shared.memory.has_idle_pages(parts) {
+                compact();
+                shared.memory.release_idle_pages(Release::Harmless);
+                if shared.memory.has_idle_pages(16) {
+                    shared.memory.release_idle_pages(Release::All);
+                }
+            }
         }
         heap::mend_huge_pages();
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use collections::heap;
+use collections::heap::{self, Release};
 use keyspace::{Db, OutOfMemory};
 
 use crate::shared::Shared;
@@ -46,8 +46,18 @@ impl MemoryKeeper {
             .store(if left > before - before / 4 { left.min(before) } else { 0 }, Relaxed);
     }
 
-    pub fn release_idle_pages(&self) {
-        heap::release_idle_pages(KEEP_IDLE + heap::usage::used_bytes() / 256);
+    /// Holes that were made while a pass ran may have been taken for ones that it cannot remove.
+    pub fn forget_stubborn_waste(&self) {
+        self.stubborn_bytes.store(0, Relaxed);
+    }
+
+    /// Whether idle pages make up a huge page and one part in `parts` of the memory in use.
+    pub fn has_idle_pages(&self, parts: usize) -> bool {
+        heap::idle_bytes() >= heap::HUGE_PAGE.max(heap::usage::used_bytes() / parts)
+    }
+
+    pub fn release_idle_pages(&self, which: Release) {
+        heap::release_idle_pages(which, KEEP_IDLE + heap::usage::used_bytes() / 256);
     }
 
     /// Evicted keys leave holes, which values of another size cannot use. Writers that outrun the
@@ -60,7 +70,7 @@ impl MemoryKeeper {
         if self.is_wasteful(64) {
             self.compact(db, || {});
         }
-        self.release_idle_pages();
+        self.release_idle_pages(Release::All);
         // A growing heap means that long values are making way for short ones.
         let held = heap::held_bytes();
         if held > self.low_water.fetch_min(held, Relaxed) + MIN_WASTE {

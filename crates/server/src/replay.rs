@@ -184,7 +184,7 @@ impl Replayer {
         for (id, range) in batch.commands.iter().take(Db::MAX_HINTS) {
             shared.routes[*id].hints(&batch.args[range.clone()], |hint| hints.push(hint));
         }
-        db.prefetch(&hints);
+        db.prefetch(hints.into_iter());
         let mut start = 0;
         self.worker.last_tick = self.worker.shared.ticker.now();
         for &(end, bytes) in &batch.units {

@@ -1,5 +1,6 @@
 //! A key with its deadline and its value, in one allocation.
 
+mod prefetch;
 mod shape;
 mod string;
 mod tags;
@@ -11,6 +12,7 @@ use std::ptr::NonNull;
 use std::slice;
 use std::sync::{Arc, atomic};
 
+pub use prefetch::{EntryTrail, Part};
 use shape::{Layout, Shape};
 pub use string::{Str, StrMut};
 
@@ -239,34 +241,6 @@ impl Entry {
             _ => 0,
         };
         heap::rounded(self.layout().size()) + apart
-    }
-
-    /// Starts loading the entry's first 64 bytes, which may lie across two cache lines.
-    #[inline]
-    pub fn prefetch(&self) {
-        crate::prefetch(self.start());
-        crate::prefetch(self.start().wrapping_add(56));
-    }
-
-    #[inline]
-    pub(crate) fn prefetch_lines(&self, lines: usize) {
-        (0..lines).for_each(|line| crate::prefetch(self.start().wrapping_add(64 * line)));
-    }
-
-    /// Once the start has arrived, loads more of the value, or the way to `member` in it.
-    #[inline]
-    pub fn prefetch_value(&self, member: &[u8], stage: u8) {
-        const FURTHEST: usize = 1024;
-        match self.large() {
-            Some(large) => large.prefetch(member, stage),
-            None if let Some(Str::Shared(bytes)) = self.as_str() => bytes.prefetch(member, stage),
-            None if stage == 0 => {
-                for at in (120..self.layout().size().min(FURTHEST) + 63).step_by(64) {
-                    crate::prefetch(self.start().wrapping_add(at));
-                }
-            }
-            None => {}
-        }
     }
 
     #[inline]
@@ -513,6 +487,12 @@ impl Entry {
     #[inline(always)]
     unsafe fn replace_value(&mut self, kind: Kind, apart: bool, value_len: usize) -> *mut u8 {
         let old = self.layout();
+        if !apart
+            && (kind, false, value_len) == (old.shape.kind, old.shape.apart, old.shape.value_len)
+            && !self.is_vacant()
+        {
+            return self.start().wrapping_add(old.value_at());
+        }
         let new = Shape { kind, apart, value_len, ..old.shape }.layout();
         // SAFETY: either the allocation has the room, or a new one is made.
         unsafe {

@@ -79,6 +79,14 @@ impl Layout {
         self.value_at() + self.shape.value_len
     }
 
+    /// Nothing if the header is longer. Any word gives some answer.
+    #[inline(always)]
+    pub fn from_first_word(word: u64) -> Option<Self> {
+        let bytes = word.to_ne_bytes();
+        // SAFETY: a short or medium header fits, and any bits are one.
+        (bytes[0] < 0xC0).then(|| unsafe { Self::read(bytes.as_ptr()) })
+    }
+
     /// # Safety
     /// [`Layout::write`] wrote a header at `start`.
     #[inline(always)]

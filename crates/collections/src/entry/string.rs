@@ -27,20 +27,11 @@ impl<'a> Shared<'a> {
         Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(self.0) }))
     }
 
-    /// Loads the start, and the byte that `member` names as an element of a HyperLogLog or as the
-    /// offset of a bit.
+    /// Loads the reference counts, and the vector that follows them.
     #[inline]
-    pub(super) fn prefetch(self, member: &[u8], stage: u8) {
-        match stage {
-            0 => crate::prefetch(self.0),
-            1 => {
-                let bit = || resp::parse_u64(member).map(|bit| bit as usize / 8);
-                let at = crate::hyperloglog::register_offset(self.vec().len(), member).or_else(bit);
-                crate::prefetch(self.vec().as_ptr());
-                crate::prefetch(self.vec().as_ptr().wrapping_add(at.unwrap_or(0)));
-            }
-            _ => {}
-        }
+    pub(super) fn prefetch_header(self) {
+        crate::prefetch(self.0.cast::<usize>().wrapping_sub(2));
+        crate::prefetch(self.0.cast::<usize>().wrapping_add(2));
     }
 
     pub(super) fn capacity(self) -> usize {
@@ -78,7 +69,7 @@ impl Entry {
         if value.len() <= MAX_INLINE {
             return Self::inline(key, Kind::String, value, deadline);
         }
-        Self::shared_string(key, Arc::new(value.to_vec()), deadline)
+        Self::shared_string(key, share(value), deadline)
     }
 
     /// A string that takes over bytes which are already shared.
@@ -89,12 +80,12 @@ impl Entry {
     }
 
     /// Replaces a value of any kind.
-    #[inline]
+    #[inline(always)]
     pub fn set_string(&mut self, value: &[u8]) {
         if value.len() <= MAX_INLINE {
             self.set_inline(Kind::String, value);
         } else {
-            self.set_shared(Kind::String, Arc::new(value.to_vec()));
+            self.set_shared(Kind::String, share(value));
         }
     }
 
@@ -115,6 +106,12 @@ impl Entry {
     pub fn as_str_mut(&mut self) -> Option<StrMut<'_>> {
         self.kind().is_string().then_some(StrMut(self))
     }
+}
+
+fn share(value: &[u8]) -> Arc<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(value.len());
+    crate::append_uncached(&mut bytes, value);
+    Arc::new(bytes)
 }
 
 /// An entry that is known to hold a string. Changing single bytes goes through `DerefMut`.

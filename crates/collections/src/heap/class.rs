@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::MAX_SMALL;
-use super::page::{PAGE, Page};
+use super::page::{self, PAGE, Page};
 
 /// Up to here classes are 8 bytes apart. Beyond, they are multiples of 64 that fill a page well.
 pub(super) const MAX_FINE: usize = 1024;
@@ -60,7 +60,7 @@ impl Shared {
     }
 }
 
-/// A full page is in neither list.
+/// A full page is in neither list, unless it is draining.
 struct Lists {
     open: Vec<Page>,
     draining: Vec<Page>,
@@ -96,7 +96,9 @@ impl Class {
 
     pub fn take(&mut self) -> NonNull<u8> {
         if self.lists.open.is_empty() {
-            enlist(&mut self.lists.open, Page::take());
+            let page = Page::take();
+            page.record().size.store(self.size as u16, Relaxed);
+            enlist(&mut self.lists.open, page);
         }
         let page = self.lists.open[self.lists.open.len() - 1];
         let record = page.record();
@@ -139,7 +141,7 @@ impl Class {
         let taken = record.taken.load(Relaxed) - 1;
         record.taken.store(taken, Relaxed);
         let lists = &mut *self.lists;
-        if taken + 1 == self.per_page {
+        if taken + 1 == self.per_page && !page.is_draining() {
             enlist(&mut lists.open, page);
         } else if taken == 0 {
             delist(if page.is_draining() { &mut lists.draining } else { &mut lists.open }, page);
@@ -150,6 +152,23 @@ impl Class {
 
     fn add_holes(&self, count: isize) {
         self.holes.store(self.holes.load(Relaxed).wrapping_add_signed(count), Relaxed);
+    }
+
+    fn has_room(&self, page: Page) -> bool {
+        page.record().taken.load(Relaxed) < self.per_page
+    }
+
+    /// Closes a page, if it is still this class's.
+    fn drain(&mut self, page: Page) {
+        let record = page.record();
+        if usize::from(record.size.load(Relaxed)) == self.size
+            && !record.draining.swap(true, Relaxed)
+        {
+            if self.has_room(page) {
+                delist(&mut self.lists.open, page);
+            }
+            enlist(&mut self.lists.draining, page);
+        }
     }
 
     /// Closes the emptiest pages, as many as the others have room to absorb.
@@ -171,7 +190,14 @@ impl Class {
 /// Marks pages to be emptied, and returns their bytes. The owner of the data then calls `compact`
 /// on everything, and finally [`end_compaction`].
 pub fn begin_compaction() -> usize {
-    (0..COUNT).map(|index| Class::lock(index).choose_pages_to_drain() * PAGE).sum()
+    let in_the_way = page::begin_vacating();
+    for page in &in_the_way {
+        if let size @ 1.. = page.record().size.load(Relaxed) {
+            Class::lock(index_for(size.into())).drain(*page);
+        }
+    }
+    let sparse: usize = (0..COUNT).map(|index| Class::lock(index).choose_pages_to_drain()).sum();
+    (in_the_way.len() + sparse) * PAGE
 }
 
 /// Opens the pages again that could not be emptied.
@@ -180,9 +206,12 @@ pub fn end_compaction() {
         let mut class = Class::lock(index);
         while let Some(page) = class.lists.draining.pop() {
             page.record().draining.store(false, Relaxed);
-            enlist(&mut class.lists.open, page);
+            if class.has_room(page) {
+                enlist(&mut class.lists.open, page);
+            }
         }
     }
+    page::end_vacating();
 }
 
 pub(super) fn spare_bytes() -> usize {

@@ -11,6 +11,7 @@ mod boxed;
 mod cache;
 mod class;
 mod page;
+mod peek;
 pub mod usage;
 
 use std::alloc::{self, Layout};
@@ -19,7 +20,8 @@ use std::ptr::NonNull;
 pub use boxed::{Boxed, BoxedSlice};
 pub use cache::release_thread_cache;
 pub use class::{begin_compaction, end_compaction};
-pub use page::{held_bytes, idle_bytes, mend_huge_pages, release_idle_pages};
+pub use page::{HUGE_PAGE, Release, held_bytes, idle_bytes, mend_huge_pages, release_idle_pages};
+pub(crate) use peek::peek;
 
 pub const MAX_SMALL: usize = 8192;
 

@@ -4,24 +4,31 @@
 //! record by arithmetic.
 
 use std::alloc::{Layout, handle_alloc_error};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
 pub(super) const PAGE: usize = 64 * 1024;
 const CHUNK: usize = 32 * 1024 * 1024;
-const HUGE_PAGE: usize = 2 * 1024 * 1024;
+pub const HUGE_PAGE: usize = 2 * 1024 * 1024;
+const PAGES_PER_REGION: usize = HUGE_PAGE / PAGE;
 const PAGES_PER_CHUNK: usize = CHUNK / PAGE;
 /// The start of the first chunk keeps small pages, so that a nearly empty server stays small.
 const SMALL_START: usize = 8 * 1024 * 1024;
 
 /// One bit for each chunk-sized piece of a 48-bit address space. Only the touched words take memory.
 static OURS: [AtomicU64; (1 << 48) / CHUNK / 64] = [const { AtomicU64::new(0) }; _];
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { idle: Vec::new(), released: Vec::new(), broken: BTreeMap::new(), chunks: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    idle: Vec::new(),
+    released: Vec::new(),
+    broken: BTreeMap::new(),
+    vacating: BTreeSet::new(),
+    vacated: Vec::new(),
+    chunks: Vec::new(),
+});
 static HELD_PAGES: AtomicUsize = AtomicUsize::new(0);
 static IDLE_PAGES: AtomicUsize = AtomicUsize::new(0);
 
@@ -37,6 +44,8 @@ pub(super) struct Record {
     /// The first free object, as its offset in units of 8, plus one. Each holds the next.
     pub free: AtomicU16,
     pub draining: AtomicBool,
+    /// Of its objects, or zero if it belongs to no class.
+    pub size: AtomicU16,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,7 +113,10 @@ impl Page {
         record.carved.store(0, Relaxed);
         record.free.store(0, Relaxed);
         record.draining.store(false, Relaxed);
-        POOL.lock().idle.push(self);
+        record.size.store(0, Relaxed);
+        let pool = &mut *POOL.lock();
+        if pool.vacating.contains(&self.region()) { &mut pool.vacated } else { &mut pool.idle }
+            .push(self);
         IDLE_PAGES.fetch_add(1, Relaxed);
     }
 
@@ -112,6 +124,13 @@ impl Page {
     fn region(self) -> Page {
         // SAFETY: chunks are aligned, so that is in the same mapping.
         Page(unsafe { self.0.sub(self.0.addr().get() % HUGE_PAGE) })
+    }
+
+    /// For a region: those of its pages that belong to a class.
+    fn pages_in_use(self) -> impl Iterator<Item = Page> {
+        // SAFETY: each offset is inside the region.
+        let pages = (0..PAGES_PER_REGION).map(move |at| Page(unsafe { self.0.add(at * PAGE) }));
+        pages.filter(|page| page.record().size.load(Relaxed) != 0)
     }
 
     fn chunk(self) -> *mut u8 {
@@ -126,7 +145,10 @@ struct Pool {
     released: Vec<Page>,
     /// The huge pages that have been broken up, and how many of their pages are not resident.
     broken: BTreeMap<Page, usize>,
-    chunks: usize,
+    /// The regions that a compaction is emptying, and their idle pages, which nobody may take.
+    vacating: BTreeSet<Page>,
+    vacated: Vec<Page>,
+    chunks: Vec<Page>,
 }
 
 impl Pool {
@@ -146,12 +168,12 @@ impl Pool {
             }
             NonNull::new_unchecked(mapping.add(lead).cast::<u8>())
         };
-        let small = if self.chunks == 0 { SMALL_START } else { 0 };
+        let small = if self.chunks.is_empty() { SMALL_START } else { 0 };
         advise(chunk.as_ptr(), small, Advice::Small);
         advise(chunk.as_ptr().wrapping_add(small), CHUNK - small, Advice::Huge);
-        self.chunks += 1;
+        self.chunks.push(Page(chunk));
         let number = chunk.addr().get() / CHUNK;
-        OURS[number / 64].fetch_or(1 << (number % 64), Release);
+        OURS[number / 64].fetch_or(1 << (number % 64), Ordering::Release);
         // SAFETY: each offset is inside the chunk.
         let pages = (1..PAGES_PER_CHUNK).rev().map(|at| Page(unsafe { chunk.add(at * PAGE) }));
         self.released.extend(pages);
@@ -193,20 +215,63 @@ pub fn idle_bytes() -> usize {
     IDLE_PAGES.load(Relaxed) * PAGE
 }
 
-/// Returns empty pages to the system, but for about `keep_bytes` of them. Each one that goes breaks
-/// up its huge page, so those that lie alone in theirs are the ones that stay.
-pub fn release_idle_pages(keep_bytes: usize) {
+/// Picks the emptiest huge pages, as many as the idle pages elsewhere can absorb, and returns the
+/// pages whose objects must move. Giving memory back then breaks up no huge page that is in use.
+pub(super) fn begin_vacating() -> Vec<Page> {
+    if idle_bytes() < HUGE_PAGE {
+        return Vec::new();
+    }
+    let chunks = POOL.lock().chunks.clone();
+    // A chunk's first region has its records, and so never empties.
+    let regions = chunks.into_iter().flat_map(|chunk| {
+        // SAFETY: each offset is inside the chunk.
+        (1..CHUNK / HUGE_PAGE).map(move |at| Page(unsafe { chunk.0.add(at * HUGE_PAGE) }))
+    });
+    let mut regions = Vec::from_iter(regions.map(|region| (region.pages_in_use().count(), region)));
+    regions.retain(|(in_use, _)| *in_use > 0);
+    regions.sort_unstable();
+
+    let pool = &mut *POOL.lock();
+    let chosen = regions.iter().take(pool.idle.len() / PAGES_PER_REGION);
+    pool.vacating.extend(chosen.map(|(_, region)| *region));
+    pool.vacated.extend(pool.idle.extract_if(.., |page| pool.vacating.contains(&page.region())));
+    pool.vacating.iter().flat_map(|region| region.pages_in_use()).collect()
+}
+
+pub(super) fn end_vacating() {
+    let pool = &mut *POOL.lock();
+    pool.vacating.clear();
+    pool.idle.append(&mut pool.vacated);
+}
+
+/// Which idle pages go back to the system. One that goes breaks up its huge page, and that nearly
+/// doubles the time of a cache miss there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    /// Those whose huge page is broken already, or is mostly idle.
+    Harmless,
+    All,
+}
+
+/// Returns empty pages to the system, but for about `keep_bytes` of them.
+pub fn release_idle_pages(which: Release, keep_bytes: usize) {
     if idle_bytes() <= keep_bytes {
         return;
     }
     let mut pool = POOL.lock();
     let mut idle = std::mem::take(&mut pool.idle);
     idle.sort_unstable();
-    let mut regions = Vec::from_iter(idle.chunk_by(|a, b| a.region() == b.region()));
-    regions.sort_by_key(|pages| (pool.broken.contains_key(&pages[0].region()), pages.len()));
+    let is_harmless = |pages: &[Page]| {
+        let region = pages[0].region();
+        pool.broken.contains_key(&region) || region.pages_in_use().count() <= PAGES_PER_REGION / 4
+    };
+    let regions = idle.chunk_by(|a, b| a.region() == b.region());
+    let mut regions = Vec::from_iter(regions.map(|pages| (is_harmless(pages), pages)));
+    regions.sort_by_key(|(is_harmless, pages)| (*is_harmless, pages.len()));
     let mut pages = Vec::new();
-    for region in regions {
-        let stays = (pool.idle.len() + region.len()) * PAGE <= keep_bytes;
+    for (is_harmless, region) in regions {
+        let stays = (pool.idle.len() + region.len()) * PAGE <= keep_bytes
+            || which == Release::Harmless && !is_harmless;
         if stays { &mut pool.idle } else { &mut pages }.extend_from_slice(region);
     }
     pages.iter().for_each(|page| *pool.broken.entry(page.region()).or_default() += 1);

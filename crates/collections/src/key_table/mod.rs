@@ -8,6 +8,7 @@
 
 mod segment;
 
+pub use segment::BucketTrail;
 use segment::{Probe, Segment};
 
 use crate::Entry;
@@ -287,8 +288,8 @@ pub struct Approach<'a> {
 
 impl<'a> Approach<'a> {
     #[inline(always)]
-    pub fn prefetch_bucket(self) {
-        self.segment.prefetch(Probe::new(self.hash, self.segment.depth));
+    pub fn prefetch_bucket(self) -> BucketTrail {
+        self.segment.prefetch(Probe::new(self.hash, self.segment.depth))
     }
 
     /// The entry that most likely has the hash, found without reading any entry.

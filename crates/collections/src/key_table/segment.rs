@@ -1,7 +1,7 @@
 //! One piece of the key table: a short array of buckets, probed in line.
 
-use crate::heap::BoxedSlice;
-use crate::{Entry, hash_bytes, prefetch};
+use crate::heap::{BoxedSlice, peek};
+use crate::{Entry, EntryTrail, hash_bytes, prefetch};
 
 const SLOTS: usize = 7;
 /// A segment grows once its buckets hold this many entries on average.
@@ -20,7 +20,7 @@ struct Bucket {
 impl Bucket {
     #[inline(always)]
     fn places(&self, tag: u8) -> Places {
-        Places(!nonzero_bytes(u64::from_le_bytes(self.tags) ^ u64::from_le_bytes([tag; 8])) & HIGH)
+        Places::of(tag, self.tags)
     }
 
     #[inline(always)]
@@ -53,6 +53,13 @@ fn nonzero_bytes(word: u64) -> u64 {
 
 struct Places(u64);
 
+impl Places {
+    #[inline(always)]
+    fn of(tag: u8, tags: [u8; SLOTS + 1]) -> Self {
+        Self(!nonzero_bytes(u64::from_le_bytes(tags) ^ u64::from_le_bytes([tag; 8])) & HIGH)
+    }
+}
+
 impl Iterator for Places {
     type Item = usize;
 
@@ -76,6 +83,32 @@ impl Probe {
     #[inline(always)]
     pub fn new(hash: u64, depth: u32) -> Self {
         Self { fraction: super::position_of(hash) << depth, tag: (hash as u8).max(1) }
+    }
+}
+
+/// Where a key's bucket was. It borrows nothing, so the table may have changed since.
+#[derive(Clone, Copy, Default)]
+pub struct BucketTrail(*const Bucket);
+
+impl BucketTrail {
+    /// Where the entry with this hash most likely is, or nowhere.
+    #[inline(always)]
+    pub fn follow(self, hash: u64) -> EntryTrail {
+        let (tag, mut bucket) = (Probe::new(hash, 0).tag, self.0);
+        for _ in 0..4 {
+            let Some(tags) = peek(bucket.cast()).map(u64::to_ne_bytes) else { break };
+            if let Some(place) = Places::of(tag, tags).next() {
+                let at = std::mem::offset_of!(Bucket, entries) + place * size_of::<Entry>();
+                return EntryTrail::from_word(
+                    peek(bucket.wrapping_byte_add(at).cast()).unwrap_or(0),
+                );
+            }
+            if tags[SLOTS] == 0 {
+                break;
+            }
+            bucket = bucket.wrapping_add(1);
+        }
+        EntryTrail::default()
     }
 }
 
@@ -117,10 +150,11 @@ impl Segment {
     }
 
     #[inline(always)]
-    pub fn prefetch(&self, probe: Probe) {
+    pub fn prefetch(&self, probe: Probe) -> BucketTrail {
         let home = self.buckets.as_ptr().wrapping_add(self.home(probe.fraction));
         prefetch(home);
         prefetch(home.wrapping_add(1));
+        BucketTrail(home)
     }
 
     /// The first entry on the probe's path with its tag for which `accepts` holds.

@@ -219,7 +219,7 @@ impl<L: Layout> MemberTable<L> {
         }
     }
 
-    /// Fetches the member's whole bucket in one step, for a caller with later steps of its own.
+    /// Stages 1 and 2 in one step, for a caller with later steps of its own.
     #[inline]
     pub fn prefetch_bucket(&self, member: &[u8]) {
         self.buckets[index_of(self.locate(member).0)].prefetch_all();

@@ -42,6 +42,11 @@ impl<T> Arena<T> {
         self.nodes[id as usize].take().expect(LIVE)
     }
 
+    #[inline]
+    pub fn prefetch(&self, id: NodeId) {
+        crate::prefetch(self.nodes.as_ptr().wrapping_add(id as usize));
+    }
+
     pub fn get_mut(&mut self, id: NodeId) -> Option<&mut T> {
         self.nodes.get_mut(id as usize)?.as_mut()
     }

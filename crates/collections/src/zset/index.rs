@@ -101,6 +101,11 @@ impl Index {
     }
 
     #[inline]
+    pub fn prefetch_directory(&self, hash: MemberHash) {
+        self.0.prefetch(&hash.0, 0);
+    }
+
+    #[inline]
     pub fn prefetch(&self, hash: MemberHash) {
         self.0.prefetch_bucket(&hash.0);
     }

@@ -191,6 +191,7 @@ impl LargeZSet {
 
 impl Large for LargeZSet {
     const KIND: Kind = Kind::SortedSet;
+    const PREFETCH_STAGES: u8 = 5;
 
     #[inline]
     fn len(&self) -> usize {
@@ -214,16 +215,20 @@ impl Large for LargeZSet {
 
     fn prefetch(&self, member: &[u8], stage: u8) {
         let hash = MemberHash::of(member);
-        if stage == 0 {
-            return self.index.prefetch(hash);
+        match stage {
+            0 => return self.index.prefetch_directory(hash),
+            1 => return self.index.prefetch(hash),
+            _ => {}
         }
-        let Some(leaf) = self.index.leaves(hash).next().map(|id| self.tree.leaf(id)) else {
-            return;
-        };
-        if stage == 1 {
+        let Some(id) = self.index.leaves(hash).next() else { return };
+        if stage == 2 {
+            return self.tree.prefetch_link_to(id);
+        }
+        let leaf = self.tree.leaf(id);
+        if stage == 3 {
             leaf.prefetch_directory();
-        } else if let Some(at) = leaf.candidates(hash).next() {
-            leaf.prefetch_records(at..at + 1);
+        } else {
+            leaf.candidates(hash).take(2).for_each(|at| leaf.prefetch_records(at..at + 1));
         }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::index::MemberHash;
 use super::record::{Encoded, Record, Scored};
+use crate::lookup::same_bytes;
 use crate::{Blob, Splice, prefetch};
 
 /// A position in the tree's list of leaves, or of branches.
@@ -70,7 +71,7 @@ impl Leaf {
 
     #[inline]
     pub fn find(&self, member: &[u8], hash: MemberHash) -> Option<usize> {
-        self.candidates(hash).find(|&at| self.record(at).member() == member)
+        self.candidates(hash).find(|&at| same_bytes(self.record(at).member(), member))
     }
 
     /// How many items, from the first, satisfy `is_before`.

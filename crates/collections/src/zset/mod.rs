@@ -98,7 +98,7 @@ impl<'a> ZSet<'a> {
     /// Loads what looking up a few members will read, so that their cache misses overlap.
     pub fn prefetch(self, members: &[&[u8]]) {
         let Stored::Large(large) = self.0 else { return };
-        for stage in 0..3 {
+        for stage in 0..LargeZSet::PREFETCH_STAGES {
             members.iter().for_each(|member| large.prefetch(member, stage));
         }
     }

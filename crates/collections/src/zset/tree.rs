@@ -97,6 +97,11 @@ impl Tree {
         &self.leaves[id]
     }
 
+    #[inline]
+    pub fn prefetch_link_to(&self, leaf: NodeId) {
+        self.leaves.prefetch(leaf);
+    }
+
     /// A change in the number of its items must be reported to [`Tree::count_change`].
     #[inline]
     pub fn leaf_mut(&mut self, id: NodeId) -> &mut Leaf {

@@ -12,11 +12,11 @@ use smallvec::SmallVec;
 use crate::{Args, Binding, CommandError, Outcome, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("bitcount", search::bitcount),
+    bind("bitcount", search::bitcount).bytes_at(2),
     bind("bitfield", field::bitfield),
     bind("bitfield_ro", field::bitfield_ro),
     bind("bitop", bitop),
-    bind("bitpos", search::bitpos),
+    bind("bitpos", search::bitpos).bytes_at(3),
     bind("getbit", getbit),
     bind("setbit", setbit),
 ];

@@ -25,13 +25,16 @@ pub fn decrby(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     add(db, key, step.ok_or(CommandError::fixed("ERR decrement would overflow"))?, reply)
 }
 
+#[inline(never)]
 fn add(db: &mut Db, key: &[u8], step: i64, reply: &mut Reply) -> Outcome {
     db.upsert_string(key, |mut value, edit| {
         let before = if edit.is_new() { 0 } else { i64::from_arg(&value)? };
-        let after = before.checked_add(step).ok_or(CommandError::OVERFLOW)?;
-        value.set(itoa::Buffer::new().format(after).as_bytes());
+        let Some(after) = before.checked_add(step) else { return Err(CommandError::OVERFLOW) };
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(after).as_bytes();
+        value.set(digits);
         edit.changed(Event::string("incrby"), 1);
-        Ok(reply.integer(after))
+        Ok(reply.integer_text(digits))
     })
 }
 

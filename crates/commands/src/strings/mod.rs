@@ -9,10 +9,9 @@ mod ranges;
 mod set;
 
 use collections::Str;
-use keyspace::{Db, Expiry, Hint};
+use keyspace::{Db, Expiry};
 use options::{Grammar, Options};
 use resp::{Replied, Reply};
-use smallvec::SmallVec;
 
 use crate::keys::{delete_as_del, expire_at};
 use crate::{Args, Binding, CommandError, Outcome, bind};
@@ -27,7 +26,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("get", get),
     bind("getdel", getdel),
     bind("getex", getex),
-    bind("getrange", ranges::getrange),
+    bind("getrange", ranges::getrange).bytes_at(2),
     bind("getset", set::getset),
     bind("incr", counters::incr),
     bind("incrby", counters::incrby),
@@ -44,7 +43,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("setnx", set::setnx),
     bind("setrange", ranges::setrange),
     bind("strlen", ranges::strlen),
-    bind("substr", ranges::getrange),
+    bind("substr", ranges::getrange).bytes_at(2),
 ];
 
 /// Writes a stored string. A long one goes out from where it lies.
@@ -57,13 +56,6 @@ pub(crate) fn write_string(reply: &mut Reply, value: Option<Str<'_>>) -> Replied
     }
 }
 
-/// Loads the entries of the next few keys, so that their cache misses overlap.
-#[inline(always)]
-pub(crate) fn prefetch_keys<'a>(db: &Db, keys: impl Iterator<Item = &'a [u8]>) {
-    let hints = keys.take(Db::MAX_HINTS).map(|key| Hint { key, member: None });
-    db.prefetch_held(&hints.collect::<SmallVec<[_; Db::MAX_HINTS]>>());
-}
-
 /// Visits groups of `N` arguments that each start with a key, loading the keys ahead.
 #[inline(always)]
 pub(crate) fn for_each_key<'a, const N: usize>(
@@ -74,7 +66,7 @@ pub(crate) fn for_each_key<'a, const N: usize>(
     for (number, groups) in args.as_chunks::<N>().0.chunks(Db::MAX_HINTS).enumerate() {
         // The server has loaded the first few, with the commands around this one.
         if number > 0 {
-            prefetch_keys(db, groups.iter().map(|group| group[0]));
+            db.prefetch_held(groups.iter().map(|group| group[0]));
         }
         groups.iter().for_each(|group| visit(db, *group));
     }

@@ -1,120 +1,205 @@
-//! Loads the memory that the next commands will read, so that their cache misses overlap.
+//! Loads the memory that the next commands will read, while those before them run.
 //!
-//! A lookup is a chain of misses: the shard's lock, the segment, the bucket, the entry. All keys
-//! take each step together, in a tight loop. Spreading the loads between other work is slower:
-//! most also miss the TLB, and only page walks that start close together run in parallel.
+//! A lookup is a chain of cache misses: the bucket, the entry, and up to five more within a large
+//! value. Each link is a stage. Keys go through the stages a stride at a time, with a stride of
+//! commands run in between, so each load has arrived when it is needed. The loads of a stride are
+//! started in one tight loop, since most also miss the TLB, and only page walks that start close
+//! together run in parallel.
 
-use collections::Entry;
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
+use collections::{Approach, BucketTrail, EntryTrail, Part};
 
 use super::Db;
 use crate::locks::shard_of;
 
-const CAPACITY: usize = 2 * Db::MAX_HINTS;
+const CAPACITY: usize = 384;
+/// Running this many commands takes longer than a load from memory.
+const STRIDE: usize = 16;
+/// An entry comes to the nearest cache this many commands before its own.
+const NEAR: usize = 2;
+/// The bucket and the entry.
+const KEY_STAGES: usize = 2;
+const ALL_STAGES: usize = KEY_STAGES + Part::STAGES;
 
-/// A key that a command is about to need.
+/// A key that a command is about to need, and what it most likely wants of the value.
 #[derive(Clone, Copy)]
 pub struct Hint<'a> {
     pub key: &'a [u8],
-    /// For a command on a collection: the member that it most likely wants.
-    pub member: Option<&'a [u8]>,
+    pub part: Part<'a>,
 }
 
-/// The keys of the next few commands.
+impl<'a> Hint<'a> {
+    #[inline(always)]
+    pub fn key(key: &'a [u8]) -> Self {
+        Self { key, part: Part::Nothing }
+    }
+}
+
+struct Wanted<'a> {
+    hash: u64,
+    database: u32,
+    part: Part<'a>,
+    bucket: BucketTrail,
+    entry: EntryTrail,
+}
+
+impl<'a> Wanted<'a> {
+    #[inline(always)]
+    fn new(hash: u64, database: u32, part: Part<'a>) -> Self {
+        Self { hash, database, part, bucket: BucketTrail::default(), entry: EntryTrail::default() }
+    }
+
+    /// Locks the key's shard, unless it is busy.
+    #[inline(always)]
+    fn approach<'db>(&self, db: &'db Db) -> Option<Approach<'db>> {
+        let partition = db.held.try_shard(shard_of(self.hash))?.partition(self.database)?;
+        partition.contents.table.approach(self.hash)
+    }
+}
+
+/// The keys of the next commands, in order. All are pushed before the first is loaded.
 pub struct Lookahead<'a> {
-    hashes: [u64; CAPACITY],
-    members: SmallVec<[(usize, &'a [u8]); CAPACITY]>,
-    len: usize,
-    long_values: bool,
+    wanted: ArrayVec<Wanted<'a>, CAPACITY>,
+    /// How many keys have begun each stage.
+    begun: [usize; ALL_STAGES],
+    stages: usize,
+    /// Commands may use this many keys before there is more to do.
+    ready: usize,
+}
+
+impl Default for Lookahead<'_> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { wanted: ArrayVec::new(), begun: [0; _], stages: KEY_STAGES, ready: 0 }
+    }
 }
 
 impl<'a> Lookahead<'a> {
-    /// With `long_values`, strings are expected to reach past their entries' first cache lines.
     #[inline(always)]
-    pub fn new(long_values: bool) -> Self {
-        Self { hashes: [0; _], members: SmallVec::new(), len: 0, long_values }
+    pub fn pushed(&self) -> usize {
+        self.wanted.len()
     }
 
-    /// Whether it has about as many keys as are worth loading at once.
+    /// Whether one more command's hints might not fit.
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.len >= Db::MAX_HINTS
+        self.wanted.remaining_capacity() < Db::MAX_HINTS
     }
 
-    /// Keys well beyond [`Lookahead::is_full`] are ignored.
+    /// Does nothing when there is no room.
     #[inline(always)]
-    pub fn push(&mut self, db: &Db, hint: Hint<'a>) {
-        if let Some(slot) = self.hashes.get_mut(self.len) {
-            *slot = db.held.place(hint.key);
-            db.held.prefetch(shard_of(*slot));
-            if let Some(member) = hint.member {
-                self.members.push((self.len, member));
-            }
-            self.len += 1;
+    pub fn push(&mut self, db: &Db, database: u32, Hint { key, part }: Hint<'a>) {
+        if !matches!(part, Part::Nothing) {
+            self.stages = ALL_STAGES;
+        }
+        let hash = db.held.place_afresh(key);
+        db.held.prefetch(shard_of(hash));
+        _ = self.wanted.try_push(Wanted::new(hash, database, part));
+    }
+
+    /// Spares the next command from hashing `key`, which was pushed at this index. The caller
+    /// calls [`Db::forget_key`] before the key's bytes change.
+    #[inline(always)]
+    pub fn introduce(&self, db: &mut Db, index: usize, key: &[u8]) {
+        if let Some(wanted) = self.wanted.get(index) {
+            db.held.remember(key, wanted.hash);
+        }
+        if let Some(next) = self.wanted.get(index.wrapping_add(NEAR)) {
+            next.entry.draw_near();
         }
     }
 
-    /// Skips the shards that are busy. Nothing may be held.
+    /// Call this before each command, with the number of keys up to its last. Nothing may be held.
     #[inline(always)]
-    pub fn load(&self, db: &mut Db) {
-        if self.len > 0 {
-            debug_assert!(db.held.is_empty());
-            self.load_held(db);
-            db.held.release();
+    pub fn keep_ahead(&mut self, db: &mut Db, needed: usize) {
+        if needed > self.ready {
+            self.advance(db, needed);
         }
     }
 
     #[inline(never)]
-    fn load_held(&self, db: &Db) {
-        let hashes = &self.hashes[..self.len];
-        let mut approaches = [None; CAPACITY];
-        let approaches = &mut approaches[..hashes.len()];
-        for (approach, &hash) in approaches.iter_mut().zip(hashes) {
-            let partition =
-                db.held.try_shard(shard_of(hash)).and_then(|shard| shard.partition(db.database()));
-            *approach = partition.and_then(|partition| partition.contents.table.approach(hash));
-        }
-        approaches.iter().flatten().for_each(|approach| approach.prefetch_bucket());
-        let mut entries = [None; CAPACITY];
-        for (entry, approach) in entries.iter_mut().zip(&*approaches) {
-            *entry = approach.and_then(|approach| approach.guess());
-        }
-        let found = entries[..hashes.len()].iter().flatten().copied();
-        found.clone().for_each(Entry::prefetch);
-        if self.long_values {
-            found.for_each(|entry| entry.prefetch_value(b"", 0));
-        }
-        if self.members.is_empty() {
+    fn advance(&mut self, db: &mut Db, needed: usize) {
+        debug_assert!(db.held.is_empty());
+        self.ready = needed.next_multiple_of(STRIDE);
+        // A lone key has nothing to overlap its cache misses with.
+        if self.wanted.len() < 2 {
             return;
         }
-        let values = self.members.iter().filter_map(|&(at, member)| Some((entries[at]?, member)));
-        let mut values = SmallVec::<[_; CAPACITY]>::from_iter(values);
-        for stage in 0..3 {
-            values.retain(|(entry, member)| {
-                entry.prefetch_value(member, stage);
-                entry.is_apart()
-            });
+        for stage in 0..self.stages {
+            let end = self.wanted.len().min(self.ready + (self.stages - stage) * STRIDE);
+            let start = std::mem::replace(&mut self.begun[stage], end);
+            for stride in self.wanted[start..end].chunks_mut(STRIDE) {
+                begin_stage(db, stage, stride);
+                db.held.release();
+            }
+        }
+    }
+}
+
+/// Skips the shards that are busy, and leaves the others locked.
+#[inline(always)]
+fn begin_stage(db: &Db, stage: usize, stride: &mut [Wanted<'_>]) {
+    match stage {
+        0 => {
+            let mut approaches = [None; STRIDE];
+            for (approach, wanted) in approaches.iter_mut().zip(&*stride) {
+                *approach = wanted.approach(db);
+            }
+            for (approach, wanted) in approaches.iter().zip(stride) {
+                wanted.bucket = approach.map(Approach::prefetch_bucket).unwrap_or_default();
+            }
+        }
+        1 => {
+            stride.iter_mut().for_each(|wanted| wanted.entry = wanted.bucket.follow(wanted.hash));
+            stride.iter().for_each(|wanted| wanted.entry.prefetch());
+        }
+        _ => begin_value_stage(db, (stage - KEY_STAGES) as u8, stride),
+    }
+}
+
+fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) {
+    let mut last = None;
+    for wanted in stride.iter_mut().filter(|wanted| !matches!(wanted.part, Part::Nothing)) {
+        if stage == 0 && !matches!(wanted.part, Part::Bytes(..)) && !wanted.entry.prefetch_rest() {
+            wanted.part = Part::Nothing;
+            continue;
+        }
+        // Commands on one large collection tend to come in runs.
+        let key = (wanted.hash, wanted.database);
+        if last.is_none_or(|(known, _)| known != key) {
+            last = wanted.approach(db).and_then(Approach::guess).map(|entry| (key, entry));
+        }
+        if !last.is_some_and(|(_, entry)| entry.prefetch_value(wanted.part, stage)) {
+            wanted.part = Part::Nothing;
         }
     }
 }
 
 impl Db {
+    /// The most keys of one command that are loaded before it runs.
     pub const MAX_HINTS: usize = 32;
 
-    /// Loads what some keys will need. Nothing may be held.
-    pub fn prefetch(&mut self, hints: &[Hint<'_>]) {
-        self.look_ahead(hints).load(self);
+    /// Loads at once what some keys will need. Nothing may be held.
+    pub fn prefetch<'a>(&mut self, hints: impl Iterator<Item = Hint<'a>>) {
+        let mut lookahead = Lookahead::default();
+        hints.for_each(|hint| lookahead.push(self, self.database(), hint));
+        lookahead.keep_ahead(self, lookahead.pushed());
     }
 
     /// The same for a running command's own keys, whose shards stay locked.
-    pub fn prefetch_held(&self, hints: &[Hint<'_>]) {
-        self.look_ahead(hints).load_held(self);
+    pub fn prefetch_held<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let wanted = keys
+            .map(|key| Wanted::new(self.held.place_afresh(key), self.database(), Part::Nothing));
+        let mut wanted =
+            ArrayVec::<_, { Self::MAX_HINTS }>::from_iter(wanted.take(Self::MAX_HINTS));
+        for stage in 0..KEY_STAGES {
+            wanted.chunks_mut(STRIDE).for_each(|stride| begin_stage(self, stage, stride));
+        }
     }
 
+    /// Undoes [`Lookahead::introduce`].
     #[inline(always)]
-    fn look_ahead<'a>(&self, hints: &[Hint<'a>]) -> Lookahead<'a> {
-        let mut lookahead = Lookahead::new(false);
-        hints.iter().for_each(|hint| lookahead.push(self, *hint));
-        lookahead
+    pub fn forget_key(&mut self) {
+        self.held.forget();
     }
 }

@@ -238,9 +238,12 @@ impl Db {
         keys: impl IntoIterator<Item = &'k [u8]>,
         writes: bool,
     ) -> Result<(), Contended> {
-        let keys = SmallVec::<[_; 32]>::from_iter(keys);
-        let shards: SmallVec<[u16; 32]> = keys.iter().map(|key| self.held.shard_for(key)).collect();
-        self.lock_shards(&keys, &shards, writes)
+        let (mut all, mut shards) = (SmallVec::<[_; 32]>::new(), SmallVec::<[_; 32]>::new());
+        for key in keys {
+            all.push(key);
+            shards.push(self.held.shard_for(key));
+        }
+        self.lock_shards(&all, &shards, writes)
     }
 
     #[inline(always)]

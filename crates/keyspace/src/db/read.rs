@@ -23,8 +23,7 @@ impl Db {
         let ledger = &self.ledger;
         let found = self.count(key, self.locate(key))?;
         if ledger.touching && !ledger.moment.writes_only {
-            let moment = found.0.recency.align(&found.0.table, ledger.moment);
-            moment.touch(found.1, || ledger.rng().u32(..));
+            found.0.recency.touch(&found.0.table, &ledger.moment, found.1, || ledger.rng().u32(..));
         }
         Some(found.1)
     }

@@ -193,6 +193,21 @@ impl Reactor {
         result
     }
 
+    /// Whether `next_event` may have one.
+    #[inline]
+    pub fn has_events(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
+    /// The input that the next events will most likely bring, as far as it has been read already.
+    #[inline]
+    pub fn arrivals(&self) -> impl Iterator<Item = (ConnId, &Chunk)> {
+        self.notices.iter().map_while(|notice| match notice {
+            Notice::Received(conn, data) if self.session(*conn).is_none() => Some((*conn, data)),
+            _ => None,
+        })
+    }
+
     /// The next event of those that polls have found.
     #[inline]
     pub fn next_event(&mut self) -> Option<Event> {

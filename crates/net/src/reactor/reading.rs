@@ -120,7 +120,7 @@ impl Reactor {
         let conn = self.conns.get_mut(id)?;
         let session = conn.tls.as_mut()?;
         let mut plaintext = self.plaintext_buffers.take();
-        session.open(records, &mut plaintext.bytes);
+        session.open(records, plaintext.bytes_mut());
         if session.failure().is_some() {
             self.fail(id);
         } else {

@@ -31,9 +31,24 @@ impl Call<'_> {
     /// Whether every check in [`Call::check`] is sure to pass, as it is for nearly every command.
     #[inline(always)]
     pub(super) fn is_plainly_admitted(&self, route: &Route, args: &[&[u8]]) -> bool {
-        route.command.accepts(args.len())
-            && self.conn.modes.is_empty()
+        self.conn.modes.is_empty()
             && !self.gates.intersects(route.gates)
+            && self.is_allowed_outright(route, args)
+    }
+
+    /// The same between MULTI and EXEC.
+    #[inline(always)]
+    fn is_plainly_in_transaction(&self, route: &Route, args: &[&[u8]]) -> bool {
+        self.conn.modes == Modes::IN_MULTI
+            && self.gates.is_empty()
+            && self.worker.view.is_none()
+            && !route.flags.intersects(Flags::NO_MULTI | Flags::ROAMS)
+            && self.is_allowed_outright(route, args)
+    }
+
+    #[inline(always)]
+    fn is_allowed_outright(&self, route: &Route, args: &[&[u8]]) -> bool {
+        route.command.accepts(args.len())
             && !route.flags.contains(Flags::PROTECTED)
             && self.conn.user.is_unrestricted()
             && !self.worker.db.is_over_limit()
@@ -43,7 +58,7 @@ impl Call<'_> {
     #[inline(never)]
     pub(super) fn dispatch_with_care(
         &mut self,
-        route: Option<Route>,
+        route: Option<&Route>,
         args: &[&[u8]],
         reply: &mut Reply,
     ) -> Flow {
@@ -63,12 +78,15 @@ impl Call<'_> {
         }
         let mark = reply.mark();
         let flow = match route {
-            Some(route) => self.admit(route, args, reply),
+            Some(route) if self.is_plainly_in_transaction(route, args) => {
+                self.queue_or_execute(route, args, reply)
+            }
+            Some(route) => self.admit(*route, args, reply),
             None => self.refuse_unknown(args, reply),
         };
         let modes = &mut self.conn.modes;
         // Confirmations of subscribing are pushes, which CLIENT REPLY does not silence.
-        let confirms = |route: Route| route.flags.contains(Flags::PUBSUB | Flags::NOSCRIPT);
+        let confirms = |route: &Route| route.flags.contains(Flags::PUBSUB | Flags::NOSCRIPT);
         if modes.intersects(Modes::REPLY_OFF | Modes::SKIPPING) && !route.is_some_and(confirms)
             || before.contains(Modes::REPLICA)
         {
@@ -78,17 +96,18 @@ impl Call<'_> {
         {
             modes.remove(Modes::SKIPPING);
         }
-        let is_client = |route: Route| route.id.parent() == Some(const { spec::id("client") });
+        let is_client = |route: &Route| route.id.parent() == Some(const { spec::id("client") });
         if flow == Flow::Done && !modes.contains(Modes::IN_MULTI) && !route.is_some_and(is_client) {
             modes.remove(Modes::CACHING);
         }
-        let is_asking = |route: Route| route.id == const { spec::id("asking") };
+        let is_asking = |route: &Route| route.id == const { spec::id("asking") };
         if flow == Flow::Done && !modes.contains(Modes::IN_MULTI) && !route.is_some_and(is_asking) {
             modes.remove(Modes::ASKING);
         }
         flow
     }
 
+    #[inline(never)]
     fn admit(&mut self, route: Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
         let route = self.with_script_flags(route, args);
         if let Err(CommandError::Refused(message)) = self.check(&route, args) {
@@ -105,8 +124,13 @@ impl Call<'_> {
             self.worker.hold_for_pause(self.conn);
             return Flow::Again;
         }
+        self.queue_or_execute(&route, args, reply)
+    }
+
+    #[inline(never)]
+    fn queue_or_execute(&mut self, route: &Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
         if self.conn.modes.contains(Modes::IN_MULTI)
-            && transactions::queue(self, &route, args, reply)
+            && transactions::queue(self, route, args, reply)
         {
             return Flow::Done;
         }

@@ -12,7 +12,7 @@ pub use recent_names::RecentNames;
 use resp::{Replied, Reply};
 pub use routes::{Binding, Handler, Locking, Route, Routes, bind};
 use smallvec::SmallVec;
-use spec::{CommandId, Flags};
+use spec::Flags;
 
 use crate::blocking;
 use crate::connection::{Connection, Modes};
@@ -81,9 +81,9 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    pub fn dispatch(&mut self, id: Option<CommandId>, args: &[&[u8]], reply: &mut Reply) -> Flow {
-        match id.map(|id| self.shared().routes[id]) {
-            Some(route) if self.is_plainly_admitted(&route, args) => {
+    pub fn dispatch(&mut self, route: Option<&Route>, args: &[&[u8]], reply: &mut Reply) -> Flow {
+        match route {
+            Some(route) if self.is_plainly_admitted(route, args) => {
                 self.execute(route, args, reply)
             }
             route => self.dispatch_with_care(route, args, reply),
@@ -98,20 +98,20 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn execute(&mut self, route: Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
-        if self.lock(&route, args).is_err() || self.gates_have_moved() {
+    fn execute(&mut self, route: &Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
+        if self.lock(route, args).is_err() || self.gates_have_moved() {
             self.db().unlock();
             return self.try_again();
         }
         if !self.is_plainly_routed()
-            && let Some(flow) = self.turn_away(&route, args, reply)
+            && let Some(flow) = self.turn_away(route, args, reply)
         {
             return flow;
         }
         let started = self.worker.last_tick;
-        let flow = match self.run(&route, args, reply) {
+        let flow = match self.run(route, args, reply) {
             Ok(_) => Flow::Done,
-            Err(error) => self.conclude(&route, args, error, reply),
+            Err(error) => self.conclude(route, args, error, reply),
         };
         self.worker.shared.settle(&mut self.worker.db);
         if self.worker.last_tick.wrapping_sub(started) > STALE_CLOCK_TICKS {
@@ -125,13 +125,18 @@ impl<'a> Call<'a> {
         match route.locking {
             Locking::Key(index) => self.db().lock_key(args[usize::from(index)], route.writes()),
             Locking::None => Ok(()),
-            Locking::Keys => {
-                let mut keys = SmallVec::<[&[u8]; 32]>::new();
-                route.keys(args, |key| keys.push(key));
-                self.db().lock_keys(keys, route.writes())
-            }
-            Locking::Roam => self.db().lock_roaming(),
+            _ => self.lock_several(route, args),
         }
+    }
+
+    #[inline(never)]
+    fn lock_several(&mut self, route: &Route, args: &[&[u8]]) -> Result<(), Contended> {
+        if route.locking == Locking::Roam {
+            return self.db().lock_roaming();
+        }
+        let mut keys = SmallVec::<[&[u8]; 32]>::new();
+        route.keys(args, |key| keys.push(key));
+        self.db().lock_keys(keys.iter().copied(), route.writes())
     }
 
     /// Runs an admitted command whose locks are held, and counts it. An error is not yet written:
@@ -221,7 +226,7 @@ impl<'a> Call<'a> {
         if failed {
             stats.failed.add(1);
         }
-        self.observe_time(route, args, ticks);
+        self.observe_time(route, stats, args, ticks);
     }
 
     /// Runs a command inside another, which holds its locks. It cannot wait.
@@ -320,7 +325,8 @@ pub fn lock_for_all<'a>(
     commands: impl Iterator<Item = (&'a Route, &'a [&'a [u8]])>,
     more: impl Iterator<Item = &'a [u8]>,
 ) -> Result<(), Contended> {
-    let mut keys = SmallVec::<[&[u8]; 32]>::from_iter(more);
+    let mut keys = SmallVec::<[&[u8]; 32]>::new();
+    more.for_each(|key| keys.push(key));
     for (route, args) in commands {
         match route.locking {
             Locking::None => {}
@@ -329,5 +335,5 @@ pub fn lock_for_all<'a>(
             Locking::Roam => return db.lock_roaming(),
         }
     }
-    db.lock_keys(keys, true)
+    db.lock_keys(keys.iter().copied(), true)
 }

@@ -1,13 +1,16 @@
 //! From a command's name to its handler, and to what must be locked for it.
 
 use std::ops::Index;
+use std::sync::LazyLock;
 
-use commands::{Args, Outcome};
+use arrayvec::ArrayVec;
+use collections::Part;
+use commands::{Args, Outcome, PartAt};
 use config::Config;
 use foldhash::HashMap;
-use keyspace::Hint;
+use keyspace::{Db, Hint};
 use resp::Reply;
-use spec::{Categories, Command, CommandId, Flags, ResolveError};
+use spec::{Command, CommandId, Flags, ResolveError};
 
 use super::Call;
 use crate::shared::Gates;
@@ -65,31 +68,31 @@ pub struct Route {
     pub gates: Gates,
     pub locking: Locking,
     pub name_len: u8,
-    /// See [`commands::Binding::member`]. Zero if the value has no members.
-    member: i8,
+    part: PartAt,
 }
 
 pub struct Routes {
-    by_id: Box<[Route]>,
+    by_id: &'static [Route],
     /// `rename-command`: new names in lower case, and old ones as nothing.
     renamed: HashMap<Vec<u8>, Option<CommandId>>,
 }
 
+static BY_ID: LazyLock<Box<[Route]>> = LazyLock::new(|| {
+    let mut by_id: Box<[Route]> = spec::all().map(Route::unbound).collect();
+    for binding in commands::bindings() {
+        let route = &mut by_id[binding.id.index()];
+        (route.handler, route.part) = (Handler::Data(binding.handler), binding.part);
+    }
+    for binding in handlers::bindings() {
+        let route = &mut by_id[binding.id.index()];
+        route.handler = Handler::Server(binding.handler);
+        route.locking = binding.locking.unwrap_or(route.locking);
+    }
+    by_id
+});
+
 impl Routes {
     pub fn new(config: &Config) -> Result<Self, StartError> {
-        let mut by_id: Box<[Route]> = spec::all().map(Route::unbound).collect();
-        for binding in commands::bindings() {
-            let route = &mut by_id[binding.id.index()];
-            route.handler = Handler::Data(binding.handler);
-            if !route.command.categories.intersects(Categories::STRING | Categories::KEYSPACE) {
-                route.member = binding.member;
-            }
-        }
-        for binding in handlers::bindings() {
-            let route = &mut by_id[binding.id.index()];
-            route.handler = Handler::Server(binding.handler);
-            route.locking = binding.locking.unwrap_or(route.locking);
-        }
         let mut renamed = HashMap::default();
         for (old, new) in &config.rename_command {
             let id = spec::find(old.as_bytes());
@@ -98,18 +101,19 @@ impl Routes {
             renamed.insert(new.to_lowercase().into_bytes(), Some(id.ok_or_else(unknown)?));
         }
         renamed.remove(&Vec::new());
-        Ok(Self { by_id, renamed })
+        Ok(Self { by_id: &BY_ID, renamed })
+    }
+
+    /// Like indexing, without the borrow.
+    #[inline(always)]
+    pub fn get(&self, id: CommandId) -> &'static Route {
+        &self.by_id[id.index()]
     }
 
     /// Nothing for an empty request, or one that [`Routes::resolve`] refuses.
     #[inline(always)]
     pub fn find(&self, args: &[&[u8]]) -> Option<CommandId> {
         if args.is_empty() { None } else { self.resolve(args).ok() }
-    }
-
-    #[inline(never)]
-    pub(super) fn find_slowly(&self, args: &[&[u8]]) -> Option<CommandId> {
-        self.find(args)
     }
 
     /// The arity is not checked. `args` must not be empty.
@@ -197,7 +201,7 @@ impl Route {
             },
             locking,
             name_len: 1 + u8::from(id.parent().is_some()),
-            member: 0,
+            part: PartAt::Nowhere,
         }
     }
 
@@ -215,26 +219,40 @@ impl Route {
     /// What to load ahead of running the request, whose arity may be wrong.
     #[inline(always)]
     pub fn hints<'a>(&self, args: &[&'a [u8]], mut each: impl FnMut(Hint<'a>)) {
-        match self.locking {
-            Locking::None => {}
-            Locking::Key(index) => {
-                let Some(key) = args.get(usize::from(index)) else { return };
-                let member = (self.member != 0).then(|| {
-                    let from = if self.member < 0 { args.len() } else { 0 };
-                    args.get(from.wrapping_add_signed(self.member.into()))
-                        .copied()
-                        .unwrap_or_default()
-                });
-                each(Hint { key, member });
+        if let Some(key) = self.sole_key(args) {
+            each(Hint { key, part: self.part(args) });
+        } else if matches!(self.locking, Locking::Keys | Locking::Roam) {
+            let mut keys = ArrayVec::new();
+            self.first_keys(args, &mut keys);
+            keys.iter().for_each(|key| each(Hint { key, part: self.part(&[]) }));
+        }
+    }
+
+    #[inline(always)]
+    pub fn sole_key<'a>(&self, args: &[&'a [u8]]) -> Option<&'a [u8]> {
+        let Locking::Key(index) = self.locking else { return None };
+        args.get(usize::from(index)).copied()
+    }
+
+    #[inline(never)]
+    fn first_keys<'a>(&self, args: &[&'a [u8]], keys: &mut ArrayVec<&'a [u8], { Db::MAX_HINTS }>) {
+        self.keys(args, |key| _ = keys.try_push(key));
+    }
+
+    #[inline(always)]
+    fn part<'a>(&self, args: &[&'a [u8]]) -> Part<'a> {
+        match self.part {
+            PartAt::Nowhere => Part::Nothing,
+            PartAt::Member(index) => {
+                let from = if index < 0 { args.len() } else { 0 };
+                Part::Member(
+                    args.get(from.wrapping_add_signed(index.into())).map_or(b"", |arg| arg),
+                )
             }
-            Locking::Keys | Locking::Roam => {
-                let mut room = keyspace::Db::MAX_HINTS;
-                self.keys(args, |key| {
-                    if room > 0 {
-                        room -= 1;
-                        each(Hint { key, member: (self.member != 0).then_some(b"") });
-                    }
-                });
+            PartAt::Bytes(index) => {
+                let offset =
+                    |index: u8| resp::parse_u64(args.get(usize::from(index))?)?.try_into().ok();
+                Part::Bytes(offset(index).unwrap_or(0), offset(index + 1).unwrap_or(u32::MAX))
             }
         }
     }

@@ -18,7 +18,7 @@ pub const HANDLERS: &[Binding] = &[
 
 fn purge(_: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
     heap::release_thread_cache();
-    heap::release_idle_pages(0);
+    heap::release_idle_pages(heap::Release::All, 0);
     allocator::purge();
     Ok(reply.ok())
 }

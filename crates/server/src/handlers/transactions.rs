@@ -91,7 +91,7 @@ impl Watching {
 }
 
 pub fn is_queued(route: &Route) -> bool {
-    !NEVER_QUEUED.contains(&route.id)
+    NEVER_QUEUED.iter().all(|id| *id != route.id)
 }
 
 /// The flags by which a command is admitted. EXEC has those of everything that it will run.
@@ -217,8 +217,9 @@ fn unwatch(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn exec(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
-    let queued =
-        call.conn.transaction.take().ok_or(CommandError::fixed("ERR EXEC without MULTI"))?;
+    let Some(queued) = call.conn.transaction.take() else {
+        return Err(CommandError::fixed("ERR EXEC without MULTI"));
+    };
     if queued.spoiled {
         call.worker.end_transaction(call.conn);
         return Err(CommandError::fixed(
@@ -234,8 +235,8 @@ fn exec(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn run_queued(call: &mut Call, queued: &Transaction, reply: &mut Reply) -> Outcome {
-    let args: SmallVec<[&[u8]; 32]> =
-        queued.args.iter().map(|range| &queued.text[range.clone()]).collect();
+    let mut args = SmallVec::<[&[u8]; 32]>::new();
+    queued.args.iter().for_each(|range| args.push(&queued.text[range.clone()]));
     lock(call, queued, &args)?;
     if call.gates_have_moved() {
         return Err(CommandError::Retry);
@@ -261,7 +262,7 @@ fn run_queued(call: &mut Call, queued: &Transaction, reply: &mut Reply) -> Outco
     let replied = reply.array(queued.len());
     call.context = Context::Transaction;
     for (id, args) in queued.each(&args) {
-        let route = call.shared().routes[id];
+        let route = call.shared().routes.get(id);
         // An earlier command may have made this a replica.
         if route.writes()
             && call.shared().gates().contains(Gates::READ_ONLY)
@@ -270,8 +271,8 @@ fn run_queued(call: &mut Call, queued: &Transaction, reply: &mut Reply) -> Outco
             call.refuse(&message, reply);
             continue;
         }
-        let allowed = call.check_nested(&route, args);
-        if let Err(message) = allowed.and_then(|()| call.run_nested(&route, args, reply)) {
+        let allowed = call.check_nested(route, args);
+        if let Err(message) = allowed.and_then(|()| call.run_nested(route, args, reply)) {
             call.refuse(&message, reply);
         }
     }

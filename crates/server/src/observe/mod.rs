@@ -18,7 +18,7 @@ use spec::Flags;
 
 use crate::dispatch::{Call, Route};
 use crate::shared::Shared;
-use crate::stats::Ticker;
+use crate::stats::{CommandStats, Ticker};
 
 pub struct Observer {
     pub triggers: Triggers,
@@ -82,10 +82,10 @@ impl Shared {
 impl Call<'_> {
     /// Notes how long a command took.
     #[inline(always)]
-    pub fn observe_time(&self, route: &Route, args: &[&[u8]], ticks: u64) {
+    pub fn observe_time(&self, route: &Route, stats: &CommandStats, args: &[&[u8]], ticks: u64) {
         let triggers = &self.shared().observer.triggers;
         if triggers.keeps_histograms.load(Relaxed) {
-            self.worker.stats.commands[route.id.index()].histogram.add(ticks);
+            stats.histogram.add(ticks);
         }
         if ticks >= triggers.ticks.load(Relaxed) {
             self.observe_slow(route, args, ticks);
@@ -106,15 +106,14 @@ impl Call<'_> {
     #[inline(always)]
     pub fn observe_sizes(
         &self,
-        id: Option<spec::CommandId>,
+        route: Option<&Route>,
         args: &[&[u8]],
         request: usize,
         reply: usize,
     ) {
         if request.max(reply) > self.shared().observer.triggers.bytes.load(Relaxed)
-            && let Some(id) = id
+            && let Some(route) = route
         {
-            let route = &self.shared().routes[id];
             self.log_command(LogKind::LargeRequest, route, args, request as u64);
             self.log_command(LogKind::LargeReply, route, args, reply as u64);
         }

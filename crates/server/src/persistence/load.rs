@@ -191,9 +191,7 @@ impl Shared {
         while !keys.is_empty() {
             let start = keys.len().saturating_sub(Db::MAX_HINTS);
             db.select(keys[start].0);
-            db.prefetch(&Vec::from_iter(
-                keys[start..].iter().map(|(_, entry, _)| Hint { key: entry.key(), member: None }),
-            ));
+            db.prefetch(keys[start..].iter().map(|(_, entry, _)| Hint::key(entry.key())));
             for (database, entry, usage) in keys.drain(start..) {
                 insert(db, database, entry, usage)?;
                 self.settle(db);

@@ -1,23 +1,15 @@
-//! Runs a connection's requests in batches: parse a few, load the memory that they will
-//! need, and then run them in order. Their cache misses overlap, which is most of larder's speed.
+//! Runs a connection's requests, a batch at a time.
 
 use std::mem::take;
+use std::ops::Range;
 
-use keyspace::{Db, Lookahead};
-use resp::{Limits, Parsed, ProtocolError, Reply, RequestParser};
-use smallvec::SmallVec;
-use spec::CommandId;
+use resp::Reply;
 
+use super::agenda::{After, Agenda, Batch, Request};
 use super::{LongArgs, Worker};
 use crate::connection::{Connection, Modes, State};
 use crate::dispatch::{Call, Flow};
-use crate::status::Totals;
 
-const BATCH: usize = Db::MAX_HINTS;
-/// A batch ends once it has this many arguments.
-const MAX_ARGS: usize = 512;
-/// A connection whose requests and replies average more than this deals in longer values.
-const LONG_EXCHANGE: u64 = 110;
 /// After this much input, the other connections get a turn.
 const TURN_BYTES: usize = 256 * 1024;
 /// Replies are handed to the event loop at this size, and the backlog is checked.
@@ -25,27 +17,17 @@ const SEND_BYTES: usize = 256 * 1024;
 /// An input buffer up to this size is kept for the next connection that needs one.
 const SPARE_BYTES: usize = 4 << 20;
 
-struct Request {
-    /// Nothing if the name is unknown.
-    id: Option<CommandId>,
-    /// Where its arguments end among the batch's, and where it ends in the input.
-    args_end: usize,
-    end: usize,
-    /// The size of its arguments that are not in the input.
-    long_bytes: usize,
-}
-
-/// What follows a batch in the input.
-enum After {
-    More,
-    Incomplete,
-    Inline { len: usize, words: Vec<Vec<u8>> },
-    Broken(ProtocolError),
-}
+/// The first requests of some input, if they were parsed with those of other connections.
+pub(super) type Foreseen<'a, 'b> = Option<(&'b mut Agenda<'a>, Batch)>;
 
 impl Worker {
     #[inline]
-    pub(super) fn receive(&mut self, conn: &mut Connection, data: &[u8]) {
+    pub(super) fn receive(
+        &mut self,
+        conn: &mut Connection,
+        data: &[u8],
+        foreseen: Foreseen<'_, '_>,
+    ) {
         if conn.modes.contains(Modes::TLS_UNGREETED) {
             self.greet_over_tls(conn);
         }
@@ -54,7 +36,7 @@ impl Worker {
         self.stats.reads.add(1);
         self.stats.input_bytes.add(data.len() as u64);
         if conn.is_ready() && conn.input.bytes.is_empty() {
-            let used = self.run_requests(conn, data);
+            let used = self.run_requests(conn, data, foreseen);
             let is_kept = used == data.len() || self.set_long_arg_apart(conn, &data[used..]);
             self.keep_input(conn, if is_kept { &[] } else { &data[used..] });
         } else {
@@ -71,7 +53,7 @@ impl Worker {
         conn.state = State::Ready;
         let mut bytes = take(&mut conn.input.bytes);
         let start = take(&mut conn.input.start);
-        let start = start + self.run_requests(conn, &bytes[start..]);
+        let start = start + self.run_requests(conn, &bytes[start..], None);
         let start = match self.set_long_arg_apart(conn, &bytes[start..]) {
             true => bytes.len(),
             false => start,
@@ -106,12 +88,6 @@ impl Worker {
         true
     }
 
-    #[inline(always)]
-    fn limits(&self, conn: &Connection) -> Limits {
-        let authenticated = !conn.modes.contains(Modes::STRANGER);
-        Limits { max_bulk_len: self.db.config().proto_max_bulk_len, authenticated }
-    }
-
     #[inline]
     fn keep_input(&mut self, conn: &mut Connection, data: &[u8]) {
         if !data.is_empty() {
@@ -139,7 +115,12 @@ impl Worker {
     }
 
     /// Returns how much of the input has been run.
-    fn run_requests(&mut self, conn: &mut Connection, input: &[u8]) -> usize {
+    fn run_requests(
+        &mut self,
+        conn: &mut Connection,
+        input: &[u8],
+        mut foreseen: Foreseen<'_, '_>,
+    ) -> usize {
         let mut reply = take(&mut self.reply);
         reply.protocol = conn.protocol;
         let hard_limit = self.output_limit(conn).hard;
@@ -148,8 +129,6 @@ impl Worker {
         } else {
             hard_limit.max(Reply::DEFAULT_LIMIT)
         };
-        let long_args = conn.input.long_args.take();
-        let mut args = recycle(take(&mut self.spare_args));
         let mut used = 0;
         self.hold_if_backlogged(conn);
         while conn.is_ready() && used < input.len() {
@@ -158,24 +137,17 @@ impl Worker {
                 break;
             }
             self.db.refresh();
+            self.db.select(conn.database);
             conn.totals.active_at = self.db.now();
             conn.totals.batches += 1;
-            let mut requests = SmallVec::new();
-            let (mut parser, rest) = (take(&mut conn.input.parser), &input[used..]);
-            self.db.select(conn.database);
-            let after = self.parse_batch(conn, &mut parser, rest, &mut args, &mut requests);
-            if let Some(long) = long_args.as_ref().filter(|_| used == 0 && !requests.is_empty()) {
-                long.whole.iter().for_each(|(index, bytes)| args[*index] = bytes);
-                requests[0].long_bytes = long.bytes();
-                self.db.offer(long.whole.iter().map(|(_, bytes)| bytes.clone()));
-            }
-            let (ran, all_ran) = self.run_batch(conn, &args, &requests, &mut reply);
-            args.clear();
+            let (ran, after) = match foreseen.take() {
+                Some((agenda, batch)) => self.run_batch(conn, agenda, batch, &mut reply),
+                None => self.parse_and_run(conn, &input[used..], &mut reply),
+            };
             used += ran;
             match after {
-                _ if !all_ran => {}
                 After::More => {}
-                After::Incomplete => {
+                After::Incomplete(parser) => {
                     conn.input.parser = parser;
                     break;
                 }
@@ -190,83 +162,82 @@ impl Worker {
             }
         }
         self.send(conn, &mut reply.output);
-        (self.reply, self.spare_args) = (reply, recycle(args));
-        if long_args.is_some() {
-            self.db.offer(std::iter::empty());
-            conn.input.long_args = long_args.filter(|_| used == 0);
-        }
+        self.reply = reply;
         used
     }
 
     #[inline(never)]
-    fn parse_batch<'a>(
+    fn parse_and_run(
         &mut self,
-        conn: &Connection,
-        parser: &mut RequestParser,
-        input: &'a [u8],
-        args: &mut Vec<&'a [u8]>,
-        requests: &mut SmallVec<[Request; BATCH]>,
-    ) -> After {
-        let (limits, routes) = (self.limits(conn), &self.shared.routes);
-        // A stranger's next request may be the login that lifts the limits.
-        let batch = if limits.authenticated { BATCH } else { 1 };
-        let Totals { input_bytes, output_bytes, commands, .. } = conn.totals;
-        let long_values = input_bytes + output_bytes > LONG_EXCHANGE * commands;
-        let (mut lookahead, mut end) = (Lookahead::new(long_values), 0);
-        let after = loop {
-            if requests.len() == batch || lookahead.is_full() || args.len() >= MAX_ARGS {
-                break After::More;
-            }
-            let args_start = args.len();
-            match parser.parse(&input[end..], limits, args) {
-                Ok(Parsed::Array { len }) => end += len,
-                Ok(Parsed::Incomplete) => break After::Incomplete,
-                Ok(Parsed::Inline { len, words }) => break After::Inline { len, words },
-                Err(error) => break After::Broken(error),
-            }
-            let own = &args[args_start..];
-            let id = self.recent_names.find(routes, input, own);
-            // A lone small request has nothing to overlap its cache misses with.
-            if let Some(id) = id.filter(|_| end < input.len() || args.len() > 3) {
-                routes[id].hints(
-                    own,
-                    #[inline(always)]
-                    |hint| lookahead.push(&self.db, hint),
-                );
-            }
-            requests.push(Request { id, args_end: args.len(), end, long_bytes: 0 });
-        };
-        lookahead.load(&mut self.db);
-        after
+        conn: &mut Connection,
+        input: &[u8],
+        reply: &mut Reply,
+    ) -> (usize, After) {
+        let long_args = conn.input.long_args.take();
+        let mut agenda = Agenda::new(self.spare_args.pop().unwrap_or_default());
+        let parser = take(&mut conn.input.parser);
+        let batch = self.parse_batch(conn, parser, input, &mut agenda);
+        if let (Some(long), Some(first)) = (&long_args, agenda.requests.first_mut()) {
+            long.whole.iter().for_each(|(index, bytes)| agenda.args[*index] = bytes);
+            first.long_bytes = long.bytes();
+            self.db.offer(long.whole.iter().map(|(_, bytes)| bytes.clone()));
+            // A long key was hashed as the empty argument that stood in for it.
+            agenda.lookahead = Default::default();
+        }
+        let (ran, after) = self.run_batch(conn, &mut agenda, batch, reply);
+        self.spare_args.push(agenda.take_args());
+        drop(agenda);
+        if long_args.is_some() {
+            self.db.offer(std::iter::empty());
+            conn.input.long_args = long_args.filter(|_| ran == 0);
+        }
+        (ran, after)
     }
 
-    /// Returns how much input was run, and whether that was all and the connection can go on.
-    #[inline(never)]
+    /// Returns how much input was run, and what follows that.
+    #[inline(always)]
     fn run_batch(
         &mut self,
         conn: &mut Connection,
-        args: &[&[u8]],
-        requests: &[Request],
+        agenda: &mut Agenda<'_>,
+        Batch { requests, after }: Batch,
+        reply: &mut Reply,
+    ) -> (usize, After) {
+        self.db.set_touching(conn.touches);
+        let (used, all_ran) = self.run_each(conn, agenda, requests, reply);
+        self.db.forget_key();
+        (used, if all_ran { after } else { After::More })
+    }
+
+    #[inline(never)]
+    fn run_each(
+        &mut self,
+        conn: &mut Connection,
+        Agenda { args, requests, lookahead }: &mut Agenda<'_>,
+        batch: Range<usize>,
         reply: &mut Reply,
     ) -> (usize, bool) {
-        self.db.set_touching(conn.touches);
         self.last_tick = self.shared.ticker.now();
-        let (mut args_start, mut used) = (0, 0);
-        for request in requests {
-            let args = &args[args_start..request.args_end];
-            conn.totals.last_command = request.id;
+        let mut used = 0;
+        for request in &requests[batch] {
+            let args = &args[request.args.clone()];
+            lookahead.keep_ahead(&mut self.db, request.keys_end);
+            if let Some(key) = request.route.and_then(|route| route.sole_key(args)) {
+                lookahead.introduce(&mut self.db, request.keys_end.wrapping_sub(1), key);
+            }
+            conn.totals.last_command = request.route.map(|route| route.id);
             let (mut call, replied) = (Call::new(self, conn), reply.output.len());
-            if call.dispatch(request.id, args, reply) == Flow::Again {
+            if call.dispatch(request.route, args, reply) == Flow::Again {
                 return (used, false);
             }
             let reply_len = reply.output.len().saturating_sub(replied);
             call.observe_sizes(
-                request.id,
+                request.route,
                 args,
                 request.end - used + request.long_bytes,
                 reply_len,
             );
-            (args_start, used) = (request.args_end, request.end);
+            used = request.end;
             if reply.output.len() >= SEND_BYTES {
                 self.send(conn, &mut reply.output);
                 self.hold_if_backlogged(conn);
@@ -295,19 +266,16 @@ impl Worker {
             self.kill(conn);
             return len;
         }
-        let request = Request {
-            id: self.shared.routes.find(&args),
-            args_end: args.len(),
+        let mut agenda = Agenda::new(Vec::new());
+        let route = self.shared.routes.find(&args).map(|id| self.shared.routes.get(id));
+        agenda.requests.push(Request {
+            route,
+            args: 0..args.len(),
+            keys_end: 0,
             end: len,
             long_bytes: 0,
-        };
-        self.run_batch(conn, &args, &[request], reply).0
+        });
+        agenda.args = args;
+        self.run_batch(conn, &mut agenda, Batch { requests: 0..1, after: After::More }, reply).0
     }
-}
-
-/// Keeps a list's allocation for slices of another lifetime.
-#[inline]
-fn recycle<'a>(mut args: Vec<&[u8]>) -> Vec<&'a [u8]> {
-    args.clear();
-    args.into_iter().map(|_| &[][..]).collect()
 }

@@ -35,7 +35,7 @@ impl LongArgs {
         if bytes.len() + own.len() > bytes.capacity() {
             bytes.reserve_exact(bulk.len.min((bytes.len() + own.len()) * GROWTH) - bytes.len());
         }
-        bytes.extend_from_slice(own);
+        collections::append_uncached(bytes, own);
         if let Some((bulk, bytes)) = self.partial.take_if(|(bulk, bytes)| bytes.len() == bulk.len) {
             self.whole.push((bulk.index, Arc::new(bytes)));
         }

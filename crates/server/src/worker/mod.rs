@@ -1,6 +1,8 @@
 //! A worker's loop: wait for events, run what has arrived, and send.
 
 mod accept;
+mod agenda;
+mod arrivals;
 mod batch;
 mod long_args;
 mod mail;
@@ -70,7 +72,7 @@ pub struct Worker {
     doors: Vec<accept::Door>,
     /// Buffers that the running connection borrows.
     reply: Reply,
-    spare_args: Vec<&'static [u8]>,
+    spare_args: Vec<Vec<&'static [u8]>>,
     spare_input: Vec<u8>,
     recent_names: RecentNames,
     pub spare_transaction: Option<Box<Transaction>>,
@@ -157,13 +159,11 @@ impl Worker {
         }
         self.db.renew_patience();
         if self.running.is_empty() && !self.postponed.is_empty() {
-            std::mem::take(&mut self.postponed).into_iter().for_each(|event| self.handle(event));
+            std::mem::take(&mut self.postponed)
+                .into_iter()
+                .for_each(|event| self.handle(event, None));
         }
-        while let Some(event) = self.reactor.next_event() {
-            // What another thread did before this input was sent must be seen to come first.
-            self.read_mail();
-            self.handle(event);
-        }
+        self.handle_events();
         self.read_mail();
         self.run_queued();
         self.db.refresh();
@@ -208,7 +208,7 @@ impl Worker {
     }
 
     #[inline]
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, event: Event, foreseen: batch::Foreseen<'_, '_>) {
         match event {
             Event::Accepted { listener, stream } => self.accept(listener, stream),
             Event::Received { conn, .. }
@@ -220,7 +220,7 @@ impl Worker {
                 self.postponed.push(event);
             }
             Event::Received { conn, data } => {
-                self.with_connection(conn, |worker, conn| worker.receive(conn, &data));
+                self.with_connection(conn, |worker, conn| worker.receive(conn, &data, foreseen));
             }
             Event::Drained { conn } => {
                 self.resume_if(conn, |state| matches!(state, State::Backlogged));
@@ -354,7 +354,7 @@ impl Worker {
         let now = self.db.now();
         self.next_patrol = now + PATROL_MS;
         self.spare_input = Vec::new();
-        self.spare_args.shrink_to(1024);
+        self.spare_args.iter_mut().for_each(|args| args.shrink_to(1024));
         self.end_overdue_handshakes();
         self.patrol_feeds();
         let timeout_ms = self.db.config().timeout as i64 * 1000;

@@ -72,7 +72,7 @@ impl BufferRing {
                 self.lent.len() as u16 - 1
             });
             let room = self.lent[usize::from(id)].insert(self.pool.take());
-            let room = room.bytes.spare_capacity_mut();
+            let room = room.bytes_mut().spare_capacity_mut();
             // SAFETY: the index is in bounds. Fewer than `ENTRIES` buffers were lent, so the
             // kernel is done with this entry.
             let entry = unsafe { self.entries.add((self.tail % ENTRIES).into()).as_mut() };
@@ -97,7 +97,7 @@ impl BufferRing {
         let mut chunk = self.lent[usize::from(id)].take().expect("the buffer was lent");
         self.free_ids.push(id);
         // SAFETY: the kernel wrote `len` bytes, within the capacity that it was given.
-        unsafe { chunk.bytes.set_len(len) };
+        unsafe { chunk.bytes_mut().set_len(len) };
         chunk
     }
 
