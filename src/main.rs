@@ -1,8 +1,10 @@
 //! The `larder` program: reads its arguments, and starts the part that they name.
 
 use std::ffi::{OsString, c_char};
+use std::io::{self, Write};
+use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use collections::heap::usage::Counted;
 use config::Config;
 use tikv_jemallocator::Jemalloc;
@@ -21,7 +23,7 @@ static mut JEMALLOC_OPTIONS: *const c_char =
 
 /// A multi-threaded drop-in for Redis and Valkey. Without a command, it runs the server.
 #[derive(Parser)]
-#[command(version, args_conflicts_with_subcommands = true)]
+#[command(version, args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -29,28 +31,95 @@ struct Cli {
     server: ServerArgs,
 }
 
+const EXAMPLES: &str = "\
+Examples:
+  larder
+  larder server /etc/redis/redis.conf --port 7000 --maxmemory 2gb
+  larder cli -p 7000 SET greeting hello
+
+`larder help COMMAND` says more about each command.";
+
+const SERVER_HELP: &str = "\
+Any option of redis.conf can be given, and wins over the file. The commonest:
+  --port 6379                     The TCP port
+  --bind ADDRESS...               Where to listen; without a password, only local clients are served
+  --requirepass PASSWORD          The default user's password
+  --dir FOLDER                    Where the data files are
+  --appendonly yes                Logs every write, besides the periodic snapshots
+  --maxmemory 2gb                 The limit on memory
+  --maxmemory-policy allkeys-lfu  What to evict at that limit
+  --replicaof HOST PORT           Follows a primary
+  --cluster-enabled yes           Makes it a cluster node
+  --http-port PORT                Serves metrics and the dashboard
+  --daemonize yes                 Returns once the server is ready
+  --log-format json               Or logfmt
+
+docs/configuration.md lists them all.";
+
+const SENTINEL_HELP: &str = "\
+The file is required, and is rewritten as the sentinel learns. The shortest one is a line:
+  sentinel monitor NAME HOST PORT QUORUM
+
+docs/sentinel.md has the rest.";
+
 #[derive(Subcommand)]
 enum Command {
     /// Runs the server
+    #[command(after_help = SERVER_HELP)]
     Server(ServerArgs),
     /// Creates, checks and reshapes a cluster
     Cluster(admin::cluster::Arguments),
     /// Watches primaries, and fails them over. Takes a sentinel.conf, which it rewrites
+    #[command(after_help = SENTINEL_HELP)]
     Sentinel(ServerArgs),
+    /// Sends commands to a server, from a prompt or a script
+    Cli(cli::Arguments),
+    /// Examines a running larder, Redis or Valkey deployment, and says what to fix
+    Doctor(doctor::Arguments),
+    /// Sums up, checks, repairs or exports an RDB or AOF file
+    Inspect(inspect::Arguments),
+    /// Prints a script that completes larder's commands and options in a shell
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(clap::Args)]
 struct ServerArgs {
-    /// A redis.conf, and then options as in it: [FILE] [--port 7000] [--maxmemory 1gb]…
+    /// A configuration file, and then options as in it: [FILE] [--OPTION VALUE]…
     #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "CONFIGURATION")]
     args: Vec<OsString>,
 }
 
-fn main() -> anyhow::Result<()> {
+fn main() -> anyhow::Result<ExitCode> {
     let cli = Cli::parse();
     match cli.command.unwrap_or(Command::Server(cli.server)) {
-        Command::Cluster(arguments) => admin::cluster::run(arguments),
+        Command::Cluster(arguments) => admin::cluster::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Server(ServerArgs { args }) => server::run(Config::load(&args)?),
         Command::Sentinel(ServerArgs { args }) => Err(sentinel::run(&args).into()),
+        Command::Cli(arguments) => Ok(status_of_tool(cli::run(arguments))),
+        Command::Doctor(arguments) => Ok(status_of_tool(doctor::run(arguments))),
+        Command::Inspect(arguments) => Ok(status_of_tool(inspect::run(arguments))),
+        Command::Completions { shell } => Ok(status_of_tool(print_completions(shell))),
     }
+}
+
+/// A tool's status 1 is its verdict, so a failure to reach one is 2.
+fn status_of_tool(outcome: anyhow::Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        // A reader such as `head` has had enough. A socket's error would have a context around it.
+        let cause = error.chain().next().and_then(|it| it.downcast_ref::<io::Error>());
+        if cause.is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe) {
+            eprintln!("larder: {error:#}");
+        }
+        ExitCode::from(2)
+    })
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "larder", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }

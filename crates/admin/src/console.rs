@@ -42,9 +42,16 @@ impl Consent {
 
 /// It is drawn only on a terminal.
 pub fn progress(len: usize, unit: &str) -> ProgressBar {
-    let template = format!("{{bar:40}} {{pos}}/{{len}} {unit}, {{elapsed}}  {{msg}}");
-    let style = ProgressStyle::with_template(&template).expect("the template is well formed");
-    let bar = ProgressBar::new(len as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+    bar(len as u64, &format!("{{bar:40}} {{pos}}/{{len}} {unit}, {{elapsed}}  {{msg}}"))
+}
+
+pub fn progress_in_bytes(len: u64) -> ProgressBar {
+    bar(len, "{bar:40} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left")
+}
+
+fn bar(len: u64, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is well formed");
+    let bar = ProgressBar::new(len).with_style(style).with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(200));
     bar
 }

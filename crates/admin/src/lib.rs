@@ -1,5 +1,5 @@
 //! Administration over the wire protocol, so it serves Redis and Valkey nodes as well as larder's.
 
 pub mod cluster;
-mod console;
-mod link;
+pub mod console;
+pub mod link;

@@ -28,6 +28,19 @@ impl Check {
     }
 }
 
+/// What a survey of a cluster finds.
+pub struct Examination {
+    /// Those that answer, each with its slots.
+    pub nodes: Vec<(Address, SlotSet)>,
+    pub problems: Vec<String>,
+}
+
+pub fn examine(access: &Access, seed: &Address) -> Result<Examination> {
+    let mut cluster = Cluster::survey(access, seed)?;
+    let nodes = cluster.nodes().into_iter().map(|node| (node.address.clone(), node.slots.clone()));
+    Ok(Examination { nodes: nodes.collect(), problems: problems(&mut cluster)? })
+}
+
 fn show_shard(cluster: &mut Cluster, id: NodeId) -> Result<()> {
     let member = cluster.member(id)?;
     let keys = member.link.integer("DBSIZE")?;

@@ -12,6 +12,7 @@ mod survey;
 
 use anyhow::Result;
 
+pub use self::check::{Examination, examine};
 use crate::link::Access;
 
 #[derive(clap::Args)]

@@ -1,0 +1,73 @@
+//! What a Redis or Valkey server uses that larder lacks.
+
+use config::{Config, Effect};
+
+use super::{Check, list};
+use crate::node::Node;
+use crate::report::Report;
+use crate::sample::Sample;
+
+/// As TYPE names them. larder has its own formats for the probabilistic types.
+const LOADABLE_TYPES: [&str; 7] = ["string", "list", "set", "zset", "hash", "stream", "ReJSON-RL"];
+/// Tools ask these of any server, and do without an answer.
+const PROBES: [&str; 3] = ["module", "module|list", "module|help"];
+/// The last versions whose files larder is known to read.
+const NEWEST: [(&str, [u32; 2]); 2] = [("redis", [8, 8]), ("valkey", [9, 1])];
+
+pub fn examine(node: &Node, sample: &Sample, report: &mut Report) {
+    if node.is_larder() {
+        return;
+    }
+    let info = node.info();
+    if info.records("cmdstat_").next().is_none() {
+        report.gap("the commands in use", node, "INFO has no commandstats");
+    }
+    let mut block = |detail: String, advice| report.warn(Check::Move, node, detail, advice);
+
+    let is_missing = |name: &str| {
+        !PROBES.contains(&name) && !spec::find(name.as_bytes()).is_some_and(|id| id.is_served())
+    };
+    let missing = info.records("cmdstat_").filter_map(|(name, stats)| {
+        let calls = stats.number("calls").filter(|calls| *calls > 0.0 && is_missing(name))?;
+        Some(format!("{} ({calls} calls)", name.to_uppercase().replace('|', " ")))
+    });
+    if let Some(missing) = list(missing) {
+        let advice = "Keep the data that they use on this server, or stop using them.";
+        block(format!("larder lacks these commands: {missing}."), advice);
+    }
+
+    let foreign = sample.types.iter().filter(|(kind, _)| !LOADABLE_TYPES.contains(&kind.as_str()));
+    if let Some(types) = list(foreign.map(|(kind, key)| format!("{kind} (as in {key})"))) {
+        let advice =
+            "Delete these keys or move them away first, since one of them stops a load or a sync.";
+        block(format!("larder cannot load these types: {types}."), advice);
+    }
+
+    let defaults = Config::default();
+    for option in config::options() {
+        if let (Effect::DefaultOnly(why), Some(value)) = (option.effect, node.option(&option.name))
+            && value.as_bytes() != option.value(&defaults)
+        {
+            let detail = format!("`{} {value}` is set, and {why}.", option.name);
+            block(detail, "Do without it, and take it out of the configuration.");
+        }
+    }
+
+    let (product, version) = node.product();
+    let release = Vec::from_iter(version.split('.').take(2).map_while(|it| it.parse::<u32>().ok()));
+    if NEWEST.iter().any(|(name, newest)| *name == product && release[..] > newest[..]) {
+        let detail =
+            format!("{product} {version} is newer than larder, which may not read its files.");
+        block(detail, "Try one of its RDB files with `larder inspect --check`.");
+    }
+
+    // Redis lists its vector sets as a module, and Valkey its Lua.
+    let modules = info.records("module").filter_map(|(_, module)| module.get("name"));
+    let modules = modules.filter(|name| !["vectorset", "lua"].contains(name)).map(String::from);
+    if let Some(modules) = list(modules) {
+        let why = format!(
+            "{modules}; try an RDB file with `larder inspect --check`, and drop `loadmodule`"
+        );
+        report.gap("what modules save besides keys", node, why);
+    }
+}

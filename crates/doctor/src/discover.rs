@@ -1,0 +1,110 @@
+//! From one node to all those that belong with it.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use admin::link::Access;
+use anyhow::Result;
+use resp::Value;
+use topology::Address;
+
+use crate::checks::Check;
+use crate::node::{Node, lookup, name_of};
+use crate::report::Report;
+
+/// Each node gets a thread and a connection.
+const MAX_NODES: usize = 1000;
+
+/// `servers` is for the data nodes that a sentinel names.
+pub fn deployment(mut seed: Node, servers: &Access, report: &mut Report) -> Vec<Node> {
+    if seed.is_clustered() {
+        return cluster(seed, report);
+    }
+    let mut tried = BTreeSet::from([seed.link.address.clone()]);
+    let mut waiting = VecDeque::from(neighbours(&mut seed, servers, report));
+    let mut nodes = vec![seed];
+    while let Some((address, access)) = waiting.pop_front() {
+        if tried.len() == MAX_NODES {
+            report.gap("nodes", &nodes[0], format!("only the first {MAX_NODES} are examined"));
+            break;
+        }
+        if !tried.insert(address.clone()) {
+            continue;
+        }
+        let Some(mut node) = reach(&access, &address, report) else { continue };
+        // One node may go by several addresses.
+        let id = node.field("run_id");
+        if id.is_none() || nodes.iter().all(|known| known.field("run_id") != id) {
+            waiting.extend(neighbours(&mut node, servers, report));
+            nodes.push(node);
+        }
+    }
+    nodes
+}
+
+fn reach(access: &Access, address: &Address, report: &mut Report) -> Option<Node> {
+    Node::reach(access, address).inspect_err(|it| report.unreachable(&name_of(address), it)).ok()
+}
+
+fn cluster(seed: Node, report: &mut Report) -> Vec<Node> {
+    let examination = match admin::cluster::examine(&seed.access, &seed.link.address) {
+        Ok(examination) => examination,
+        Err(error) => {
+            report.gap("the other nodes", &seed, format!("{error:#}"));
+            return vec![seed];
+        }
+    };
+    for problem in examination.problems {
+        let advice = "Restart a node that is down, or drop it with `larder cluster remove-node`. \
+            `larder cluster rebalance` finishes moves of slots.";
+        report.critical(Check::Cluster, &seed, format!("In this cluster, {problem}."), advice);
+    }
+    let members = examination.nodes.into_iter().take(MAX_NODES).filter_map(|(address, slots)| {
+        let mut node = reach(&seed.access, &address, report)?;
+        node.slots = Some(slots);
+        Some(node)
+    });
+    let members = Vec::from_iter(members);
+    if members.is_empty() { vec![seed] } else { members }
+}
+
+fn neighbours(node: &mut Node, servers: &Access, report: &mut Report) -> Vec<(Address, Access)> {
+    if node.is_sentinel() {
+        return watched(node, servers).unwrap_or_else(|error| {
+            report.gap("the other nodes", node, format!("{error:#}"));
+            Vec::new()
+        });
+    }
+    let info = node.info();
+    let replicas =
+        info.numbered("slave").filter_map(|(_, it)| address(it.get("ip"), it.get("port")));
+    let primary = address(info.get("master_host"), info.get("master_port"));
+    primary.into_iter().chain(replicas).map(|address| (address, node.access.clone())).collect()
+}
+
+fn watched(sentinel: &mut Node, servers: &Access) -> Result<Vec<(Address, Access)>> {
+    let mut found = Vec::new();
+    let mut add = |list: &Value, access: &Access| {
+        for instance in list.as_items().unwrap_or_default() {
+            let text = |name| lookup(instance, name)?.as_str();
+            found.extend(address(text("ip"), text("port")).map(|it| (it, access.clone())));
+        }
+    };
+    let primaries = sentinel.link.run("SENTINEL MASTERS")?;
+    add(&primaries, servers);
+    for name in names(&primaries) {
+        add(&sentinel.link.try_call(&["SENTINEL", "REPLICAS", name])?, servers);
+        add(&sentinel.link.try_call(&["SENTINEL", "SENTINELS", name])?, &sentinel.access);
+    }
+    Ok(found)
+}
+
+/// Of the primaries in a reply to SENTINEL MASTERS.
+pub fn names(primaries: &Value) -> impl Iterator<Item = &str> {
+    let primaries = primaries.as_items().unwrap_or_default().iter();
+    primaries.filter_map(|primary| lookup(primary, "name")?.as_str())
+}
+
+/// A tool that follows the replication stream gives no port.
+fn address(host: Option<&str>, port: Option<&str>) -> Option<Address> {
+    Some(Address::new(host?, port?.parse().ok().filter(|port| *port > 0)?))
+}
