@@ -58,6 +58,7 @@ single_word! {
     impl YesNo => bool;
     impl<T> Int => T;
     impl<T> Bytes => T;
+    impl Fraction => f64;
     impl Octal => u32;
     impl Hertz => u32;
     impl BacklogBytes => u64;
@@ -109,6 +110,20 @@ impl<T: TryFrom<i128> + ToString + Copy> Word<T> for Int {
 
     fn format(&self, value: &T) -> Vec<u8> {
         word(*value)
+    }
+}
+
+/// A number between zero and one, exclusive.
+pub(crate) struct Fraction;
+
+impl Word<f64> for Fraction {
+    fn parse(&self, word: &[u8]) -> Result<f64, Refusal> {
+        let number = resp::parse_f64(word).filter(|number| *number > 0.0 && *number < 1.0);
+        number.ok_or_else(|| "argument must be a number between 0 and 1 exclusive".into())
+    }
+
+    fn format(&self, value: &f64) -> Vec<u8> {
+        word(value)
     }
 }
 

@@ -81,7 +81,7 @@ impl State {
         };
         self.mix(&type_number.to_be_bytes());
         match value {
-            Value::String(string) => self.mix(string),
+            Value::String(string) => self.mix(&string),
             Value::List(list) => list.iter().for_each(|item| item.with_bytes(|it| self.mix(it))),
             Value::Set(set) => set.iter().for_each(|member| self.add(&member)),
             Value::SortedSet(set) => set.iter().for_each(|item| {

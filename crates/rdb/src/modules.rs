@@ -13,6 +13,11 @@ use crate::write::Encoder;
 const TYPES: &[Known] = &[
     // One line for each type.
     known::<json::Document>(),
+    known::<sketches::Bloom>(),
+    known::<sketches::Cuckoo>(),
+    known::<sketches::CountMin>(),
+    known::<sketches::TopK>(),
+    known::<sketches::TDigest>(),
 ];
 
 /// What comes before each field.

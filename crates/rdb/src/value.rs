@@ -1,5 +1,7 @@
 //! An entry's value, whatever its type.
 
+use std::borrow::Cow;
+
 use collections::hash::{Hash, LargeHash};
 use collections::list::{LargeList, List};
 use collections::module::AnyModule;
@@ -9,7 +11,7 @@ use collections::zset::{LargeZSet, ZSet};
 use collections::{Collection, Entry, Kind};
 
 pub enum Value<'a> {
-    String(&'a [u8]),
+    String(Cow<'a, [u8]>),
     List(List<'a>),
     Set(Set<'a>),
     SortedSet(ZSet<'a>),
@@ -26,7 +28,10 @@ impl<'a> Value<'a> {
         }
         match entry.kind() {
             Kind::String | Kind::EditedString | Kind::FloatString => {
-                Self::String(entry.as_str().expect("the kind was checked").bytes())
+                Self::String(entry.as_str().expect("the kind was checked").bytes().into())
+            }
+            Kind::Compressed => {
+                Self::String(compression::inflate(entry).expect("the kind was checked").into())
             }
             Kind::List => Self::List(view::<LargeList>(entry)),
             Kind::Set => Self::Set(view::<LargeSet>(entry)),

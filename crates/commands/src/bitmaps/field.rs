@@ -96,7 +96,8 @@ pub fn bitfield_ro(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     read(db, key, &steps, reply)
 }
 
-fn read(db: &Db, key: &[u8], steps: &[Step], reply: &mut Reply) -> Outcome {
+fn read(db: &mut Db, key: &[u8], steps: &[Step], reply: &mut Reply) -> Outcome {
+    db.expect_partial_reads(key);
     let bytes = find(db, key)?;
     let header = reply.array(steps.len());
     Ok(steps.iter().fold(header, |_, step| reply.integer(step.field.get(bytes))))

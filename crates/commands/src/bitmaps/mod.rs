@@ -28,6 +28,7 @@ const SETBIT: Event = Event::string("setbit");
 
 fn getbit(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, offset) = (args.bytes()?, parse_offset(db, args.bytes()?, 1)?);
+    db.expect_partial_reads(key);
     Ok(reply.flag(bitmap::get(find(db, key)?, offset)))
 }
 

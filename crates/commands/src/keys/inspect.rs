@@ -39,7 +39,7 @@ pub fn encoding_of(entry: &Entry) -> Option<&'static str> {
                 _ => "raw",
             })
         }
-        Kind::EditedString | Kind::Module => Some("raw"),
+        Kind::EditedString | Kind::Module | Kind::Compressed => Some("raw"),
         Kind::List => of::<LargeList>(entry),
         Kind::Set => of::<LargeSet>(entry),
         Kind::SortedSet => of::<LargeZSet>(entry),

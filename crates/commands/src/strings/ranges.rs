@@ -7,11 +7,12 @@ use resp::Reply;
 use crate::{Args, CommandError, Outcome};
 
 pub fn strlen(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
-    Ok(reply.count(db.string(args.bytes()?)?.map_or(0, |value| value.len())))
+    Ok(reply.count(db.string_len(args.bytes()?)?))
 }
 
 pub fn getrange(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, start, end): (_, i64, i64) = (args.bytes()?, args.parse()?, args.parse()?);
+    db.expect_partial_reads(key);
     let value = db.string(key)?.map_or(&[][..], Str::bytes);
     if end < start && start < 0 {
         return Ok(reply.bulk(b""));

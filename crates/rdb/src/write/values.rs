@@ -47,7 +47,7 @@ pub fn tag_of(entry: &Entry, value: &Value, dialect: Version) -> u8 {
 #[inline]
 pub fn write(out: &mut Encoder, value: Value, tag: u8) -> io::Result<()> {
     match value {
-        Value::String(string) => out.string(string),
+        Value::String(string) => out.string(&string),
         Value::List(list) => write_list(out, list),
         Value::Set(set) => write_set(out, set, tag),
         Value::SortedSet(set) => write_sorted_set(out, set, tag),

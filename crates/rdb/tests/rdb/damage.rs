@@ -119,8 +119,17 @@ fn errors_name_the_offset_the_key_and_the_type() {
         "at offset 14, key \"arr\": the array type is not supported"
     );
     assert_eq!(
-        refusal(Version::COMMON, b"\x07\x03doc\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03"),
-        "at offset 9, key \"doc\": the module type ReJSON-RL is not supported"
+        refusal(Version::COMMON, b"\x07\x04seen\x81\x30\x16\xe5\xa2\x89\xbe\xf8\x04"),
+        "at offset 9, key \"seen\": the module type MBbloom-- is not supported"
+    );
+    assert_eq!(
+        refusal(Version::COMMON, b"\x07\x03doc\x81\x45\xe2\x52\x38\xdf\x91\x2c\x09"),
+        "at offset 9, key \"doc\": version 9 of the module type ReJSON-RL is not supported"
+    );
+    assert_eq!(
+        refusal(Version::COMMON, b"\x07\x03doc\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03\x02\x01\x00"),
+        "at offset 9, key \"doc\": the value of module type ReJSON-RL is damaged: a field is \
+         missing or unreadable"
     );
     assert_eq!(
         refusal(Version::VALKEY, b"\x18\x01h"),
