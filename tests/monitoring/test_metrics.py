@@ -49,7 +49,9 @@ def test_every_role_has_the_exporters_metrics(lab: Lab) -> None:
             if not NOT_THE_SERVERS.match(name)
             if name not in our_shapes or labels - {"message"} - our_shapes[name]
         }
-        assert not missing
+        # The exporter lists sixteen empty databases even for a sentinel.
+        has_keys = "redis_memory_used_bytes" in theirs
+        assert set(missing) == (set() if has_keys else {"redis_db_keys", "redis_db_keys_expiring"})
         for series in ["redis_memory_max_bytes", "redis_keyspace_hits_total", "redis_process_id"]:
             assert ours.get(series) == theirs.get(series)
 
@@ -70,10 +72,21 @@ def test_latency_is_a_histogram_of_every_call(lab: Lab) -> None:
     assert metrics["redis_slowlog_length"] >= 3
 
 
+def test_larders_own_counters_are_exported(lab: Lab) -> None:
+    node = lab.server()
+    with Redis(HOST, node.port) as client:
+        fields = client.info("cache")
+    names = {name.removesuffix("_total") for name in node.metrics()}
+    assert fields
+    assert {f"larder_{field}" for field in fields} <= names
+
+
 def test_scrapes_are_not_commands_or_clients(lab: Lab) -> None:
     node = lab.server()
+    before = node.metrics()
     node.state()
-    assert node.metrics()["redis_commands_processed_total"] == 0
+    for name in ["redis_commands_processed_total", "redis_connections_received_total"]:
+        assert node.metrics()[name] == before[name]
 
 
 def test_promtool_passes_the_rules() -> None:

@@ -1,4 +1,7 @@
-"""Processes with an HTTP port, and requests to it."""
+"""Processes with an HTTP port, and requests to it.
+
+Tests import this before they name it as a plugin, hence: PYTEST_DONT_REWRITE
+"""
 
 import base64
 import json
@@ -110,10 +113,8 @@ class Lab:
         return Node(port, http_port, process, folder)
 
     def cluster_node(self) -> Node:
-        return self.server(
-            *("--cluster-enabled", "yes", "--cluster-port", str(self.port())),
-            *("--cluster-node-timeout", "1000"),
-        )
+        options = ["--cluster-enabled", "yes", "--cluster-node-timeout", "5000"]
+        return self.server(*options, "--cluster-port", str(self.port()))
 
     def cluster(self) -> list[Node]:
         """Three primaries, and a replica of the first."""

@@ -10,7 +10,7 @@
  * @typedef {{name: string, detail: string, figure: string, size: number}} Rank
  * @typedef {{title: string, note: string, ranks: Rank[]}} Ranking
  * @typedef {{title: string, columns: string[], rows: {state: Health, cells: string[]}[]}} Table
- * @typedef {{unixSeconds: number, took: string, command: string}} SlowCommand
+ * @typedef {{unixSeconds: number, took: string, seconds: number, command: string}} SlowCommand
  * @typedef {object} State
  * @property {string} role
  * @property {string[]} facts
@@ -233,7 +233,7 @@ function renderCluster(shards) {
  * @returns {HTMLElement}
  */
 function renderRanking({ title, note, ranks }) {
-  const largest = ranks[0]?.size || 1;
+  const largest = Math.max(...ranks.map((rank) => rank.size)) || 1;
   const rows = ranks.map(({ name, detail, figure, size }) => {
     const row = make("li", code(name), make("span.note", detail), make("b", figure));
     return styled(row, { "--share": `${(size / largest) * 100}%` });
@@ -242,33 +242,28 @@ function renderRanking({ title, note, ranks }) {
 }
 
 /**
- * @param {string[]} columns
- * @param {(Node | string)[][]} rows
- * @returns {HTMLElement}
+ * @param {SlowCommand[]} commands
+ * @returns {Ranking}
  */
-function grid(columns, rows) {
-  if (!rows.length) return make("p.empty", "None so far.");
-  const head = make("thead", make("tr", ...columns.map((column) => make("th", column))));
-  const body = rows.map((cells) => make("tr", ...cells.map((cell) => make("td", cell))));
-  return make("div.scroll", make("table", head, make("tbody", ...body)));
+function asRanking(commands) {
+  const ranks = commands.map(({ unixSeconds, took, seconds, command }) => {
+    return { name: command, detail: clock(unixSeconds * 1000), figure: took, size: seconds };
+  });
+  return { title: "Slow commands", note: "newest first", ranks };
 }
 
 /**
- * @param {Table | SlowCommand[]} table
+ * @param {Table} table
  * @returns {HTMLElement}
  */
-function renderTable(table) {
-  if (Array.isArray(table)) {
-    const rows = table.map((slow) => [clock(slow.unixSeconds * 1000), slow.took, code(slow.command)]);
-    const section = card("Slow commands", "newest first", grid(["When", "Took", "Command"], rows));
-    section.classList.add("slow");
-    return section;
-  }
-  const rows = table.rows.map(({ state, cells: [name = "", ...rest] }) => [
-    make("span.named", dot(state), code(name)),
-    ...rest,
-  ]);
-  return card(table.title, "", grid(table.columns, rows));
+function renderTable({ title, columns, rows }) {
+  if (!rows.length) return card(title, "", make("p.empty", "None so far."));
+  const head = make("thead", make("tr", ...columns.map((column) => make("th", column))));
+  const body = rows.map(({ state, cells: [name = "", ...rest] }) => {
+    const cells = [make("span.named", dot(state), code(name)), ...rest];
+    return make("tr", ...cells.map((cell) => make("td", cell)));
+  });
+  return card(title, "", make("div.scroll", make("table", head, make("tbody", ...body))));
 }
 
 /**
@@ -295,10 +290,9 @@ function render(state) {
 
   fill("alerts", alerts, renderAlert);
   fill("plots", state.plots, renderPlot);
-  byId("plots").dataset.count = String(state.plots.length);
   fill("cluster", state.cluster?.length ? [state.cluster] : [], renderCluster);
-  fill("rankings", state.rankings, renderRanking);
-  fill("tables", [...state.tables, ...(state.slow ? [state.slow] : [])], renderTable);
+  fill("tables", state.tables, renderTable);
+  fill("rankings", state.rankings.concat(state.slow ? asRanking(state.slow) : []), renderRanking);
   moveCursors();
 }
 

@@ -12,9 +12,9 @@ pub fn metric_for(field: &str) -> Option<(Kind, String)> {
         return in_redis(Kind::Counter, name);
     }
     match field {
-        // Only larder has these.
-        "heap_held_bytes" | "heap_wasted_bytes" | "repl_spilled_bytes" => {
-            Some((Kind::Gauge, format!("larder_{field}")))
+        _ if LARDERS_GAUGES.contains(&field) => Some((Kind::Gauge, format!("larder_{field}"))),
+        _ if LARDERS_COUNTERS.contains(&field) => {
+            Some((Kind::Counter, format!("larder_{field}_total")))
         }
         _ if field.starts_with("cluster_") && field.bytes().all(is_name_byte) => {
             in_redis(Kind::Gauge, &field.replace('-', "_"))
@@ -22,6 +22,20 @@ pub fn metric_for(field: &str) -> Option<(Kind, String)> {
         _ => None,
     }
 }
+
+#[rustfmt::skip]
+const LARDERS_GAUGES: &[&str] = &[
+    "compression_dictionaries", "fence_term", "heap_held_bytes", "heap_wasted_bytes",
+    "lease_records", "repl_spilled_bytes", "tag_sweep_pending", "tags_in_use",
+];
+
+#[rustfmt::skip]
+const LARDERS_COUNTERS: &[&str] = &[
+    "fence_locks_granted", "fence_locks_refused", "lease_empty_hits", "lease_fills_refused",
+    "lease_fills_stored", "lease_records_evicted", "lease_stale_hits", "lease_waits",
+    "leases_granted", "leases_revoked", "rate_allowed", "rate_denied", "tag_keys_freed",
+    "tags_invalidated",
+];
 
 fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')

@@ -30,9 +30,9 @@ struct Burst {
 impl Shared {
     /// Reports on the recent bursts, and starts another.
     pub fn sample_hot_keys(&self) -> Vec<HotKey> {
+        self.forget_old_bursts();
         // Workers must not wait while the rankings are merged.
         let Bursts(mut bursts) = std::mem::take(&mut *self.hot_keys.bursts.lock());
-        bursts.retain(|burst| burst.started.elapsed() < BURST_KEPT_FOR);
         let commands: u64 = bursts.iter().map(|burst| burst.commands).sum();
         let hot_keys = Ranking::top(bursts.iter().map(|burst| &burst.uses), KEYS_REPORTED)
             .into_iter()
@@ -45,6 +45,14 @@ impl Shared {
         *shared_bursts = Bursts(bursts);
         self.set_gates(Gates::KEY_SAMPLE, true);
         hot_keys
+    }
+
+    pub fn forget_old_bursts(&self) {
+        let mut bursts = self.hot_keys.bursts.lock();
+        bursts.0.retain(|burst| burst.started.elapsed() < BURST_KEPT_FOR);
+        if bursts.0.is_empty() && self.gates().contains(Gates::KEY_SAMPLE) {
+            self.set_gates(Gates::KEY_SAMPLE, false);
+        }
     }
 
     pub(super) fn add_to_burst(&self, route: &Route, args: &[&[u8]]) {

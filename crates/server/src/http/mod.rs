@@ -81,6 +81,8 @@ impl Source for Server {
     }
 
     fn metrics(&self) -> Option<Metrics> {
+        // This is the one call that goes on after the last dashboard has closed.
+        self.shared.forget_old_bursts();
         let survey = self.visitor.lock().survey();
         Some(metrics::measure(&self.shared, &survey))
     }

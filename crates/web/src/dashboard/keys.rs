@@ -55,9 +55,12 @@ impl Surveys {
         Some(findings.rankings((!is_whole).then_some(seen)))
     }
 
+    pub fn forget_old(&mut self) {
+        self.0.retain(|survey| survey.stepped_at.is_some_and(|at| at.elapsed() < FORGOTTEN_AFTER));
+    }
+
     fn survey_for(&mut self, user: &Arc<User>) -> &mut Survey {
         let limited_to = (!user.may_read_every_key()).then(|| user.clone());
-        self.0.retain(|survey| survey.stepped_at.is_some_and(|at| at.elapsed() < FORGOTTEN_AFTER));
         // A user whose rules change is a new allocation, and so starts again.
         let identity = |user: &Option<Arc<User>>| user.as_ref().map(Arc::as_ptr);
         let known = self.0.iter().position(|it| identity(&it.limited_to) == identity(&limited_to));

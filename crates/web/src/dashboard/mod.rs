@@ -1,5 +1,6 @@
 //! Everything that the dashboard shows, worked out for one user. The page only lays it out.
 
+mod axis;
 mod charts;
 mod cluster;
 mod history;
@@ -86,6 +87,7 @@ impl Dashboard {
 
     pub fn keep_history(&self) {
         self.metrics_within(IDLE_PERIOD / 2);
+        self.surveys.lock().forget_old();
     }
 
     /// Nothing if the role is stuck.

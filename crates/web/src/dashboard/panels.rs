@@ -32,6 +32,7 @@ pub struct Rank {
 pub struct SlowRow {
     unix_seconds: i64,
     took: String,
+    seconds: f64,
     command: String,
 }
 
@@ -43,10 +44,15 @@ pub fn facts(metrics: &Metrics) -> Vec<String> {
     let facts = [
         label("tcp_port").map(|port| format!("port {port}")),
         Some(format!("version {}", env!("CARGO_PKG_VERSION"))),
-        uptime.map(|seconds| format!("up {}", show::seconds(seconds))),
+        uptime.map(|seconds| format!("up {}", show::seconds(in_whole_units(seconds)))),
         label("maxmemory_policy").map(String::from),
     ];
     facts.into_iter().flatten().collect()
+}
+
+fn in_whole_units(seconds: f64) -> f64 {
+    let unit = [86_400.0, 3600.0, 60.0].into_iter().find(|unit| seconds >= *unit).unwrap_or(1.0);
+    seconds - seconds % unit
 }
 
 pub fn hot_keys(keys: &[HotKey], user: &User) -> Ranking {
@@ -64,8 +70,8 @@ pub fn slow_commands(commands: &[SlowCommand], user: &User) -> Vec<SlowRow> {
     let row = |SlowCommand { unix_seconds, took, args }: &SlowCommand| {
         let mut words = Vec::from_iter(args.iter().take(MAX_ARGS_SHOWN).map(|arg| show::key(arg)));
         words.extend((args.len() > MAX_ARGS_SHOWN).then(|| "…".into()));
-        let took = show::seconds(took.as_secs_f64());
-        SlowRow { unix_seconds: *unix_seconds, took, command: words.join(" ") }
+        let (seconds, command) = (took.as_secs_f64(), words.join(" "));
+        SlowRow { unix_seconds: *unix_seconds, took: show::seconds(seconds), seconds, command }
     };
     commands.iter().filter(|it| may_see(user, &it.args)).take(ROWS).map(row).collect()
 }

@@ -5,8 +5,9 @@ use plotters::prelude::*;
 use serde::Serialize;
 
 use super::Frame;
+use super::axis::Axis;
 use super::history::{Lines, PlottedLine};
-use crate::source::{Chart, Unit};
+use crate::source::{Chart, Line, Unit};
 
 /// plotters rounds to whole units, so a pixel is several of them.
 const SCALE: u32 = 4;
@@ -55,7 +56,7 @@ struct Legend {
 
 pub fn draw(chart: &Chart, lines: &Lines, frame: Frame) -> Option<Plot> {
     let mut svg = String::new();
-    let columns = draw_into(&mut svg, chart.unit, lines, frame)
+    let columns = draw_into(&mut svg, chart, lines, frame)
         .inspect_err(|error| tracing::warn!("Cannot draw '{}': {error}", chart.title))
         .ok()?;
     let text = |value: Option<f64>| value.map_or("–".into(), |value| spell(chart.unit, value));
@@ -71,12 +72,14 @@ pub fn draw(chart: &Chart, lines: &Lines, frame: Frame) -> Option<Plot> {
 
 fn draw_into(
     svg: &mut String,
-    unit: Unit,
+    chart: &Chart,
     Lines { ages, lines }: &Lines,
     frame: Frame,
 ) -> Result<Vec<(f32, i64)>, DrawingAreaErrorKind<std::io::Error>> {
-    let highest = lines.iter().flat_map(|line| line.values.iter().flatten().copied());
-    let top = round_up(unit, highest.fold(0.0, f64::max));
+    let values = || lines.iter().flat_map(|line| line.values.iter().flatten().copied());
+    let has_percentiles = chart.lines.iter().any(|line| matches!(line, Line::Percentiles { .. }));
+    let axis = (has_percentiles.then(|| Axis::logarithmic(values())).flatten())
+        .unwrap_or_else(|| Axis::linear(chart.unit, values()));
     let span = i64::from(frame.seconds) * 1000;
     let steps = if frame.seconds.is_multiple_of(180) || frame.seconds <= 60 { 3 } else { 5 };
     let times = (-span..0).with_key_points((0..=steps).map(|it| -span * it / steps).collect());
@@ -103,9 +106,9 @@ fn draw_into(
             seconds if seconds % 60 == 0 => format!("−{}m", seconds / 60),
             seconds => format!("−{seconds}s"),
         })
-        .y_label_formatter(&|&height| match height {
-            0 => "0".into(),
-            _ => spell(unit, top * height as f64 / TOP as f64),
+        .y_label_formatter(&|&height| match axis.value_at(height as f64 / TOP as f64) {
+            0.0 => "0".into(),
+            value => spell(chart.unit, value),
         })
         .draw()?;
 
@@ -113,11 +116,15 @@ fn draw_into(
     for (index, line) in lines.iter().enumerate().rev() {
         let color = PALETTE[index % PALETTE.len()];
         let point = |(age, value): (&i64, &Option<f64>)| {
-            value.map(|value| (-age, (value.max(0.0) / top * TOP as f64) as i64))
+            value.map(|value| (-age, (axis.height_of(value) * TOP as f64) as i64))
         };
         let points = Vec::from_iter(ages.iter().zip(&line.values).map(point));
-        for run in points.split(Option::is_none).filter(|run| !run.is_empty()) {
-            let run = || run.iter().flatten().copied();
+        for points_in_run in points.split(Option::is_none).filter(|run| !run.is_empty()) {
+            let run = || points_in_run.iter().flatten().copied();
+            if let [Some(alone)] = points_in_run {
+                plot.draw_series([Circle::new(*alone, SCALE * 3 / 2, color.filled())])?;
+                continue;
+            }
             if index == 0 {
                 plot.draw_series(AreaSeries::new(run(), 0, color.mix(0.14)))?;
             }
@@ -127,26 +134,6 @@ fn draw_into(
     area.present()?;
     let share = |age: i64| plot.backend_coord(&(-age, 0)).0 as f32 / (frame.width * SCALE) as f32;
     Ok(ages.iter().map(|&age| (share(age), age)).collect())
-}
-
-/// The top of an axis that holds `highest`, and whose half is a round figure too.
-fn round_up(unit: Unit, highest: f64) -> f64 {
-    let (base, least) = match unit {
-        Unit::Percent => return 100.0,
-        Unit::Bytes | Unit::BytesPerSecond => (1024.0_f64, 2.0),
-        Unit::Count | Unit::PerSecond => (1000.0, 2.0),
-        Unit::Seconds if highest == 0.0 => return 1.0,
-        Unit::Seconds => (1000.0, 2e-9),
-    };
-    let highest = highest.max(least);
-    let prefix = base.powf(highest.log(base).floor());
-    let decade = prefix * 10_f64.powf((highest / prefix).log10().floor());
-    let tops = [1.0, 2.0, 3.0, 4.0, 6.0, 8.0].map(|digit| digit * decade);
-    match tops.into_iter().find(|top| *top >= highest) {
-        Some(top) => top,
-        None if decade >= 100.0 * prefix => base * prefix,
-        None => 10.0 * decade,
-    }
 }
 
 fn spell(unit: Unit, value: f64) -> String {
