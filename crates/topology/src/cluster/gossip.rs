@@ -11,6 +11,19 @@ const MIN_RUMOURS: usize = 8;
 const MAX_OF_A_KIND: usize = 30_000;
 /// A pong that is dated further ahead shows a wrong clock.
 const SKEW_MS: u64 = 500;
+/// For this long a new member is in every beat. Left to the random share, the last of a million
+/// pairs of nodes would take minutes to meet.
+const NEWS: Duration = Duration::from_secs(2);
+
+/// How much a beat tells of third nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Gossip {
+    None,
+    /// `cluster-message-gossip-perc` of the members, and those that are new.
+    Share,
+    /// For a MEET and its answer: the other end may know none of them.
+    All,
+}
 
 impl Cluster {
     pub(super) fn beat(
@@ -18,25 +31,34 @@ impl Cluster {
         beat: Beat,
         receiver: Option<At>,
         with_extensions: bool,
-        gossips: bool,
+        gossip: Gossip,
     ) -> Body {
-        let rumours = if gossips { self.rumours(receiver) } else { Vec::new() };
+        let count = self.members.len();
+        let share = (count * self.settings.gossip_percent as usize / 100).max(MIN_RUMOURS);
+        let rumours = match gossip {
+            Gossip::None => Vec::new(),
+            Gossip::Share => self.rumours(receiver, share),
+            Gossip::All => self.rumours(receiver, count),
+        };
         Body::Beat(beat, rumours, with_extensions.then(|| self.extensions()))
     }
 
-    /// Every suspect, so that a majority is found in time, and a run of the rest.
-    fn rumours(&mut self, receiver: Option<At>) -> Vec<Rumour> {
+    /// Every suspect, so that a majority is found in time, every new member, and a run of the rest.
+    fn rumours(&mut self, receiver: Option<At>, wanted: usize) -> Vec<Rumour> {
         let count = self.members.len();
-        let wanted =
-            (count * self.settings.gossip_percent as usize / 100).clamp(MIN_RUMOURS, MAX_OF_A_KIND);
         let first = self.rng.usize(..count);
         let places = (first..count).chain(0..first).filter(|at| *at != ME && Some(*at) != receiver);
         let is_worth_telling = |member: &&Member| {
             !member.is(Flags::HANDSHAKE.union(Flags::NO_ADDRESS).union(Flags::SUSPECTED))
                 && (member.is_connected || member.slot_count > 0 || member.is(Flags::FAILED))
         };
-        let run = places.map(|at| &self.members[at]).filter(is_worth_telling).take(wanted);
-        run.map(|member| self.rumour(member)).chain(self.suspects()).collect()
+        let mut others = places.map(|at| &self.members[at]).filter(is_worth_telling);
+        let mut told = Vec::from_iter(others.by_ref().take(wanted));
+        if self.now.since(self.stirred_at) < NEWS {
+            told.extend(others.filter(|member| self.now.since(member.known_since) < NEWS));
+        }
+        let told = told.into_iter().take(MAX_OF_A_KIND);
+        told.map(|member| self.rumour(member)).chain(self.suspects()).collect()
     }
 
     pub(super) fn suspects(&self) -> Vec<Rumour> {

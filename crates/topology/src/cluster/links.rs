@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::gossip::Gossip;
 use super::{
     Action, At, Beat, Body, Cluster, Contact, Dialect, Flags, Header, ME, Member, NodeId, Packet,
     Publication, ROUND,
@@ -26,7 +27,15 @@ pub(super) struct Link {
     pub heard_at: Moment,
     /// On an inbound link, the IP addresses of the far end and of this one.
     pub ends: Option<Box<[String; 2]>>,
+    /// A pong has come over an outbound link, or gone over an inbound one.
     pub has_ponged: bool,
+}
+
+impl Link {
+    /// Returns whether it is the first.
+    pub fn note_pong(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_ponged, true)
+    }
 }
 
 /// A row of CLUSTER LINKS.
@@ -123,9 +132,12 @@ impl Cluster {
         let beat = if member.must_meet { Beat::Meet } else { Beat::Ping };
         let (reads_extensions, dialect) = (member.reads_extensions, member.dialect);
         // The first ping on a link is bare, or a large cluster would flood itself as it starts.
-        let is_first =
-            beat == Beat::Ping && self.links.get(&link).is_some_and(|link| !link.has_ponged);
-        let body = self.beat(beat, Some(at), reads_extensions, !is_first);
+        let gossip = match beat {
+            Beat::Meet => Gossip::All,
+            _ if self.links.get(&link).is_some_and(|link| link.has_ponged) => Gossip::Share,
+            _ => Gossip::None,
+        };
+        let body = self.beat(beat, Some(at), reads_extensions, gossip);
         self.send_on(link, body, dialect);
     }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::gossip::Gossip;
 use super::{
-    Action, At, Beat, Body, Cluster, Contact, Extensions, Flags, Header, LinkId, ME, Member,
+    Action, At, Beat, Body, Cluster, Contact, Extensions, Flags, Header, Link, LinkId, ME, Member,
     Packet, Rumour, ShardId,
 };
 
@@ -96,8 +97,14 @@ impl Cluster {
             self.hear_rumours(Some(at), rumours);
         }
         if beat != Beat::Pong {
-            let gossips = beat == Beat::Meet || !rumours.is_empty();
-            let pong = self.beat(Beat::Pong, sender, header.reads_extensions, gossips);
+            let is_first = self.links.get_mut(&link).is_some_and(Link::note_pong);
+            // A later ping may be bare too, from a node that knows no other and most needs gossip.
+            let gossip = match beat {
+                Beat::Meet => Gossip::All,
+                _ if is_first && rumours.is_empty() => Gossip::None,
+                _ => Gossip::Share,
+            };
+            let pong = self.beat(Beat::Pong, sender, header.reads_extensions, gossip);
             self.send_on(link, pong, Some(header.dialect));
         }
         // Last, since forgetting a member moves others.
