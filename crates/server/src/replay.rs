@@ -20,6 +20,7 @@ use crate::worker::Worker;
 
 const MULTI: CommandId = spec::id("multi");
 const EXEC: CommandId = spec::id("exec");
+const ECHO: CommandId = spec::id("echo");
 const REPLCONF: CommandId = spec::id("replconf");
 const SELECT: CommandId = spec::id("select");
 const BATCH: usize = 16;
@@ -137,6 +138,7 @@ impl Replayer {
             let (rest, first_arg) = (&input[progress.parsed..], batch.args.len());
             let Some(len) = storage::log_record(rest, &mut batch.args)? else { break };
             progress.parsed += len;
+            rdb::wrapped::unwrap(&mut batch.args, first_arg);
             match self.identify(&batch.args[first_arg..])? {
                 Some(MULTI) if in_transaction => return Err("a MULTI inside a transaction".into()),
                 Some(EXEC) if !in_transaction => return Err("an EXEC without a MULTI".into()),
@@ -196,6 +198,7 @@ impl Replayer {
             }
             if self.link.is_some_and(|link| !self.worker.shared.replication.is_current(link))
                 || self.is_stopped.as_ref().is_some_and(|is_stopped| is_stopped.load(SeqCst))
+                || self.link.is_some() && !self.admits_echoes(unit, &batch.args)
             {
                 self.worker.db.unlock();
                 return false;
@@ -207,6 +210,13 @@ impl Replayer {
             self.worker.shared.settle(&mut self.worker.db);
         }
         true
+    }
+
+    #[inline(always)]
+    fn admits_echoes(&self, unit: &[(CommandId, std::ops::Range<usize>)], args: &[&[u8]]) -> bool {
+        let mut echoes = unit.iter().filter(|(id, _)| *id == ECHO);
+        echoes
+            .all(|(_, range)| crate::slots::admit_echo(&self.worker.shared, args[range.start + 1]))
     }
 
     /// A primary's commands wait while DEBUG RELOAD has the data.

@@ -1,7 +1,7 @@
 //! Runs the real state machines of `topology` on an invented network, clock and disk.
 //!
 //! All chance comes from one seed, so a failure replays exactly. [`Simulation`] knows nothing of
-//! what its hosts run; a world, such as [`sentinel`], supplies them, picks faults and checks promises.
+//! what its hosts run; a [`World`], such as [`sentinel`], supplies them, picks faults and checks promises.
 
 mod clock;
 pub mod cluster;
@@ -11,8 +11,11 @@ pub mod migration;
 mod network;
 pub mod sentinel;
 mod simulation;
+mod tokens;
+mod world;
 
 pub use disk::Disk;
 pub use faults::{Fault, Stop};
 pub use network::{Event, HostId, Network, Socket, Weather};
 pub use simulation::{Host, Io, STEP, Simulation};
+pub use world::{Ledger, Sabotage, Violation, World};

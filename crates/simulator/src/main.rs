@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
+use simulator::{cluster, migration, sentinel};
 
 #[derive(Parser)]
 struct Cli {
@@ -23,7 +24,7 @@ enum World {
     Cluster,
     /// A cluster of `--nodes` nodes: measures convergence and gossip
     LargeCluster,
-    /// An atomic move of slots
+    /// A cluster in which slots move atomically
     Migration,
     /// A primary, its replicas, and sentinels
     Sentinel,
@@ -34,19 +35,10 @@ fn main() -> ExitCode {
     let mut failures = 0;
     for seed in (seed..).take(count as usize) {
         let outcome = match world {
-            World::Cluster => {
-                simulator::cluster::run(seed, None, count == 1).map_err(|e| e.to_string())
-            }
-            World::LargeCluster => {
-                simulator::cluster::measure(nodes.into(), seed, |figure| println!("{figure}"))
-                    .map_err(|e| e.to_string())
-            }
-            World::Migration => simulator::migration::run(seed, None, count == 1)
-                .map(drop)
-                .map_err(|e| e.to_string()),
-            World::Sentinel => {
-                simulator::sentinel::run(seed, None, count == 1).map_err(|e| e.to_string())
-            }
+            World::Cluster => cluster::run(seed, None, count == 1),
+            World::LargeCluster => cluster::measure(nodes.into(), seed, |it| println!("{it}")),
+            World::Migration => migration::run(seed, None, count == 1),
+            World::Sentinel => sentinel::run(seed, None, count == 1),
         };
         if let Err(violation) = outcome {
             println!("seed {seed}: {violation}");

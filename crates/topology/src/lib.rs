@@ -3,10 +3,12 @@
 
 mod address;
 pub mod cluster;
+pub mod coverage;
 pub mod migration;
 pub mod protocol;
 pub mod replication;
 pub mod sentinel;
+pub mod terms;
 mod time;
 
 pub use address::Address;

@@ -52,6 +52,8 @@ pub enum Order {
     Promote(Fence),
     /// Replicate from the primary of this epoch. Refused under a later fence.
     Follow { epoch: Epoch, primary: Address },
+    /// Precedes a promotion without fences, which names no epoch. Only fencing tokens go by it.
+    Elected(Epoch),
 }
 
 impl Order {
@@ -67,6 +69,7 @@ impl Order {
         match (verb.to_ascii_lowercase().as_slice(), rest) {
             (b"fence", [leader]) => Some(Self::Fence(Fence { epoch, leader: word(leader)? })),
             (b"promote", [leader]) => Some(Self::Promote(Fence { epoch, leader: word(leader)? })),
+            (b"elected", []) => Some(Self::Elected(epoch)),
             (b"follow", [host, port]) => {
                 let port = u16::try_from(resp::parse_i64(port)?).ok()?;
                 Some(Self::Follow { epoch, primary: Address::new(word(host)?, port) })
@@ -80,6 +83,7 @@ impl Order {
         let (verb, epoch, rest) = match self {
             Self::Fence(fence) => ("FENCE", fence.epoch, vec![fence.leader.clone()]),
             Self::Promote(fence) => ("PROMOTE", fence.epoch, vec![fence.leader.clone()]),
+            Self::Elected(epoch) => ("ELECTED", *epoch, Vec::new()),
             Self::Follow { epoch, primary } => {
                 ("FOLLOW", *epoch, vec![primary.host.clone(), primary.port.to_string()])
             }

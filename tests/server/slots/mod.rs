@@ -3,6 +3,7 @@
 mod admin;
 mod moves;
 mod routing;
+mod secured;
 
 use resp::Value;
 use testkit::cluster::form;

@@ -1,25 +1,33 @@
 //! Atomic moves of slots.
 
-use resp::Value;
-use testkit::cluster::await_agreement;
+use resp::{Value, write_request};
+use testkit::cluster::{await_agreement, form};
 use testkit::failover::field;
 use testkit::router::{COUNTERS, Router, under_traffic};
 use testkit::{Client, ServerProcess, eventually};
 
-use super::{SLOT, redirect, refusal, two_shards};
+use super::{SLOT, redirect, refusal, start, two_shards};
+use crate::harness::fill_sketches;
 
 /// Makes the source's snapshot last until the move is interrupted.
 const SLOW: &str = "CONFIG SET rdb-key-save-delay 100000000";
 
-fn latest_state(node: &ServerProcess) -> String {
-    let tasks = node.client().ok("CLUSTER MIGRATION STATUS ALL");
+/// A field of the node's newest move.
+pub fn latest(node: &mut Client, name: &str) -> String {
+    let tasks = node.ok("CLUSTER MIGRATION STATUS ALL");
     let latest = tasks.as_items().unwrap().first();
-    latest.and_then(|task| field(task, "state")).unwrap_or_default().into()
+    latest.and_then(|task| field(task, name)).unwrap_or_default().into()
 }
 
 #[track_caller]
-fn await_state(node: &ServerProcess, state: &str) {
-    assert!(eventually(|| latest_state(node) == state), "{}: {}", latest_state(node), node.log());
+pub fn await_state_of(node: &mut Client, state: &str) {
+    let is_reached = eventually(|| latest(node, "state") == state);
+    assert!(is_reached, "{}: {}", latest(node, "state"), latest(node, "last_error"));
+}
+
+#[track_caller]
+pub fn await_state(node: &ServerProcess, state: &str) {
+    await_state_of(&mut node.client(), state);
 }
 
 fn size(node: &ServerProcess) -> usize {
@@ -30,6 +38,20 @@ fn fill_huge_set(client: &mut Client) -> Value {
     client.ok(r#"EVAL 'for n = 1, 1200 do redis.call("SADD", KEYS[1], string.rep("x", 1000) .. n) end' 1 {b}set"#);
     client.ok("PEXPIREAT {b}set 9000000000000");
     client.ok("DEBUG DIGEST-VALUE {b}set")
+}
+
+#[test]
+fn filters_and_sketches_move_with_their_slot_and_reach_its_new_replica() {
+    let nodes = two_shards(1, "");
+    let mut source = nodes[0].client();
+    fill_sketches(&mut source, 1);
+    source.ok("BF.INSERT {b}huge CAPACITY 5000000 ITEMS a");
+    let digest = source.ok("DEBUG DIGEST");
+    nodes[2].client().ok(&format!("CLUSTER MIGRATION IMPORT {SLOT} {SLOT}"));
+    await_state(&nodes[2], "completed");
+    for node in &nodes[2..] {
+        assert!(eventually(|| node.client().ok("DEBUG DIGEST") == digest));
+    }
 }
 
 #[test]
@@ -125,4 +147,57 @@ fn a_source_that_restarts_after_its_offer_asks_before_it_serves() {
     await_state(&nodes[0], "failed");
     assert_eq!(nodes[0].client().integer("INCR b"), 2);
     assert!(eventually(|| std::fs::read(&file).unwrap().is_empty()));
+}
+
+#[test]
+fn a_target_waits_for_as_many_replicas_as_a_write_needs() {
+    let nodes = two_shards(0, "--cluster-slot-migration-sync-buffer-drain-timeout 300");
+    nodes[0].client().ok("SET b 1");
+    nodes[1].client().ok("CONFIG SET min-replicas-to-ack 1");
+    let target = nodes[1].node_id().unwrap();
+    nodes[0].client().ok(&format!("CLUSTER MIGRATESLOTS SLOTSRANGE 0 4095 NODE {target}"));
+    await_state(&nodes[0], "failed");
+    assert_eq!(latest(&mut nodes[0].client(), "last_error"), "the target makes no progress");
+    assert_eq!(nodes[0].client().integer("INCR b"), 2);
+}
+
+/// The test plays the source, up to the end of its stream.
+#[test]
+fn a_replica_that_replaces_the_target_takes_the_slots_if_the_target_had() {
+    let mut nodes = form(3, 1, |_, options| start(options, "")).unwrap();
+    let [source, target] = [&nodes[0], &nodes[2]].map(|node| node.node_id().unwrap());
+    let plan = format!("{} {source} {target} {SLOT}", "a".repeat(40));
+    let mut stream = b"REDIS0011\x00\x01b\x017\xff\0\0\0\0\0\0\0\0".to_vec();
+    write_request(&mut stream, &["ECHO", &format!("larder:whole {plan}")]);
+    let (mut link, len) = (nodes[2].client(), stream.len());
+    let mut ask = |request: &str, piece: &[u8]| {
+        let words = ["CLUSTER", "SYNCSLOTS", "LARDER", &plan, request].map(str::as_bytes);
+        link.call(&[&words[..], &[piece]].concat()).as_str().unwrap().to_owned()
+    };
+    ask("begin", b"");
+    ask(&format!("data 0 {len}"), &stream);
+    assert!(eventually(|| ask(&format!("data {len} 0"), b"") == format!("progress {len} {len}")));
+
+    nodes[2].kill();
+    assert!(eventually(|| nodes[3].says("INFO replication", "role:master")));
+    assert_eq!(size(&nodes[3]), 0);
+    // It has the effect of the news that the target took the slot before it died.
+    nodes[3].client().ok(&format!("CLUSTER SETSLOT {SLOT} NODE {target}"));
+    assert!(eventually(|| nodes[3].ask("GET b").is_ok_and(|value| value == "7")));
+}
+
+/// Deadlines of fields need a later format than the snapshot's first keys do.
+#[test]
+fn every_database_moves_in_either_dialect() {
+    for dialect in ["redis", "valkey"] {
+        let nodes = two_shards(0, &format!("--cluster-databases 2 --rdb-dialect {dialect}"));
+        let [mut source, mut target] = [0, 1].map(|at| nodes[at].client());
+        source.pipeline(["SET b 1", "SELECT 1", "HSETEX b PXAT 9000000000000 FIELDS 1 field 2"]);
+        target.ok("CLUSTER MIGRATION IMPORT 0 4095");
+        await_state(&nodes[1], "completed");
+        assert_eq!(target.integer("INCR b"), 2);
+        target.ok("SELECT 1");
+        let deadlines = target.ok("HPEXPIRETIME b FIELDS 1 field");
+        assert_eq!(deadlines, Value::Array(vec![Value::Integer(9_000_000_000_000)]));
+    }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use resp::Value;
-use testkit::eventually;
+use testkit::cluster::{await_agreement, node_options};
 use testkit::router::Router;
+use testkit::{eventually, free_port};
 
-use super::{SLOT, redirect, refusal, two_shards};
+use super::{SLOT, redirect, refusal, start, two_shards};
 
 #[test]
 fn commands_transactions_and_scripts_keep_to_their_slots() {
@@ -52,7 +53,7 @@ fn commands_transactions_and_scripts_keep_to_their_slots() {
     assert!(refusal(client, "EXEC").starts_with("EXECABORT"));
     assert_eq!(client.ok("GET b").as_str(), Some("1"));
 
-    assert_eq!(client.integer("CLUSTER KEYSLOT {b}x"), SLOT.into());
+    assert_eq!(client.integer("CLUSTER KEYSLOT {b}x"), i64::from(SLOT));
     assert_eq!(client.integer(&format!("CLUSTER COUNTKEYSINSLOT {SLOT}")), 2);
     assert_eq!(client.ok(&format!("CLUSTER GETKEYSINSLOT {SLOT} 1")).as_items().unwrap().len(), 1);
     for metric in ["key-count", "memory-bytes", "network-bytes-in", "network-bytes-out"] {
@@ -138,4 +139,34 @@ fn clusterscan_finds_each_key_of_each_node() {
     assert_eq!(scan(&[]), keys.clone().collect());
     assert_eq!(scan(&["MATCH", "{3}*"]), keys.skip(3).step_by(7).collect());
     assert!(scan(&["TYPE", "list"]).is_empty());
+}
+
+#[test]
+fn clients_are_sent_to_what_a_node_announces() {
+    let nodes = two_shards(0, "");
+    let port = free_port().unwrap();
+    nodes[1].client().ok(&format!(
+        "CONFIG SET cluster-announce-port {port} cluster-announce-hostname node.example"
+    ));
+    let client = &mut nodes[0].client();
+    for (endpoint, host) in
+        [("hostname", "node.example"), ("ip", "127.0.0.1"), ("unknown-endpoint", "")]
+    {
+        client.ok(&format!("CONFIG SET cluster-preferred-endpoint-type {endpoint}"));
+        assert!(eventually(|| refusal(client, "GET a") == format!("MOVED 15495 {host}:{port}")));
+    }
+}
+
+#[test]
+fn a_node_that_restarts_on_other_ports_is_found_there() {
+    let mut nodes = two_shards(0, "");
+    nodes[1].client().ok("CLUSTER SAVECONFIG");
+    nodes[1].kill();
+    let file = format!("--cluster-config-file {}", nodes[1].dir().join("nodes.conf").display());
+    let moved = start(node_options().unwrap(), &file).unwrap();
+    await_agreement(&[&nodes[0], &moved]).unwrap();
+    let client = &mut nodes[0].client();
+    assert!(eventually(|| refusal(client, "GET a") == redirect("MOVED", 15495, &moved)));
+    // One link each way.
+    assert!(eventually(|| client.ok("CLUSTER LINKS").as_items().unwrap().len() == 2));
 }

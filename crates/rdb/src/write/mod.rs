@@ -7,13 +7,14 @@ mod values;
 use std::io;
 
 use collections::stream::Window;
+use collections::tags::Tag;
 use collections::{Entry, Usage};
 use config::{Config, RdbDialect};
 
 pub(crate) use self::encoder::Encoder;
 use self::encoder::Scratch;
 use crate::Version;
-use crate::format::{STREAM_STATE_FIELD, opcode};
+use crate::format::{STREAM_STATE_FIELD, TAGS_FIELD, opcode};
 use crate::value::Value;
 
 /// Takes what has gathered of a huge value out of the buffer, or fails to stop the writing.
@@ -45,6 +46,11 @@ impl Writer {
             database: None,
             scratch: Scratch::new(config.rdbcompression),
         }
+    }
+
+    /// For a file that is read while it is written, so that its header cannot be changed.
+    pub fn use_latest_version(&mut self) {
+        self.version = self.dialect;
     }
 
     /// The version that the records so far need.
@@ -95,6 +101,9 @@ impl Writer {
         if let Some(state) = state {
             out.aux(STREAM_STATE_FIELD, &state)?;
         }
+        if entry.is_tagged() {
+            out.aux(TAGS_FIELD, &Tag::encode(entry.tags()))?;
+        }
         if let Some(deadline) = entry.deadline() {
             out.byte(opcode::DEADLINE_MS);
             out.time(deadline);
@@ -120,6 +129,9 @@ impl Writer {
         whole(|drain| values::write(&mut Encoder::new(out, drain, &mut self.scratch), value, tag));
         if let Some(state) = state {
             self.aux(out, STREAM_STATE_FIELD, &state);
+        }
+        if entry.is_tagged() {
+            self.aux(out, TAGS_FIELD, &Tag::encode(entry.tags()));
         }
     }
 

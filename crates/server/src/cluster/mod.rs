@@ -255,6 +255,13 @@ impl Shared {
         read(&self.observe_cluster())
     }
 
+    /// Gives the cluster an input, and leaves it to the bus's threads to act on it.
+    pub fn tell_cluster<R>(&self, input: impl FnOnce(&mut Cluster) -> R) -> R {
+        let result = input(&mut self.observe_cluster());
+        self.bus().wake();
+        result
+    }
+
     /// Gives the cluster an input, saves what it promises, and has workers route by the result.
     /// `db` holds the token, and afterwards perhaps every shard.
     pub fn change_cluster<R>(&self, db: &mut Db, input: impl FnOnce(&mut Cluster) -> R) -> R {

@@ -29,6 +29,7 @@ pub struct Dump {
     pub changes: u64,
     /// The change log's end at that instant.
     pub logged_to: u64,
+    is_read_at_once: bool,
 }
 
 /// What the writing is for.
@@ -55,17 +56,19 @@ impl Shared {
             ("used-mem", collections::heap::usage::used_bytes().to_string()),
         ];
         let (logged_to, history) = self.history_fields();
-        fields.extend(history);
+        fields.extend(history.into_iter().chain(self.terms.field()));
         let changes = self.keyspace.total(|counters| &counters.changes);
-        Some(Dump { snapshot, config: db.config().clone(), functions, fields, changes, logged_to })
+        let keys = Dump::of_keys(snapshot, db);
+        Some(Dump { functions, fields, changes, logged_to, is_read_at_once: false, ..keys })
     }
 }
 
 impl Dump {
-    /// Nothing but the snapshot's keys.
+    /// Nothing but the snapshot's keys, in a file that can be read while it is written.
     pub fn of_keys(snapshot: Snapshot, db: &Db) -> Self {
         let (config, logged_to) = (db.config().clone(), db.keyspace().log().end());
-        Self { snapshot, config, functions: Vec::new(), fields: Vec::new(), changes: 0, logged_to }
+        let (functions, fields) = Default::default();
+        Self { snapshot, config, functions, fields, changes: 0, logged_to, is_read_at_once: true }
     }
 
     /// Fills the draft. The snapshot has ended when this returns, so syncing holds nobody up.
@@ -75,8 +78,11 @@ impl Dump {
         draft: &mut Draft,
         purpose: Purpose<'_>,
     ) -> Result<(), SaveError> {
-        let Self { snapshot, config, functions, fields, .. } = self;
+        let Self { snapshot, config, functions, fields, is_read_at_once, .. } = self;
         let mut main = Sink::new(draft, Encoder::new(&config, purpose.format), purpose.writes_back);
+        if let (true, Encoder::Rdb { writer, .. }) = (is_read_at_once, &mut main.encoder) {
+            writer.use_latest_version();
+        }
         main.begin(&fields, &functions)?;
         let mut walker = Walker { snapshot, aside: Vec::new(), huge: VecDeque::new(), purpose };
 

@@ -12,7 +12,7 @@ use keyspace::{Db, Flush};
 use topology::cluster::{Routing, SLOT_COUNT, SlotSet};
 
 pub use self::handlers::HANDLERS;
-pub use self::moves::{HANDLERS as MOVE_HANDLERS, Moves, note_echo};
+pub use self::moves::{HANDLERS as MOVE_HANDLERS, Moves, admit_echo, note_echo};
 pub use self::routing::{Query, ScriptSlots, View, is_redirect};
 pub use self::stats::SlotStats;
 use crate::shared::Shared;
@@ -31,9 +31,12 @@ fn is_foreign(routing: &Routing, slot: u16) -> bool {
 /// The world is stopped, and workers already route by `new`.
 pub fn routing_changed(shared: &Shared, db: &mut Db, old: &Routing, new: &Routing) {
     shared.redirect_blocked(old, new);
+    shared.note_new_routing(db, old, new);
     let (before, after) = (old.shard_slots(), new.shard_slots());
     let lost = before.without(&after);
-    after.without(&before).iter().for_each(|slot| db.set_incoming(slot, false));
+    let gained = after.without(&before);
+    gained.iter().for_each(|slot| db.set_incoming(slot, false));
+    shared.moves.void_legacies(&gained);
     if !lost.is_empty() {
         tracing::debug!("This shard no longer serves the slots {lost}");
         shared.slot_stats.reset(lost.iter());
@@ -42,12 +45,15 @@ pub fn routing_changed(shared: &Shared, db: &mut Db, old: &Routing, new: &Routin
     match (old.myself().primary, new.myself().primary) {
         // A slot that was only forgotten, by DELSLOTS, keeps its keys.
         (None, None) => {
-            shared.trim(db, &lost.iter().filter(|&slot| is_foreign(new, slot)).collect())
+            let given = SlotSet::from_iter(lost.iter().filter(|&slot| is_foreign(new, slot)));
+            shared.log_claims(db, &gained.iter().chain(given.iter()).collect());
+            shared.trim(db, &given);
         }
         (None, Some(_)) => shared.cancel_moves(db, "this node has become a replica"),
-        // The former primary was importing these.
         (Some(_), None) => {
-            shared.trim(db, &all_slots().filter(|&slot| db.is_incoming(slot)).collect())
+            // The former primary was importing these.
+            let incoming = SlotSet::from_iter(all_slots().filter(|&slot| db.is_incoming(slot)));
+            shared.trim(db, &incoming.without(&shared.inherit_imports()));
         }
         (Some(_), Some(_)) => {}
     }
@@ -75,6 +81,7 @@ impl Shared {
 
     /// Says whether there were any.
     fn drop_keys(&self, db: &mut Db, slots: &SlotSet, how: Flush) -> bool {
+        self.moves.void_legacies(slots);
         let had_keys = db.drop_slots(slots.iter(), how) > 0;
         if had_keys {
             self.invalidate_all();
@@ -88,6 +95,7 @@ impl Shared {
         let (routing, db) = (bus.routing(), &mut *Db::new(self.keyspace.clone()));
         db.wait_to_roam();
         self.review_slot_stats();
+        self.close_importing_slots(&routing);
         if routing.myself().primary.is_none() {
             all_slots().for_each(|slot| db.set_incoming(slot, false));
             let filled = SlotSet::from_iter(all_slots().filter(|&slot| db.slot_size(slot) > 0));
@@ -95,6 +103,7 @@ impl Shared {
                 SlotSet::from_iter(filled.iter().filter(|&slot| is_foreign(&routing, slot)));
             if !foreign.is_empty() {
                 tracing::warn!("Dropping the keys of slots that other nodes serve: {foreign}");
+                self.log_claims(db, &foreign);
                 self.trim(db, &foreign);
             }
             let unowned =

@@ -316,6 +316,19 @@ impl Call<'_> {
 }
 
 impl Shared {
+    /// Sends a waiter after its key, if that is missing from a slot that is moving away key by key.
+    pub fn check_key_is_here(
+        &self,
+        db: &Db,
+        client: &Client,
+        key: &[u8],
+    ) -> Result<(), CommandError> {
+        let Ok(routing) = self.routing() else { return Ok(()) };
+        let slot = spec::slot(key);
+        let target = routing.migrating_to(slot).filter(|_| db.stored(key).is_none());
+        target.map_or(Ok(()), |target| Err(Detour::Ask(slot, target).error(db.config(), client)))
+    }
+
     /// Ends the waits that nothing on this node can end any more.
     pub(super) fn redirect_blocked(&self, old: &Routing, new: &Routing) {
         if self.blocked_clients.load(Relaxed) == 0 {

@@ -1,17 +1,16 @@
 //! The hosts of one simulated cluster, and what can be said of them together.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
-use topology::cluster::{Cluster, Contact, Flags, NodeId, SLOT_COUNT, Settings};
+use topology::cluster::{Cluster, Contact, Flags, Member, NodeId, SLOT_COUNT, Settings};
 use topology::replication::{self, LinkState};
 
-use super::Violation;
 use super::node::Node;
 use crate::sentinel::data::DataNode;
-use crate::sentinel::{self, DATA_PORT, Ledger, Message, Sabotage};
-use crate::{HostId, Network, Simulation};
+use crate::sentinel::{self, DATA_PORT, Message};
+use crate::{HostId, Ledger, Network, Sabotage, Simulation, Violation, World};
 
 const BUS_PORT: u16 = 16379;
 
@@ -125,10 +124,12 @@ impl Deployment {
                 min_replicas_to_ack: layout.min_replicas_to_ack,
                 ..Default::default()
             };
-            Node::new(DataNode::new(&data_layout, data, None), settings, file)
+            let mut data = DataNode::new(&data_layout, data, None);
+            data.is_alone = layout.replicas == 0;
+            Node::new(data, settings, file)
         };
-        let (hosts, mut ledger) = ((0..layout.hosts()).map(node).collect(), Ledger::default());
-        ledger.sabotage = sabotage;
+        let hosts = (0..layout.hosts()).map(node).collect();
+        let ledger = Ledger { sabotage, ..Ledger::default() };
         let mut world = Self {
             simulation: Simulation::new(hosts, ledger, rng, is_tracing),
             layout: layout.clone(),
@@ -205,21 +206,58 @@ impl Deployment {
 
     /// Every node knows every other as healthy, in the role and the shard that it gives itself.
     pub fn views_agree(&self) -> bool {
-        let agrees = |view: &Cluster, other: &Cluster| {
-            let truth = other.myself();
-            view.member(truth.id).is_some_and(|seen| {
-                (seen.primary, seen.shard, seen.slot_count())
-                    == (truth.primary, truth.shard, truth.slot_count())
-                    && (truth.primary.is_some() || seen.config_epoch == truth.config_epoch)
-                    && !seen.is(Flags::SUSPECTED | Flags::FAILED)
-            })
+        self.disagreement().is_none()
+    }
+
+    /// The first way in which they do not.
+    pub fn disagreement(&self) -> Option<String> {
+        let agrees = |seen: &Member, truth: &Member| {
+            (seen.primary, seen.shard, seen.slot_count())
+                == (truth.primary, truth.shard, truth.slot_count())
+                && (truth.primary.is_some() || seen.config_epoch == truth.config_epoch)
+                && !seen.is(Flags::SUSPECTED | Flags::FAILED)
         };
-        self.clusters().all(|view| view.is_up() && view.members().len() == self.ids.len())
-            && self.clusters().all(|view| self.clusters().all(|other| agrees(view, other)))
+        let is_whole = |view: &Cluster| view.is_up() && view.members().len() == self.ids.len();
+        if let Some(view) = self.clusters().find(|view| !is_whole(view)) {
+            let (id, count) = (view.myself().id, view.members().len());
+            return Some(format!("{id} knows {count} nodes; is it up? {}", view.is_up()));
+        }
+        self.clusters().find_map(|view| {
+            let mut pairs = self.clusters().map(|other| (view.member(other.myself().id), other));
+            let (seen, other) = pairs
+                .find(|(seen, other)| !seen.is_some_and(|seen| agrees(seen, other.myself())))?;
+            Some(format!("{} sees {seen:?} for {:?}", view.myself().id, other.myself()))
+        })
+    }
+
+    pub(crate) fn print_views(&self) {
+        for node in &self.simulation.hosts {
+            let standing = node.data.node().map(|node| node.standing());
+            println!(
+                "{standing:?}\n{}",
+                node.cluster().map(Cluster::file_text).unwrap_or_default()
+            );
+        }
+    }
+}
+
+impl World for Deployment {
+    type Host = Node;
+    /// Enough for the restart guard to lapse, and for a few elections to fail.
+    const RECOVERY: Duration = Duration::from_secs(120);
+    const RESPITES_MS: [u64; 4] = [60, 300, 3000, 10_000];
+
+    fn simulation(&mut self) -> &mut Simulation<Node> {
+        &mut self.simulation
+    }
+
+    fn shards(&self) -> Vec<Vec<&DataNode>> {
+        let shards = self.simulation.hosts.chunks(self.layout.replicas + 1);
+        shards.map(|shard| shard.iter().map(|node| &node.data).collect()).collect()
     }
 
     /// No fault is in force, views agree, and each shard's replicas follow its one primary.
-    pub fn is_calm(&self) -> bool {
+    fn is_calm(&self) -> bool {
         let is_served = |shard| {
             let Some(primary) = self.primary(shard) else { return false };
             let follows = |host: HostId| {
@@ -240,71 +278,16 @@ impl Deployment {
             && (0..self.layout.shards).all(is_served)
     }
 
-    pub fn note_settled(&mut self) {
-        for shard in 0..self.layout.shards {
-            let everywhere = self
-                .layout
-                .hosts_of(shard)
-                .map(|host| self.writes_on(host))
-                .reduce(|one, other| &one & &other);
-            self.simulation.ledger.settled.extend(everywhere.into_iter().flatten());
-        }
+    fn trouble(&mut self, rng: &mut fastrand::Rng) {
+        // Half of all faults fall on one shard, so that they meet.
+        let shard = if rng.bool() { 0 } else { rng.usize(..self.layout.shards) };
+        self.trouble_shard(shard, rng);
     }
 
-    /// Without the stream's PINGs.
-    fn writes_on(&self, host: HostId) -> BTreeSet<u64> {
-        self.simulation.hosts[host]
-            .data
-            .data()
-            .iter()
-            .copied()
-            .filter(|write| *write != 0)
-            .collect()
-    }
-
-    /// Calm has to last for a second, since packets that a fault delayed may still be on their way.
-    fn await_calm(&mut self, limit: Duration) -> Result<(), Violation> {
-        let (end, mut calm_checks) = (self.simulation.now() + limit, 0);
-        while calm_checks < 5 {
-            if self.simulation.now() > end {
-                return Err(Violation::NoConvergence);
-            }
-            self.simulation.run_for(Duration::from_millis(250));
-            calm_checks = if self.is_calm() { calm_checks + 1 } else { 0 };
-        }
-        Ok(())
-    }
-
-    /// Waits for the faults to end and the nodes to converge, and checks every promise.
-    pub fn check(&mut self, limit: Duration) -> Result<(), Violation> {
-        let (convergence, mut owners) = (self.await_calm(limit), BTreeMap::new());
-        for (host, node) in self.simulation.hosts.iter().enumerate() {
-            if let Some(&(slot, epoch)) =
-                node.reigns.iter().find(|reign| owners.insert(**reign, host).is_some())
-            {
-                return Err(Violation::TwoOwners { slot, epoch });
-            }
-        }
-        convergence?;
-        self.simulation.ledger.is_writing = false;
-        self.simulation.run_for(Duration::from_secs(1));
-        let mut kept = BTreeSet::new();
-        for shard in 0..self.layout.shards {
-            let copies =
-                BTreeSet::from_iter(self.layout.hosts_of(shard).map(|host| self.writes_on(host)));
-            if copies.len() > 1 {
-                return Err(Violation::NoConvergence);
-            }
-            kept.extend(copies.into_iter().flatten());
-        }
-        let ledger = &self.simulation.ledger;
-        match (
-            ledger.settled.difference(&kept).next(),
-            ledger.acknowledged.difference(&kept).next(),
-        ) {
-            (Some(write), _) => Err(Violation::Wiped(*write)),
-            (_, Some(write)) => Err(Violation::AcknowledgedWriteLost(*write)),
-            (None, None) => Ok(()),
-        }
+    fn broken_rule(&self) -> Option<Violation> {
+        let mut seen = BTreeSet::new();
+        let mut reigns = self.simulation.hosts.iter().flat_map(|node| &node.reigns);
+        let &(slot, epoch) = reigns.find(|reign| !seen.insert(**reign))?;
+        Some(Violation::TwoOwners { slot, epoch })
     }
 }

@@ -10,15 +10,17 @@ use topology::cluster::{
 use topology::protocol::Epoch;
 use topology::replication::LinkEnd;
 
+use crate::migration::{Mover, Station};
+use crate::sentinel::Message;
 use crate::sentinel::data::DataNode;
-use crate::sentinel::{Ledger, Message, Sabotage};
-use crate::{Disk, Event, Host, HostId, Io, Socket, Stop};
+use crate::{Disk, Event, Host, HostId, Io, Ledger, Sabotage, Socket, Stop};
 
 /// How often changes that gossip could restore are saved.
 const LAZY_SAVE: Duration = Duration::from_secs(5);
 
 pub struct Node {
     pub data: DataNode,
+    pub(crate) mover: Mover,
     settings: Settings,
     file: Disk<String, Revision>,
     process: Option<Process>,
@@ -47,6 +49,7 @@ impl Node {
     pub fn new(data: DataNode, settings: Settings, file: String) -> Self {
         Self {
             data,
+            mover: Mover::default(),
             settings,
             file: Disk::holding(file),
             process: None,
@@ -61,11 +64,7 @@ impl Node {
 
     /// Whether clients are routed to it, and it takes their writes.
     pub fn takes_writes(&self) -> bool {
-        let service = self.data.node().map(|node| node.service());
-        !self.data.is_bypassed
-            && service.is_some_and(|service| {
-                service.writes == topology::replication::Writes::Allowed && !service.is_guarded
-            })
+        !self.data.is_bypassed && self.data.takes_writes()
     }
 
     /// An operator's command.
@@ -78,6 +77,18 @@ impl Node {
         process.observe(io, &self.data);
         process.due_at = io.true_time;
         Some(input(&mut process.cluster))
+    }
+
+    /// Nothing unless slots move in this world.
+    fn with_mover(&mut self, io: &mut Io<Self>, act: fn(&mut Mover, &mut Station)) {
+        let Some(process) = self.process.as_mut().filter(|_| io.ledger.moves.is_on) else { return };
+        process.observe(io, &self.data);
+        let (cluster, is_paused) = (&mut process.cluster, io.true_time < process.paused_until);
+        let revision = cluster.revision();
+        act(&mut self.mover, &mut Station { io, cluster, data: &mut self.data, is_paused });
+        if process.cluster.revision() != revision {
+            process.due_at = io.true_time;
+        }
     }
 
     fn do_duties(&mut self, io: &mut Io<Self>) {
@@ -98,6 +109,8 @@ impl Node {
         process.serves = cluster.is_up() && myself.is_voter();
         let reign = myself.is_voter().then(|| (myself.config_epoch, myself.slot_count()));
         if std::mem::replace(&mut process.reign, reign) != reign {
+            self.data.issuer.cluster_epoch = Some(myself.config_epoch);
+            self.data.issuer.end_term();
             let slots = cluster.slots_of(myself.id);
             self.reigns.extend(slots.ranges().map(|range| (*range.start(), myself.config_epoch)));
         }
@@ -114,6 +127,7 @@ impl Host for Node {
         let cluster = cluster.expect("a node reads the file that it wrote");
         (self.data.configured_primary, self.data.is_bypassed) = (cluster.primary_address(), true);
         self.data.start(&mut io.lend());
+        self.mover.start(io);
         self.process = Some(Process {
             cluster,
             links: BTreeMap::new(),
@@ -132,6 +146,7 @@ impl Host for Node {
     fn stop(&mut self, io: &mut Io<Self>, how: Stop) {
         self.file.crash(io.rng);
         self.data.stop(&mut io.lend(), how);
+        self.mover.stop();
         (self.process, self.data.is_bypassed) = (None, true);
     }
 
@@ -144,7 +159,14 @@ impl Host for Node {
             process.callers.insert(socket, from);
             return;
         }
-        match (process.callers.remove(&socket), &event) {
+        // The server stops at the first claim in the stream once it has won an election.
+        let has_won = process.cluster.myself().primary.is_none();
+        if has_won && io.ledger.moves.is_on && matches!(event, Event::Message(Message::Stream(_))) {
+            return;
+        }
+        let caller = process.callers.remove(&socket);
+        let Some(event) = self.mover.handle(io, socket, event) else { return };
+        match (caller, &event) {
             (Some(from), Event::Message(Message::Bus(_))) => {
                 let [remote, local] = [from, io.host].map(|host| io.network.ip(host).to_string());
                 let link = process.cluster.accepted(remote, local);
@@ -160,6 +182,7 @@ impl Host for Node {
     }
 
     fn step(&mut self, io: &mut Io<Self>) {
+        self.with_mover(io, Mover::replay);
         let Some(process) = &mut self.process else { return };
         self.data.is_bypassed = !process.serves || io.true_time < process.paused_until;
         self.data.step(&mut io.lend());
@@ -181,6 +204,7 @@ impl Host for Node {
                 process.perform(io, action, &mut self.bytes_sent);
             }
             self.do_duties(io);
+            self.with_mover(io, Mover::step);
         }
     }
 }

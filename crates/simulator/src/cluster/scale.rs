@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Deployment, Layout, Violation};
-use crate::{Fault, Stop};
+use super::{Deployment, Layout};
+use crate::{Fault, Stop, Violation};
 
-const LIMIT: Duration = Duration::from_secs(900);
+const LIMIT: Duration = Duration::from_secs(60);
 
 /// Runs primaries with a replica each under the default options, and reports each figure as it comes.
 pub fn measure(nodes: usize, seed: u64, mut report: impl FnMut(String)) -> Result<(), Violation> {

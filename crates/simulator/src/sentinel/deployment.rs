@@ -1,16 +1,17 @@
 //! The hosts of one simulated deployment, and what can be said of them together.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use topology::Address;
-use topology::replication::{LinkState, Settings, Writes};
+use topology::replication::{LinkState, Settings};
 use topology::sentinel::{GroupState, State, Timings};
 
 use super::data::DataNode;
 use super::watcher::Watcher;
-use super::{DATA_PORT, GROUP, Ledger, Message, Sabotage, Violation};
-use crate::{Event, Host, HostId, Io, Network, Simulation, Socket, Stop};
+use super::{DATA_PORT, GROUP, Message};
+use crate::{
+    Event, Host, HostId, Io, Ledger, Network, Sabotage, Simulation, Socket, Stop, Violation, World,
+};
 
 /// The data nodes are the first hosts, and the very first begins as the primary.
 #[derive(Clone, Debug)]
@@ -84,6 +85,7 @@ impl Host for Machine {
 
 pub struct Deployment {
     pub simulation: Simulation<Machine>,
+    layout: Layout,
 }
 
 impl Deployment {
@@ -116,7 +118,8 @@ impl Deployment {
             (0..layout.sentinels).map(|_| Machine::Sentinel(Box::new(Watcher::new(state.clone()))));
         let hosts = (0..layout.nodes).map(node).chain(watchers).collect();
         let ledger = Ledger { sabotage, is_writing: true, ..Ledger::default() };
-        let mut world = Self { simulation: Simulation::new(hosts, ledger, rng, is_tracing) };
+        let simulation = Simulation::new(hosts, ledger, rng, is_tracing);
+        let mut world = Self { simulation, layout: layout.clone() };
         world.await_calm(Duration::from_secs(30))?;
         // What the sentinels have found reaches their disks.
         world.simulation.run_for(Duration::from_secs(1));
@@ -153,10 +156,7 @@ impl Deployment {
     }
 
     pub fn takes_writes(&self, host: HostId) -> bool {
-        let node = self.nodes().nth(host).and_then(DataNode::node);
-        node.is_some_and(|node| {
-            node.service().writes == Writes::Allowed && !node.service().is_guarded
-        })
+        self.nodes().nth(host).is_some_and(DataNode::takes_writes)
     }
 
     /// Those that are stopped, or have yet to get back what they lost.
@@ -164,8 +164,32 @@ impl Deployment {
         self.nodes().filter(|node| !node.is_whole()).count()
     }
 
-    /// No fault is in force, and everyone agrees on one primary, and follows it.
-    pub fn is_calm(&self) -> bool {
+    pub fn force_failover(&mut self, sentinel: HostId) {
+        if self.simulation.is_running(sentinel) {
+            self.simulation.with_host(sentinel, |machine, io| {
+                if let Machine::Sentinel(watcher) = machine {
+                    watcher.force_failover(io);
+                }
+            });
+        }
+    }
+}
+
+impl World for Deployment {
+    type Host = Machine;
+    /// Enough for TILT to end, and for a few failovers to time out.
+    const RECOVERY: Duration = Duration::from_secs(180);
+    const RESPITES_MS: [u64; 4] = [300, 3000, 3000, 15_000];
+
+    fn simulation(&mut self) -> &mut Simulation<Machine> {
+        &mut self.simulation
+    }
+
+    fn shards(&self) -> Vec<Vec<&DataNode>> {
+        vec![self.nodes().collect()]
+    }
+
+    fn is_calm(&self) -> bool {
         let Some(primary) = self.primary().filter(|_| !self.simulation.has_faults()) else {
             return false;
         };
@@ -191,65 +215,12 @@ impl Deployment {
             && self.watchers().all(agrees)
     }
 
-    pub fn force_failover(&mut self, sentinel: HostId) {
-        if self.simulation.is_running(sentinel) {
-            self.simulation.with_host(sentinel, |machine, io| {
-                if let Machine::Sentinel(watcher) = machine {
-                    watcher.force_failover(io);
-                }
-            });
-        }
+    fn trouble(&mut self, rng: &mut fastrand::Rng) {
+        super::trouble(self, &self.layout.clone(), rng);
     }
 
-    pub fn note_settled(&mut self) {
-        let held = self.nodes().map(|node| BTreeSet::from_iter(node.data().iter().copied()));
-        let everywhere = held.reduce(|one, other| &one & &other).unwrap_or_default();
-        self.simulation.ledger.settled.extend(everywhere.into_iter().filter(|write| *write != 0));
-    }
-
-    /// Calm has to last for a second, since packets that a fault delayed may still be on their way.
-    fn await_calm(&mut self, limit: Duration) -> Result<(), Violation> {
-        let (end, mut calm_checks) = (self.simulation.now() + limit, 0);
-        while calm_checks < 5 {
-            if self.simulation.now() > end {
-                return Err(Violation::NoConvergence);
-            }
-            self.simulation.run_for(Duration::from_millis(250));
-            calm_checks = if self.is_calm() { calm_checks + 1 } else { 0 };
-        }
-        Ok(())
-    }
-
-    /// Waits for the faults to end and the nodes to converge, and checks every promise.
-    pub fn check(&mut self, limit: Duration) -> Result<(), Violation> {
-        let convergence = self.await_calm(limit);
-        if let Some((epoch, _)) =
-            self.simulation.ledger.leaders.iter().find(|(_, all)| all.len() > 1)
-        {
-            return Err(Violation::TwoLeaders(*epoch));
-        }
-        convergence?;
-        self.simulation.ledger.is_writing = false;
-        let are_equal = |all: &mut Simulation<Machine>| {
-            let data = |host: &Machine| match host {
-                Machine::Data(node) => Some(node.data().to_vec()),
-                Machine::Sentinel(_) => None,
-            };
-            BTreeSet::from_iter(all.hosts.iter().filter_map(data)).len() == 1
-        };
-        if !self.simulation.run_until(Duration::from_secs(1), are_equal) {
-            return Err(Violation::NoConvergence);
-        }
-        let kept = BTreeSet::from_iter(self.nodes().flat_map(DataNode::data).copied());
-        let ledger = &self.simulation.ledger;
-        match (
-            ledger.settled.difference(&kept).next(),
-            ledger.acknowledged.difference(&kept).next(),
-        ) {
-            _ if ledger.was_warned => Ok(()),
-            (Some(write), _) => Err(Violation::Wiped(*write)),
-            (_, Some(write)) => Err(Violation::AcknowledgedWriteLost(*write)),
-            (None, None) => Ok(()),
-        }
+    fn broken_rule(&self) -> Option<Violation> {
+        let mut elections = self.simulation.ledger.leaders.iter();
+        elections.find(|(_, all)| all.len() > 1).map(|(epoch, _)| Violation::TwoLeaders(*epoch))
     }
 }

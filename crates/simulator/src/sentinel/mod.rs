@@ -4,24 +4,19 @@ pub(crate) mod data;
 mod deployment;
 mod watcher;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::Duration;
 
 use resp::Value;
-use topology::protocol::Epoch;
 
 pub use self::deployment::{Deployment, Layout};
-use crate::{Fault, HostId, Stop};
+use crate::{Fault, Sabotage, Stop, Violation, World};
 
 const GROUP: &str = "cache";
 pub(crate) const DATA_PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
-/// Enough for TILT to end, and for a few failovers to time out.
-const RECOVERY: Duration = Duration::from_secs(180);
 
 /// A client's write. Each takes one byte of the stream, so an offset is a count of them.
-type Write = u64;
+pub(crate) type Write = u64;
 
 #[derive(Debug)]
 pub enum Message {
@@ -32,53 +27,8 @@ pub enum Message {
     Ack(u64),
     /// Between the nodes of a cluster.
     Bus(Box<topology::cluster::Packet>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Violation {
-    TwoLeaders(Epoch),
-    /// With all faults over, the nodes and sentinels did not come to agree.
-    NoConvergence,
-    /// A write that every node held is gone.
-    Wiped(Write),
-    AcknowledgedWriteLost(Write),
-}
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::TwoLeaders(epoch) => write!(f, "two sentinels were elected in epoch {epoch}"),
-            Self::NoConvergence => f.write_str("the nodes did not converge"),
-            Self::Wiped(write) => write!(f, "write {write} was on every node, and is gone"),
-            Self::AcknowledgedWriteLost(write) => {
-                write!(f, "write {write} was acknowledged, and is gone")
-            }
-        }
-    }
-}
-
-/// A bug put into the simulated drivers, to show that the checks can fail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sabotage {
-    /// Sentinels tell every candidate that it has their vote.
-    VoteForAll,
-    /// A restarted primary forgets its record, and replicas do not say what they hold.
-    NoRestartGuard,
-    /// Nodes hide `min-replicas-to-ack`, so that sentinels do not fence them.
-    NoFences,
-}
-
-#[derive(Default)]
-pub struct Ledger {
-    pub(crate) sabotage: Option<Sabotage>,
-    pub(crate) is_writing: bool,
-    last_write: Write,
-    pub(crate) acknowledged: BTreeSet<Write>,
-    /// Writes that were on every node at once.
-    pub(crate) settled: BTreeSet<Write>,
-    pub(crate) leaders: BTreeMap<Epoch, BTreeSet<HostId>>,
-    /// An operator forced a failover through, and was warned that it might lose writes.
-    was_warned: bool,
+    /// Between the two sides of a move of slots: a request with its piece, or an answer.
+    Move(String, Vec<Write>),
 }
 
 /// Builds a deployment from the seed, troubles it, lets it recover, and checks it.
@@ -88,15 +38,7 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>, is_tracing: bool) -> Result<()
     if is_tracing {
         println!("{layout:?}");
     }
-    let mut world = Deployment::start(&layout, rng.fork(), sabotage, is_tracing)?;
-    for _ in 0..rng.u8(3..12) {
-        world.note_settled();
-        trouble(&mut world, &layout, &mut rng);
-        // Often so soon that the next fault lands in the middle of a failover.
-        let longest = [300, 3000, 3000, 15_000][rng.usize(..4)];
-        world.simulation.run_for(Duration::from_millis(rng.u64(..longest)));
-    }
-    world.check(RECOVERY)
+    Deployment::start(&layout, rng.fork(), sabotage, is_tracing)?.endure(&mut rng)
 }
 
 fn trouble(world: &mut Deployment, layout: &Layout, rng: &mut fastrand::Rng) {

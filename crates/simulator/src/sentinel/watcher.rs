@@ -8,8 +8,8 @@ use topology::protocol::Epoch;
 use topology::sentinel::{Action, GroupView, LinkEnd, LinkId, Sentinel, State, TICK, Version};
 
 use super::deployment::Machine;
-use super::{GROUP, Message, SENTINEL_PORT, Sabotage};
-use crate::{Disk, Event, Socket};
+use super::{GROUP, Message, SENTINEL_PORT};
+use crate::{Disk, Event, Sabotage, Socket};
 
 type Io<'a> = crate::Io<'a, Machine>;
 

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use simulator::cluster::{Deployment, Layout, Violation, run};
-use simulator::sentinel::Sabotage;
-use simulator::{Fault, Stop};
+use simulator::cluster::{Deployment, Layout, run};
+use simulator::{Fault, Sabotage, Stop, Violation, World};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -140,4 +139,12 @@ fn primaries_that_take_a_slot_in_one_epoch_come_to_agree() {
     world.simulation.run_for(20 * SECOND);
     let owners = [0, 1, 2].map(|host| world.command(host, |cluster| cluster.owner(7).unwrap().id));
     assert!(world.views_agree() && owners.iter().all(|owner| *owner == owners[0]));
+}
+
+#[test]
+fn a_hundred_nodes_agree_within_seconds() {
+    let mut world =
+        Deployment::introduce(&Layout::plain(50, 1), fastrand::Rng::with_seed(0), None, false);
+    world.simulation.run_for(3 * SECOND);
+    assert_eq!(world.disagreement(), None);
 }

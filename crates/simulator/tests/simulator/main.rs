@@ -1,3 +1,4 @@
 mod cluster;
 mod migration;
 mod sentinel;
+mod tokens;

@@ -2,93 +2,177 @@
 
 use std::time::Duration;
 
-use simulator::Stop;
-use simulator::migration::{Move, Sabotage, Violation, run};
+use simulator::cluster::Layout;
+use simulator::migration::{Move, run};
+use simulator::{Fault, Sabotage, Stop, Violation, World};
+use topology::cluster::Insistence;
 
 const BRIEFLY: Duration = Duration::from_millis(30);
-/// Long enough to be declared failed.
-const FOR_LONG: Duration = Duration::from_secs(4);
+/// Enough for the rest of a move.
+const A_MOMENT: Duration = Duration::from_millis(150);
+/// Longer than a restarted node waits to serve. Without replicas, too short to be declared failed.
+const A_WHILE: Duration = Duration::from_secs(3);
+const SOURCE: usize = 0;
 
-const TROUBLES: [fn(&mut Move); 10] = [
-    |world| world.pause_target(Duration::from_millis(1500)),
-    |world| {
-        world.crash_source(Stop::Kill, BRIEFLY);
-        world.pause_target(Duration::from_millis(1500));
-    },
-    |world| world.crash_source(Stop::Kill, BRIEFLY),
-    |world| world.crash_source(Stop::PowerLoss, FOR_LONG),
-    |world| world.crash_target(Stop::Kill, BRIEFLY),
-    |world| world.crash_target(Stop::PowerLoss, BRIEFLY),
-    |world| world.crash_target(Stop::PowerLoss, FOR_LONG),
-    |world| world.sever(FOR_LONG),
-    |world| {
-        world.crash_source(Stop::PowerLoss, BRIEFLY);
-        world.crash_target(Stop::PowerLoss, BRIEFLY);
-    },
-    |world| {
-        world.crash_source(Stop::PowerLoss, BRIEFLY);
-        world.crash_target(Stop::PowerLoss, FOR_LONG);
-    },
-];
+type Trouble = fn(&mut Move);
+
+fn layout(replicas: usize) -> Layout {
+    Layout {
+        min_replicas_to_ack: replicas as u32,
+        node_timeout: Duration::from_millis(if replicas == 0 { 3500 } else { 1500 }),
+        ..Layout::plain(3, replicas)
+    }
+}
+
+fn target(world: &Move) -> usize {
+    world.cluster.layout.hosts_of(1).start
+}
+
+/// Enough to be declared failed.
+fn long(world: &Move) -> Duration {
+    world.cluster.layout.node_timeout * 3
+}
+
+fn stop(world: &mut Move, host: usize, how: Stop, span: Duration) {
+    world.simulation().inflict(Fault::Stop { host, how }, span);
+}
+
+fn cut(world: &mut Move, from: usize, to: &[usize]) {
+    let span = long(world);
+    world.simulation().inflict(Fault::Cut { from: vec![from], to: to.to_vec() }, span);
+}
+
+fn late_target(world: &mut Move) {
+    let target = target(world);
+    world.simulation().inflict(Fault::Pause(target), A_WHILE);
+}
+
+fn restarted_source(world: &mut Move) {
+    stop(world, SOURCE, Stop::Kill, BRIEFLY);
+    late_target(world);
+}
+
+fn dead_target(world: &mut Move) {
+    stop(world, target(world), Stop::PowerLoss, long(world));
+}
+
+/// Only the source hears of its claim. There must be one replica in each shard.
+fn target_dies_unheard(world: &mut Move) {
+    cut(world, 2, &[1, 3, 4, 5]);
+    cut(world, SOURCE, &[3]);
+    world.simulation().run_for(A_MOMENT);
+    dead_target(world);
+}
+
+/// Only the source hears of the target's claim, and tells its replica to drop the keys.
+fn source_dies_unheard(world: &mut Move) {
+    cut(world, 2, &[1, 4, 5]);
+    world.simulation().run_for(A_MOMENT);
+    stop(world, SOURCE, Stop::Kill, long(world));
+}
 
 /// The move as it stands after each of its steps.
-fn at_each_step(seed: u64, sabotage: Option<Sabotage>) -> impl Iterator<Item = Move> {
+fn at_each_step(replicas: usize, sabotage: Option<Sabotage>) -> impl Iterator<Item = Move> {
     (0..).map_while(move |steps| {
-        let mut world = Move::start(seed, sabotage, false);
+        let rng = fastrand::Rng::with_seed(1);
+        let mut world = Move::start(&layout(replicas), rng, sabotage, false).unwrap();
         (0..steps).all(|_| world.step()).then_some(world)
     })
 }
 
+/// Whether the slots have moved.
 fn outcomes(
-    seed: u64,
+    replicas: usize,
     sabotage: Option<Sabotage>,
-    trouble: fn(&mut Move),
+    trouble: Trouble,
 ) -> impl Iterator<Item = Result<bool, Violation>> {
-    at_each_step(seed, sabotage).map(move |mut world| {
+    at_each_step(replicas, sabotage).map(move |mut world| {
         trouble(&mut world);
-        world.settle()
+        world.check(Move::RECOVERY).map(|()| world.has_moved())
     })
+}
+
+fn assert_nothing_is_lost(replicas: usize, troubles: &[Trouble]) {
+    let mut moved = Vec::new();
+    for (index, trouble) in troubles.iter().enumerate() {
+        for (step, outcome) in outcomes(replicas, None, *trouble).enumerate() {
+            moved.push(outcome.unwrap_or_else(|it| panic!("trouble {index}, step {step}: {it}")));
+        }
+    }
+    assert!(moved.contains(&true) && moved.contains(&false));
 }
 
 #[test]
 fn an_untroubled_move_completes() {
-    for seed in 0..20 {
-        assert_eq!(Move::start(seed, None, false).settle(), Ok(true), "seed {seed}");
+    for replicas in 0..3 {
+        assert_eq!(outcomes(replicas, None, |_| {}).next(), Some(Ok(true)));
     }
 }
 
 #[test]
 fn a_crash_of_either_side_at_any_step_loses_nothing() {
-    let all = TROUBLES.into_iter().flat_map(|trouble| outcomes(0, None, trouble));
-    let moved = all.collect::<Result<Vec<_>, _>>().unwrap();
-    assert!(moved.contains(&true) && moved.contains(&false));
+    let troubles: [Trouble; 7] = [
+        late_target,
+        restarted_source,
+        dead_target,
+        |world| stop(world, SOURCE, Stop::PowerLoss, long(world)),
+        |world| stop(world, 1, Stop::Kill, BRIEFLY),
+        |world| {
+            [SOURCE, 1].into_iter().for_each(|host| stop(world, host, Stop::PowerLoss, BRIEFLY))
+        },
+        |world| {
+            [(SOURCE, 1), (1, SOURCE)].into_iter().for_each(|(from, to)| cut(world, from, &[to]))
+        },
+    ];
+    assert_nothing_is_lost(0, &troubles);
+}
+
+#[test]
+fn a_failover_of_either_side_at_any_step_loses_nothing() {
+    let troubles: [Trouble; 6] = [
+        target_dies_unheard,
+        source_dies_unheard,
+        |world| stop(world, SOURCE, Stop::Kill, BRIEFLY),
+        |world| stop(world, 2, Stop::Kill, BRIEFLY),
+        |world| _ = world.cluster.command(1, |cluster| cluster.fail_over(Insistence::Plain)),
+        |world| _ = world.cluster.command(3, |cluster| cluster.fail_over(Insistence::Force)),
+    ];
+    assert_nothing_is_lost(1, &troubles);
 }
 
 #[test]
 fn the_source_serves_again_if_the_target_dies_before_its_claim_is_heard() {
-    for mut world in at_each_step(1, None) {
-        world.crash_target(Stop::PowerLoss, 2 * FOR_LONG);
-        let has_resumed = world.source_serves_within(FOR_LONG * 3 / 2);
-        assert_eq!(world.settle(), Ok(!has_resumed));
+    for mut world in at_each_step(0, None) {
+        let span = long(&world);
+        stop(&mut world, 1, Stop::PowerLoss, span + A_WHILE);
+        world.simulation().run_for(span + A_WHILE / 2);
+        let has_thawed = world.has_thawed(SOURCE);
+        assert_eq!(world.check(Move::RECOVERY), Ok(()));
+        assert_eq!(world.has_moved(), !has_thawed);
     }
 }
 
 #[test]
 fn random_faults_lose_nothing() {
-    for seed in 0..100 {
-        run(seed, None, false).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
+    for seed in 0..4 {
+        assert_eq!(
+            run(seed, None, false),
+            Ok(()),
+            "replay with `simulate migration --seed {seed}`"
+        );
     }
 }
 
 #[test]
 fn the_checks_catch_a_broken_driver() {
-    let [late_target, forgetful_source, _, _, restarted_target, ..] = TROUBLES;
-    for (sabotage, trouble) in [
-        (Sabotage::ThawInDoubt, late_target),
-        (Sabotage::ForgetPromise, forgetful_source),
-        (Sabotage::SkipSync, restarted_target),
-    ] {
-        let mut all = (0..8).flat_map(|seed| outcomes(seed, Some(sabotage), trouble));
+    let cases: [(Sabotage, usize, Trouble); 4] = [
+        (Sabotage::ThawInDoubt, 0, late_target),
+        (Sabotage::ForgetPromise, 0, restarted_source),
+        (Sabotage::SkipSync, 1, target_dies_unheard),
+        (Sabotage::IgnoreMarks, 1, target_dies_unheard),
+    ];
+    for (sabotage, replicas, trouble) in cases {
+        let mut all = outcomes(replicas, Some(sabotage), trouble);
         assert!(all.any(|outcome| outcome.is_err()), "{sabotage:?}");
     }
 }

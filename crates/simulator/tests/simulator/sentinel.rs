@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use simulator::sentinel::{Deployment, Layout, Sabotage, Violation, run};
-use simulator::{Fault, Stop};
+use simulator::sentinel::{Deployment, Layout, run};
+use simulator::{Fault, Sabotage, Stop, Violation, World};
 
 const LONG: Duration = Duration::from_secs(60);
 
@@ -62,6 +62,7 @@ fn each_planted_bug_is_caught_and_replays_from_its_seed() {
         Sabotage::VoteForAll => matches!(outcome, Err(Violation::TwoLeaders(_))),
         Sabotage::NoRestartGuard => matches!(outcome, Err(Violation::Wiped(_))),
         Sabotage::NoFences => matches!(outcome, Err(Violation::AcknowledgedWriteLost(_))),
+        _ => false,
     };
     for sabotage in [Sabotage::VoteForAll, Sabotage::NoRestartGuard, Sabotage::NoFences] {
         let run = |seed| run(seed, Some(sabotage), false);

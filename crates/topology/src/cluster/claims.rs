@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{At, Body, Cluster, Flags, Header, ME, NodeId, ShardId, SlotSet};
+use super::{At, Body, Cluster, Flags, Header, ME, Member, NodeId, ShardId, SlotSet};
 use crate::protocol::Epoch;
 
 impl Cluster {
@@ -196,11 +196,16 @@ impl Cluster {
     /// Another node has taken slots from the head of this shard.
     pub(super) fn yield_to(&mut self, taker: At, head: At) {
         self.promise();
-        let is_successor = self.members[taker].shard == self.myself().shard;
-        if self.members[head].slot_count == 0
-            && (is_successor || self.settings.allows_replica_migration)
+        if self.members[head].slot_count > 0 {
+            return;
+        }
+        // The shard may have a new primary already, if the last slots went elsewhere in a move.
+        let shard = self.myself().shard;
+        let successors = self.members.others(|member| member.shard == shard && member.is_voter());
+        let successor = successors.into_iter().max_by_key(|at| self.members[*at].config_epoch);
+        if let Some(primary) = successor.or(self.settings.allows_replica_migration.then_some(taker))
         {
-            self.replicate_at(taker);
+            self.replicate_at(primary);
         }
     }
 
@@ -232,17 +237,35 @@ impl Cluster {
         }));
         later.sort_unstable();
         later.dedup();
-        for owner in later {
-            let slots = Arc::new(self.members.slots_of(owner).without(&self.disowned));
-            self.send(
-                at,
-                Body::Update {
-                    owner: self.members[owner].id,
-                    epoch: self.members[owner].config_epoch,
-                    slots,
-                },
-            );
+        later.into_iter().for_each(|owner| self.send_update(at, owner));
+    }
+
+    fn send_update(&mut self, to: At, owner: At) {
+        let slots = Arc::new(self.members.slots_of(owner).without(&self.disowned));
+        let Member { id, config_epoch, .. } = self.members[owner];
+        if !slots.is_empty() {
+            self.send(to, Body::Update { owner: id, epoch: config_epoch, slots });
         }
+    }
+
+    /// A primary can die having told others of a claim, and not its own shard, which alone can
+    /// serve those slots now.
+    pub(super) fn remind_heirs(&mut self) {
+        for failed in self.members.others(|member| member.is_voter() && member.is(Flags::FAILED)) {
+            let shard = self.members[failed].shard;
+            let is_heir = |member: &Member| {
+                member.shard == shard && member.is_larder() && !member.is_failing()
+            };
+            for heir in self.members.others(is_heir) {
+                self.send_update(heir, failed);
+            }
+        }
+    }
+
+    /// How many of these slots a node owns.
+    pub(crate) fn count_owned(&self, id: NodeId, slots: &SlotSet) -> usize {
+        let Some(at) = self.members.find(id) else { return 0 };
+        slots.iter().filter(|slot| self.members.owner(*slot) == Some(at)).count()
     }
 
     /// Of two primaries with one epoch, the one with the lesser ID takes another.

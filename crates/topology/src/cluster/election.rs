@@ -178,6 +178,8 @@ impl Cluster {
     }
 
     fn open_ballot(&mut self, doublings: u32) -> Ballot {
+        // The primary may have taken the next epoch for a move, and died before it told anyone.
+        self.current_epoch = self.greatest_epoch() + 1;
         let epoch = self.next_history_epoch();
         let mut votes = BTreeSet::new();
         if self.myself().is_voter() {
@@ -258,6 +260,7 @@ impl Cluster {
 
     /// Claims the shard's slots. Replication has been told to promote this node.
     pub(super) fn take_over(&mut self, epoch: Epoch) {
+        self.was_handed_its_slots = self.has_final_offset();
         let head = self.head_of(ME);
         self.members
             .slots_of(head)

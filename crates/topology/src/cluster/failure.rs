@@ -45,7 +45,10 @@ impl Cluster {
     /// A restarted primary that may have lost data declares itself failed, to be replaced.
     pub(super) fn is_abdicating(&self) -> bool {
         let myself = self.myself();
-        myself.data.is_guarded && myself.is_voter() && self.replicas_of(myself.id).next().is_some()
+        // After a failover, the file may be too old to show the former primary as a replica.
+        let is_heir =
+            |other: &Member| other.primary == Some(myself.id) || other.shard == myself.shard;
+        myself.data.is_guarded && myself.is_voter() && self.members().skip(1).any(is_heir)
     }
 
     fn suspect(&mut self, at: At) {

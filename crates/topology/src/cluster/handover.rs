@@ -107,13 +107,20 @@ impl Cluster {
         }
     }
 
+    pub(super) fn has_final_offset(&self) -> bool {
+        let own = self.myself().offset;
+        matches!(self.handover, Some(Handover::Taking { offset: Some(last), .. }) if own >= last)
+    }
+
+    /// Whether its last promotion came with every write of a primary that had paused for it.
+    pub fn was_handed_its_slots(&self) -> bool {
+        self.was_handed_its_slots
+    }
+
     pub(super) fn may_take_over(&self) -> bool {
         match self.handover {
             Some(Handover::Forcing { .. }) => true,
-            Some(Handover::Taking { offset: Some(last), .. }) => {
-                self.holds_primarys_data() && self.myself().offset >= last
-            }
-            _ => false,
+            _ => self.has_final_offset() && self.holds_primarys_data(),
         }
     }
 

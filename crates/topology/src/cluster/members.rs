@@ -104,6 +104,11 @@ impl Member {
         self.data.is_complete
     }
 
+    /// A larder node says that it has restarted, and may have lost data.
+    pub fn is_guarded(&self) -> bool {
+        self.data.is_guarded
+    }
+
     pub(super) fn is_failing(&self) -> bool {
         self.is(Flags::SUSPECTED.union(Flags::FAILED))
     }

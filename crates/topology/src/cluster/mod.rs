@@ -148,6 +148,7 @@ pub struct Cluster {
     minority_at: Option<Moment>,
     election: Option<Election>,
     handover: Option<Handover>,
+    was_handed_its_slots: bool,
     data: DataState,
     steering: Steering,
     revision: Revision,
@@ -196,6 +197,7 @@ impl Cluster {
             minority_at: None,
             election: None,
             handover: None,
+            was_handed_its_slots: false,
             data: DataState::default(),
             steering: Steering::default(),
             revision: Revision(0),
@@ -242,7 +244,10 @@ impl Cluster {
             (self.round_at, self.rounds) = (self.now, self.rounds + 1);
             self.tend_links();
             self.review_suspicions();
-            self.tend_spares();
+            if self.rounds.is_multiple_of(10) {
+                self.tend_spares();
+                self.remind_heirs();
+            }
         }
         self.tick_handover();
         self.tick_election();

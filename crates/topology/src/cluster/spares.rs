@@ -12,10 +12,7 @@ impl Cluster {
     pub(super) fn tend_spares(&mut self) {
         let Some(my_primary) = self.myself().primary else { return };
         // A replica that leaves may hold the only copy of an acknowledged write.
-        if !self.rounds.is_multiple_of(10)
-            || !self.settings.allows_replica_migration
-            || self.uses_fences()
-        {
+        if !self.settings.allows_replica_migration || self.uses_fences() {
             return;
         }
         let mut stock = BTreeMap::<NodeId, usize>::new();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Answer, Chart, Plan, Progress, Promise, Request};
+use super::{Answer, Plan, Progress, Promise, Request, is_live_primary};
 use crate::Moment;
-use crate::cluster::SlotSet;
+use crate::cluster::{Cluster, SlotSet};
 use crate::protocol::Epoch;
 
 const POLL: Duration = Duration::from_millis(1);
@@ -28,6 +28,14 @@ pub struct Limits {
     pub max_stall: Duration,
 }
 
+/// How much of the stream there is so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Supply {
+    pub len: u64,
+    /// The snapshot is sent while it is still being written.
+    pub has_whole_snapshot: bool,
+}
+
 /// What the driver must do, wholly, before it asks for the next step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -36,7 +44,7 @@ pub enum Step {
     Wait(Duration),
     /// Start to produce the stream.
     Snapshot,
-    /// Hold every command for the slots, which ends the stream.
+    /// Hold every command for the slots, and end the stream with [`Mark::Whole`](super::Mark::Whole).
     Freeze,
     /// Put it on disk. After a restart, freeze the slots and call [`Export::resume`] with it.
     Save(Promise),
@@ -112,37 +120,38 @@ impl Export {
         (self.phase, self.due) = (Phase::Ending(Err(reason.into())), None);
     }
 
-    /// `stream_len` is how much of the stream there is, once its snapshot is whole.
-    pub fn next(&mut self, now: Moment, chart: &impl Chart, stream_len: Option<u64>) -> Step {
-        self.plan.obstacle(chart).into_iter().for_each(|obstacle| self.fail(obstacle));
+    pub fn next(&mut self, now: Moment, cluster: &Cluster, supply: Supply) -> Step {
+        self.plan.obstacle(cluster).into_iter().for_each(|obstacle| self.fail(obstacle));
         if let Some(step) = self.due.take() {
             return step;
         }
         match self.phase {
             Phase::Opening => Step::Ask(Request::Begin),
-            Phase::Streaming | Phase::Frozen { .. } => {
-                self.stream(now, chart, stream_len.unwrap_or(0))
-            }
+            Phase::Streaming | Phase::Frozen { .. } => self.stream(now, cluster, supply),
             Phase::Promised { promise, target_gone_since } => {
-                self.offer(now, chart, promise, target_gone_since)
+                self.offer(now, cluster, promise, target_gone_since)
             }
             Phase::Ending(ref outcome) => Step::End(outcome.clone()),
         }
     }
 
-    fn stream(&mut self, now: Moment, chart: &impl Chart, len: u64) -> Step {
+    fn stream(&mut self, now: Moment, cluster: &Cluster, supply: Supply) -> Step {
+        let Supply { len, has_whole_snapshot } = supply;
         let (Progress { consumed, safe }, limits) = (self.progress, self.limits);
-        if safe == len {
+        // The target is not to blame while it waits for this side.
+        if len == if has_whole_snapshot { safe } else { consumed } {
             self.progress_at = now;
         }
         let problem = match self.phase {
             Phase::Frozen { .. } if safe == len => {
-                return self.promise(len, chart.greatest_epoch());
+                return self.promise(len, cluster.greatest_epoch());
             }
             Phase::Frozen { since } if now.since(since) > limits.max_freeze => {
                 "the slots were frozen for too long"
             }
-            Phase::Streaming if safe > 0 && len.saturating_sub(safe) <= limits.max_lag => {
+            Phase::Streaming
+                if has_whole_snapshot && safe > 0 && len.saturating_sub(safe) <= limits.max_lag =>
+            {
                 self.phase = Phase::Frozen { since: now };
                 return Step::Freeze;
             }
@@ -167,13 +176,13 @@ impl Export {
     fn offer(
         &mut self,
         now: Moment,
-        chart: &impl Chart,
+        cluster: &Cluster,
         promise: Promise,
         gone_since: Option<Moment>,
     ) -> Step {
         let Plan { source, target, .. } = self.plan;
-        if !self.plan.is_partly_owned_by(source, chart) {
-            let has_arrived = self.plan.is_all_owned_by(target, chart);
+        if !self.plan.is_partly_owned_by(source, cluster) {
+            let has_arrived = self.plan.is_all_owned_by(target, cluster);
             let outcome = if has_arrived {
                 Ok(())
             } else {
@@ -182,8 +191,12 @@ impl Export {
             self.phase = Phase::Ending(outcome.clone());
             return Step::End(outcome);
         }
-        let target_gone_since = (!chart.is_live_primary(target)).then(|| gone_since.unwrap_or(now));
-        if target_gone_since.is_some_and(|since| now.since(since) >= GRACE) {
+        let target_gone_since =
+            (!is_live_primary(target, cluster)).then(|| gone_since.unwrap_or(now));
+        // A new epoch would put a source that has restarted ahead of the replica that replaces it.
+        if target_gone_since.is_some_and(|since| now.since(since) >= GRACE)
+            && is_live_primary(source, cluster)
+        {
             self.phase = Phase::Ending(Err("the target failed during the handover".into()));
             return Step::Reclaim { above: promise.epoch.saturating_add(1) };
         }

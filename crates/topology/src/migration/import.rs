@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Answer, Chart, Plan, Progress, Request};
+use super::{Answer, Plan, Progress, Request};
 use crate::Moment;
+use crate::cluster::Cluster;
 use crate::protocol::Epoch;
 
 /// A source asks for the progress even while it has nothing to send.
@@ -35,25 +36,25 @@ impl Import {
         plan: Plan,
         window: u64,
         now: Moment,
-        chart: &impl Chart,
+        cluster: &Cluster,
     ) -> Result<Self, &'static str> {
-        plan.obstacle(chart).map_or(Ok(Self { plan, window, received: 0, heard_at: now }), Err)
+        plan.obstacle(cluster).map_or(Ok(Self { plan, window, received: 0, heard_at: now }), Err)
     }
 
     /// Why to discard it, if there is a reason. To be asked from time to time.
-    pub fn obstacle(&self, now: Moment, chart: &impl Chart) -> Option<&'static str> {
+    pub fn obstacle(&self, now: Moment, cluster: &Cluster) -> Option<&'static str> {
         let is_silent = now.since(self.heard_at) > MAX_SILENCE;
-        self.plan.obstacle(chart).or(is_silent.then_some("the source has fallen silent"))
+        self.plan.obstacle(cluster).or(is_silent.then_some("the source has fallen silent"))
     }
 
     pub fn handle(
         &mut self,
         now: Moment,
-        chart: &impl Chart,
+        cluster: &Cluster,
         request: Request,
         progress: Progress,
     ) -> Reaction {
-        if let Some(obstacle) = self.obstacle(now, chart) {
+        if let Some(obstacle) = self.obstacle(now, cluster) {
             return Reaction::Discard(obstacle);
         }
         self.heard_at = now;
@@ -72,7 +73,7 @@ impl Import {
                 if self.received > 0
                     && [progress.safe, promise.stream_len] == [self.received; 2] =>
             {
-                match chart.greatest_epoch() {
+                match cluster.greatest_epoch() {
                     epoch if epoch > promise.epoch => Reaction::Answer(Answer::Behind { epoch }),
                     _ => Reaction::Take { after: promise.epoch },
                 }
@@ -85,11 +86,11 @@ impl Import {
 impl Answer {
     /// For a move that has ended here, or that a restart has made this node forget. Slots are taken
     /// all at once, so who owns them says how it ended.
-    pub fn without_import(plan: &Plan, chart: &impl Chart, reason: &str) -> Self {
-        if plan.is_all_owned_by(plan.target, chart) {
-            let (epoch, slots) = chart.claim();
-            Self::Taken { epoch, slots: Box::new(slots) }
-        } else if plan.is_partly_owned_by(plan.source, chart) {
+    pub fn without_import(plan: &Plan, cluster: &Cluster, reason: &str) -> Self {
+        if plan.is_all_owned_by(plan.target, cluster) {
+            let slots = Box::new(cluster.slots_of(plan.target));
+            Self::Taken { epoch: cluster.myself().config_epoch, slots }
+        } else if plan.is_partly_owned_by(plan.source, cluster) {
             Self::Refused(reason.into())
         } else {
             Self::Unsettled

@@ -12,12 +12,14 @@
 
 mod export;
 mod import;
+mod succession;
 mod wire;
 
-pub use export::{Export, Limits, Outcome, Phase, Step};
+pub use export::{Export, Limits, Outcome, Phase, Step, Supply};
 pub use import::{Import, Reaction};
+pub use succession::{Claim, Legacy, Mark, Verdict, copies_needed};
 
-use crate::cluster::{Cluster, Flags, NodeId, SlotSet};
+use crate::cluster::{Cluster, Flags, Member, NodeId, SlotSet};
 use crate::protocol::Epoch;
 
 pub type MoveId = NodeId;
@@ -76,49 +78,28 @@ pub enum Answer {
     Unsettled,
 }
 
-/// What a move needs to know of the cluster.
-pub trait Chart {
-    fn owner(&self, slot: u16) -> Option<NodeId>;
-    /// Whether the node is known, is a primary, and has not been found to have failed.
-    fn is_live_primary(&self, node: NodeId) -> bool;
-    fn greatest_epoch(&self) -> Epoch;
-    /// This node's config epoch and slots.
-    fn claim(&self) -> (Epoch, SlotSet);
-}
-
-impl Chart for Cluster {
-    fn owner(&self, slot: u16) -> Option<NodeId> {
-        self.owner(slot).map(|owner| owner.id)
-    }
-
-    fn is_live_primary(&self, node: NodeId) -> bool {
-        self.member(node)
-            .is_some_and(|member| member.is(Flags::PRIMARY) && !member.is(Flags::FAILED))
-    }
-
-    fn greatest_epoch(&self) -> Epoch {
-        self.greatest_epoch()
-    }
-
-    fn claim(&self) -> (Epoch, SlotSet) {
-        (self.myself().config_epoch, self.slots_of(self.myself().id))
-    }
+/// Whether the node is known, is a primary, and has neither failed nor restarted without its data.
+fn is_live_primary(node: NodeId, cluster: &Cluster) -> bool {
+    let is_sound = |member: &Member| !member.is(Flags::FAILED) && !member.is_guarded();
+    cluster.member(node).is_some_and(|member| member.is(Flags::PRIMARY) && is_sound(member))
 }
 
 impl Plan {
-    fn is_all_owned_by(&self, node: NodeId, chart: &impl Chart) -> bool {
-        self.slots.iter().all(|slot| chart.owner(slot) == Some(node))
+    fn is_all_owned_by(&self, node: NodeId, cluster: &Cluster) -> bool {
+        cluster.count_owned(node, &self.slots) == self.slots.len()
     }
 
-    fn is_partly_owned_by(&self, node: NodeId, chart: &impl Chart) -> bool {
-        self.slots.iter().any(|slot| chart.owner(slot) == Some(node))
+    fn is_partly_owned_by(&self, node: NodeId, cluster: &Cluster) -> bool {
+        cluster.count_owned(node, &self.slots) > 0
     }
 
     /// Why the move cannot begin or go on, if the cluster has changed under it.
-    pub fn obstacle(&self, chart: &impl Chart) -> Option<&'static str> {
-        if !self.is_all_owned_by(self.source, chart) {
+    pub fn obstacle(&self, cluster: &Cluster) -> Option<&'static str> {
+        if !self.is_all_owned_by(self.source, cluster) {
             Some("the source does not own all the slots")
-        } else if !chart.is_live_primary(self.target) {
+        } else if !is_live_primary(self.source, cluster) {
+            Some("the source is not a working primary")
+        } else if !is_live_primary(self.target, cluster) {
             Some("the target is not a working primary")
         } else {
             None

@@ -1,8 +1,8 @@
-//! Plans, requests and answers as lines of words, for the wire and for the source's disk.
+//! Plans, requests, answers and marks as lines of words, for the wire, the disk and the log.
 
 use std::fmt;
 
-use super::{Answer, Plan, Progress, Promise, Request};
+use super::{Answer, Claim, Mark, Plan, Progress, Promise, Request};
 use crate::cluster::{NodeId, SLOT_COUNT, SlotSet};
 
 /// No count comes near this, and above it, sums could overflow.
@@ -92,6 +92,34 @@ impl fmt::Display for Answer {
             Self::Behind { epoch } => write!(f, "behind {epoch}"),
             Self::Refused(reason) => write!(f, "refused {reason}"),
             Self::Unsettled => f.write_str("unsettled"),
+        }
+    }
+}
+
+impl Mark {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (kind, rest) = text.strip_prefix("larder:")?.split_once(' ')?;
+        Some(match (kind, &Vec::from_iter(rest.splitn(3, ' '))[..]) {
+            ("incoming", _) => Self::Incoming(Plan::parse(rest)?),
+            ("whole", _) => Self::Whole(Plan::parse(rest)?),
+            ("claim", [owner, epoch, ranges]) => Self::Claim(Claim {
+                owner: NodeId::parse(owner.as_bytes())?,
+                epoch: number(epoch)?,
+                slots: slots(ranges)?,
+            }),
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Incoming(plan) => write!(f, "larder:incoming {plan}"),
+            Self::Whole(plan) => write!(f, "larder:whole {plan}"),
+            Self::Claim(Claim { owner, epoch, slots }) => {
+                write!(f, "larder:claim {owner} {epoch} {slots}")
+            }
         }
     }
 }

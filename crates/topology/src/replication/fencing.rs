@@ -39,9 +39,15 @@ impl Node {
                 }
                 self.tick_link();
             }
+            Order::Elected(epoch) => self.elected_in = self.elected_in.max(epoch),
             _ => return Err(Stale(latest)),
         }
         Ok(())
+    }
+
+    /// The latest election of sentinels that has chosen this node.
+    pub fn elected_in(&self) -> Epoch {
+        self.elected_in.max(self.epoch)
     }
 
     /// Whether a later primary than this node's may exist.

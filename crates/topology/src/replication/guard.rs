@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Node;
 use crate::Moment;
-use crate::protocol::Fence;
+use crate::protocol::{Epoch, Fence};
 
 /// The guard ends when no replica that is ahead has called for this long.
 const GUARD: Duration = Duration::from_secs(30);
@@ -26,6 +26,7 @@ pub struct Record {
     pub had_replicas: bool,
     pub stopped_cleanly: bool,
     pub fence: Fence,
+    pub elected_in: Epoch,
 }
 
 pub(super) struct Watch {
@@ -190,6 +191,7 @@ impl Node {
             had_replicas: is_watched && self.watch.had_replicas,
             stopped_cleanly: is_watched && self.watch.is_stopping_cleanly,
             fence: self.fence.clone(),
+            elected_in: self.elected_in,
         }
     }
 

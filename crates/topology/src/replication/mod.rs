@@ -126,6 +126,7 @@ pub struct Node {
     /// Without a backlog, writes are not counted, so the history names no particular data.
     keeps_backlog: bool,
     epoch: Epoch,
+    elected_in: Epoch,
     is_complete: bool,
     fence: Fence,
     /// This very process accepted the fence.
@@ -157,6 +158,7 @@ impl Node {
             history: History::new(id),
             keeps_backlog: restored.is_some(),
             epoch: restored.map_or(0, |restored| restored.epoch),
+            elected_in: record.elected_in,
             is_complete: false,
             fence: record.fence.clone(),
             is_fence_fresh: false,

@@ -134,7 +134,17 @@ impl Group {
             Some(_) => {
                 node.order(ctx, &self.options, Request::Promote(epoch), &Order::Promote(fence))
             }
-            None => node.repoint(ctx, &self.options, None),
+            None => {
+                if node.standing().is_some() {
+                    node.order(
+                        ctx,
+                        &self.options,
+                        Request::Other("REPLCONF"),
+                        &Order::Elected(epoch),
+                    );
+                }
+                node.repoint(ctx, &self.options, None)
+            }
         }
         self.event(ctx, Notice, "+failover-state-wait-promotion", at, "");
         Some(Step::Promoting(self.instances[at].address.clone()))

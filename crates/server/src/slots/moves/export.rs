@@ -10,7 +10,7 @@ use keyspace::Db;
 use topology::migration::{Answer, Export, Limits, Outcome, Phase, Plan, Promise, Request, Step};
 
 use super::link::Link;
-use super::stream::Stream;
+use super::stream::{Stream, Tap, write_snapshot};
 use super::{Side, Stage, Task, WINDOW};
 use crate::persistence::SaveError;
 use crate::shared::{Gates, Shared};
@@ -23,6 +23,10 @@ fn limits(config: &Config) -> Limits {
         max_freeze: Duration::from_millis(config.cluster_slot_migration_write_pause_timeout),
         max_stall: Duration::from_millis(config.cluster_slot_migration_sync_buffer_drain_timeout),
     }
+}
+
+fn snapshot_failed(error: impl std::fmt::Display) -> String {
+    format!("the snapshot failed: {error}")
 }
 
 impl Shared {
@@ -78,7 +82,7 @@ struct Driver<'scope, 'a> {
     db: Box<Db>,
     link: Link,
     /// The snapshot has a thread of its own, so that the target goes on hearing from this one.
-    producer: Option<ScopedJoinHandle<'scope, Result<Stream<'a>, SaveError>>>,
+    producer: Option<ScopedJoinHandle<'scope, Result<Tap<'a>, SaveError>>>,
     stream: Option<Stream<'a>>,
     piece: Vec<u8>,
     frozen_at: Option<i64>,
@@ -91,9 +95,9 @@ impl<'scope, 'a> Driver<'scope, 'a> {
             if let Err(reason) = self.look_around() {
                 self.export.fail(&reason);
             }
-            let len = self.stream.as_ref().map(|stream| stream.len);
+            let supply = self.stream.as_ref().map(|stream| stream.supply).unwrap_or_default();
             let step =
-                shared.read_cluster(|cluster| self.export.next(shared.moment(), cluster, len));
+                shared.read_cluster(|cluster| self.export.next(shared.moment(), cluster, supply));
             if let Step::End(outcome) = step {
                 return self.end(outcome);
             } else if let Err(reason) = self.perform(step, scope) {
@@ -103,15 +107,18 @@ impl<'scope, 'a> Driver<'scope, 'a> {
     }
 
     fn look_around(&mut self) -> Result<(), String> {
-        if let Some(producer) = self.producer.take_if(|producer| producer.is_finished()) {
-            let stream = producer.join().expect("the snapshot's thread does not panic");
-            self.stream = Some(stream.map_err(|error| format!("the snapshot failed: {error}"))?);
+        if let Some(stream) = &mut self.stream
+            && let Some(producer) = self.producer.take_if(|producer| producer.is_finished())
+        {
+            let tap = producer.join().expect("the snapshot's thread does not panic");
+            stream.follow(tap.map_err(snapshot_failed)?)?;
         }
         self.stream
             .iter_mut()
             .try_for_each(|stream| stream.top_up(self.shared, &self.task.plan.slots))?;
         let mut state = self.task.state.lock();
-        state.unsent_bytes = self.stream.as_ref().map_or(0, |stream| stream.len - stream.taken);
+        state.unsent_bytes =
+            self.stream.as_ref().map_or(0, |stream| stream.supply.len - stream.taken);
         state.stage = match self.export.phase() {
             Phase::Opening => Stage::Connecting,
             Phase::Streaming => Stage::Streaming,
@@ -129,15 +136,17 @@ impl<'scope, 'a> Driver<'scope, 'a> {
             }
             Step::Wait(span) => thread::sleep(span),
             Step::Snapshot => {
-                let producer =
-                    thread::Builder::new().spawn_scoped(scope, || Stream::produce(shared, task));
+                let draft = shared.scratch_file().map_err(snapshot_failed)?;
+                self.stream = Some(Stream::new(&draft));
+                let producer = thread::Builder::new()
+                    .spawn_scoped(scope, move || write_snapshot(shared, task, draft));
                 self.producer =
                     Some(producer.map_err(|error| format!("cannot start a thread: {error}"))?);
             }
             Step::Freeze => {
                 self.frozen_at = Some(shared.keyspace.clock().unix_ms());
                 self.with_token(|db| plan.slots.iter().for_each(|slot| db.set_frozen(slot, true)));
-                self.stream.iter_mut().try_for_each(|stream| stream.finish(shared, &plan.slots))?;
+                self.stream.iter_mut().try_for_each(|stream| stream.finish(shared, plan))?;
             }
             Step::Save(promise) => self.save(promise),
             Step::Yield { epoch, slots } => self.with_token(|db| {

@@ -10,28 +10,18 @@ use collections::{Entry, Usage};
 use keyspace::{Db, Flush};
 use rdb::Record;
 use topology::cluster::SlotSet;
-use topology::migration::{Answer, Import, Plan, Reaction, Request};
+use topology::migration::{Answer, Import, Mark, Plan, Reaction, Request, copies_needed};
 
 use super::link::Link;
+use super::succession::log_mark;
 use super::{Side, Stage, Task, WINDOW};
 use crate::replay::Replayer;
 use crate::shared::{Gates, Shared};
 
-/// Logged in an ECHO, with a plan after it. A replica that is promoted drops these slots' keys.
-const INCOMING: &str = "larder:incoming ";
 /// A collection of this size is logged as many commands, so that no lock is held for long.
 const HUGE: usize = 1 << 20;
 const NAP: Duration = Duration::from_millis(50);
 const OVER: &str = "the import is over";
-
-/// For an ECHO that is being replayed.
-pub fn note_echo(shared: &Shared, db: &mut Db, text: &[u8]) {
-    let plan = str::from_utf8(text).ok().and_then(|text| Plan::parse(text.strip_prefix(INCOMING)?));
-    if let (Some(plan), Ok(routing), true) = (plan, shared.routing(), db.is_roaming()) {
-        let foreign = plan.slots.iter().filter(|&slot| !routing.is_in_my_shard(slot));
-        foreign.for_each(|slot| db.set_incoming(slot, true));
-    }
-}
 
 impl Shared {
     /// With `invites`, it is this side that starts the move. `db` holds the token.
@@ -48,7 +38,7 @@ impl Shared {
         plan.slots.iter().for_each(|slot| db.set_incoming(slot, true));
         // As one transaction, a replica runs both with the token.
         crate::slots::log_trim(db, &plan.slots);
-        db.log_aside(&["ECHO", &format!("{INCOMING}{plan}")]);
+        log_mark(db, &Mark::Incoming(plan.clone()));
         let task = self.add_task(plan, Side::Target, Some(import));
         self.in_background(move |shared| {
             let mut db = Db::new(shared.keyspace.clone());
@@ -170,11 +160,15 @@ fn check(shared: &Shared, task: &Task) -> Result<(), String> {
         .map_or(Ok(()), |obstacle| Err(obstacle.into()))
 }
 
-/// Waits until all that has been logged is in the AOF and on every replica that is online.
+/// Waits until all that has been logged is in the AOF and on the replicas.
 fn make_safe(shared: &Shared, task: &Task) -> Result<(), String> {
     let offset = shared.keyspace.log().end();
-    let is_replicated =
-        || shared.replicas_that_have(offset, false) >= shared.online_replica_count();
+    let is_replicated = || {
+        let (online, to_ack) =
+            (shared.online_replica_count(), shared.keyspace.config().min_replicas_to_ack);
+        shared.replicas_that_have(offset, false)
+            >= shared.read_cluster(|cluster| copies_needed(cluster, online, to_ack))
+    };
     if !is_replicated() {
         shared.ask(0, |worker| worker.feeds.wants_acks = true);
     }

@@ -40,17 +40,11 @@ impl Link {
         Ok(answer)
     }
 
-    /// Logs in as a replica would.
     fn connect(&mut self, shared: &Shared) -> Result<migrate::Link, String> {
         let (config, routing) = (shared.keyspace.config(), shared.routing().ok());
         let peer = routing.as_ref().and_then(|routing| routing.peer(self.peer));
         let contact = &peer.ok_or("the other node has been forgotten")?.contact;
-        let password = config.masterauth.as_deref().or(config.requirepass.as_deref());
-        let user =
-            config.masteruser.as_ref().filter(|_| password.is_some()).map(AsRef::<[u8]>::as_ref);
-        let credentials = Vec::from_iter(user.into_iter().chain(password));
-        let port = contact.node_port(config.tls_cluster).to_string();
-        let target = Target::new(contact.ip.as_bytes(), port.as_bytes(), &credentials);
+        let target = Target::of_node(contact, &config);
         let mut socket = target.connect(TIMEOUT, &config).map_err(broken)?;
         if let Some(auth) = target.auth_request() {
             exchange(&mut socket, &mut self.buffer, &auth)?;

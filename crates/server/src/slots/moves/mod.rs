@@ -10,6 +10,7 @@ mod import;
 mod link;
 mod promises;
 mod stream;
+mod succession;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use parking_lot::{Condvar, Mutex};
 use topology::migration::{Import, MoveId, Outcome, Plan, Progress};
 
 pub use self::handlers::HANDLERS;
-pub use self::import::note_echo;
+pub use self::succession::{admit_echo, note_echo};
 use crate::shared::Shared;
 
 /// The most of a stream that a target holds without having consumed it.
@@ -33,6 +34,8 @@ pub struct Moves {
     /// The newest first.
     tasks: Mutex<VecDeque<Arc<Task>>>,
     promises: promises::Promises,
+    /// The imports that a replica holds whole, and has not heard the end of. A leaf among the locks.
+    legacies: Mutex<Vec<Plan>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

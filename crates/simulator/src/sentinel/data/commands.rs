@@ -9,8 +9,8 @@ use topology::protocol::{Order, is_sentinel_name};
 use topology::replication::{Claim, LinkState, Psync, Refusal, ReplicaState, Resync};
 
 use super::{BACKLOG, Io, Process};
-use crate::sentinel::{DATA_PORT, Message, Sabotage};
-use crate::{Event, HostId, Socket};
+use crate::sentinel::{DATA_PORT, Message};
+use crate::{Event, HostId, Sabotage, Socket};
 
 type Command = Vec<Vec<u8>>;
 

@@ -2,7 +2,7 @@
 
 mod commands;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use resp::Value;
@@ -13,8 +13,9 @@ use topology::replication::{
 
 use self::commands::Client;
 use super::deployment::{Layout, Machine};
-use super::{Message, Sabotage, Write};
-use crate::{Disk, Event, Socket, Stop};
+use super::{Message, Write};
+use crate::tokens::Issuer;
+use crate::{Disk, Event, Sabotage, Socket, Stop};
 
 type Io<'a> = crate::Io<'a, Machine>;
 
@@ -34,8 +35,11 @@ pub struct DataNode {
     pub configured_primary: Option<Address>,
     /// Clients are sent elsewhere, or made to wait.
     pub is_bypassed: bool,
+    /// It has no replica, and syncs every write to its AOF instead.
+    pub is_alone: bool,
+    pub(crate) issuer: Issuer,
     record: Disk<Record>,
-    snapshot: Option<(Restored, Vec<Write>)>,
+    snapshot: Option<(Option<Restored>, Vec<Write>)>,
     process: Option<Process>,
 }
 
@@ -65,6 +69,8 @@ impl DataNode {
             first_primary: primary.clone(),
             configured_primary: primary,
             is_bypassed: false,
+            is_alone: false,
+            issuer: Issuer::default(),
             record: Disk::holding(Record::default()),
             snapshot: None,
             process: None,
@@ -79,11 +85,52 @@ impl DataNode {
         self.process.as_ref().map_or(&[], |process| &process.data)
     }
 
+    /// Without the stream's PINGs.
+    pub fn writes(&self) -> BTreeSet<Write> {
+        self.data().iter().copied().filter(|write| *write != PING).collect()
+    }
+
+    /// The offset from which the data has been written or streamed, and not loaded.
+    pub fn loaded_at(&self) -> u64 {
+        self.process.as_ref().map_or(0, |process| process.loaded_at)
+    }
+
+    /// As far as replication goes.
+    pub fn takes_writes(&self) -> bool {
+        let service = self.node().map(Node::service);
+        service.is_some_and(|service| service.writes == Writes::Allowed && !service.is_guarded)
+    }
+
+    /// Clients write to every node that lets them, whatever the sentinels say. `tag` is set in the
+    /// write's number.
+    pub fn take_write(&mut self, io: &mut Io, tag: Write) -> Option<Write> {
+        let is_open = io.ledger.is_writing && !self.is_bypassed && self.takes_writes();
+        let process = self.process.as_mut().filter(|_| is_open && io.rng.bool())?;
+        io.ledger.last_write += 1;
+        let write = io.ledger.last_write | tag;
+        process.append(io, &[write]);
+        process.has_written = true;
+        self.issuer.grant(io.ledger.last_write, tag != 0, process.node.elected_in(), io.ledger.sabotage);
+        if self.is_alone {
+            io.ledger.acknowledged.insert(write);
+        } else if process.node.standing().min_replicas_to_ack > 0 {
+            process.held.push_back((process.data.len() as u64, write));
+        }
+        Some(write)
+    }
+
+    /// On a primary, adds to the log what no client waits for.
+    pub fn log(&mut self, io: &mut Io, writes: &[Write]) {
+        if let Some(process) = self.process.as_mut().filter(|it| it.node.link().is_none()) {
+            process.append(io, writes);
+        }
+    }
+
     /// Whether it runs, and has caught up or been confirmed as the primary since it started.
     pub fn is_whole(&self) -> bool {
         self.node().is_some_and(|node| {
             let is_confirmed = node.link().is_some() || node.online_replicas().next().is_some();
-            node.standing().history_complete && is_confirmed
+            self.is_alone || node.standing().history_complete && is_confirmed
         })
     }
 
@@ -92,7 +139,7 @@ impl DataNode {
             self.record = Disk::holding(Record::default());
         }
         let (restored, data) = self.snapshot.clone().unzip();
-        let data = data.unwrap_or_default();
+        let (restored, data) = (restored.flatten(), data.unwrap_or_default());
         let (primary, record) = (self.configured_primary.clone(), self.record.read().clone());
         let boot = Boot { now: io.now, seed: io.rng.u64(..), primary, record, restored };
         let node = Node::start(self.settings.clone(), boot);
@@ -126,7 +173,8 @@ impl DataNode {
 
     pub fn stop(&mut self, io: &mut Io, how: Stop) {
         self.record.crash(io.rng);
-        if how == Stop::Shutdown {
+        self.issuer.end_term();
+        if how == Stop::Shutdown || self.is_alone {
             self.save();
         }
         match (how, self.process.take()) {
@@ -145,9 +193,10 @@ impl DataNode {
     }
 
     fn save(&mut self) {
-        if let Some(process) = self.process.as_ref().filter(|_| self.saves_data) {
+        if let Some(process) = self.process.as_ref().filter(|_| self.saves_data || self.is_alone) {
+            let restored = process.node.restorable();
             self.snapshot =
-                process.node.restorable().map(|restored| (restored, process.data.clone()));
+                (restored.is_some() || self.is_alone).then(|| (restored, process.data.clone()));
         }
     }
 
@@ -166,15 +215,17 @@ impl DataNode {
     pub fn step(&mut self, io: &mut Io) {
         let Some(process) = &mut self.process else { return };
         process.observe(io);
+        if process.node.link().is_some() {
+            self.issuer.end_term();
+        }
         if self.record.completed(io.true_time).is_some() {
             process.node.note_saved(self.record.read().clone());
         }
         if io.is_time_for(TICK) {
             process.node.tick();
-            if !self.is_bypassed {
-                process.take_write(io);
-            }
+            self.take_write(io, 0);
         }
+        let Some(process) = &mut self.process else { return };
         if io.is_time_for(Duration::from_secs(1)) {
             process.acked = None;
         }
@@ -197,24 +248,6 @@ impl DataNode {
 impl Process {
     fn observe(&mut self, io: &Io) {
         self.node.observe(io.now, self.data.len() as u64);
-    }
-
-    /// Clients write to every node that lets them, whatever the sentinels say.
-    fn take_write(&mut self, io: &mut Io) {
-        let service = self.node.service();
-        if io.ledger.is_writing
-            && service.writes == Writes::Allowed
-            && !service.is_guarded
-            && io.rng.bool()
-        {
-            io.ledger.last_write += 1;
-            let write = io.ledger.last_write;
-            self.append(io, &[write]);
-            self.has_written = true;
-            if self.node.standing().min_replicas_to_ack > 0 {
-                self.held.push_back((self.data.len() as u64, write));
-            }
-        }
     }
 
     fn append(&mut self, io: &mut Io, writes: &[Write]) {
