@@ -1,0 +1,147 @@
+//! Asks a cluster or its sentinels which servers there are.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use crate::frame;
+use crate::node::Node;
+use crate::routing::parse_slot_range;
+use crate::settings::{Endpoint, Server};
+use crate::worker::Handle;
+
+/// A silent node must not delay the news that others have.
+const PATIENCE: Duration = Duration::from_millis(500);
+const CLUSTER_NODES_ASKED: usize = 3;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Topology {
+    /// One for each shard, in a lasting order.
+    pub servers: Vec<Server>,
+    /// For a cluster, the slots of each shard.
+    pub slots: Vec<Vec<RangeInclusive<usize>>>,
+    /// The nodes of a cluster that serve no shard, but may be about to.
+    pub spares: Vec<Endpoint>,
+    /// Addresses by host name, as redirections may spell them.
+    pub aliases: Vec<(String, Endpoint)>,
+}
+
+/// Believes the node that has seen the latest change, of a few picked at random.
+pub async fn cluster(worker: &Handle, mut nodes: Vec<Arc<Node>>) -> Option<Topology> {
+    nodes.retain(|node| node.is_up());
+    fastrand::shuffle(&mut nodes);
+    for nodes in nodes.chunks(CLUSTER_NODES_ASKED) {
+        let views = nodes.iter().map(async |node| {
+            parse_cluster_nodes(
+                &frame::text(&worker.ask_briefly(node, &["CLUSTER", "NODES"], PATIENCE).await?),
+                node,
+            )
+        });
+        let views = join_all(views).await.into_iter().flatten();
+        if let Some((_, topology)) = views.max_by_key(|(freshness, _)| *freshness) {
+            return Some(topology);
+        }
+    }
+    None
+}
+
+struct Line<'a> {
+    id: &'a str,
+    address: Endpoint,
+    flags: Vec<&'a str>,
+    primary: &'a str,
+    epoch: u64,
+    slots: Vec<RangeInclusive<usize>>,
+}
+
+/// Also gives how fresh the view is: its latest epoch, and the slots that it knows an owner for.
+fn parse_cluster_nodes(text: &str, asked: &Node) -> Option<((u64, usize), Topology)> {
+    let mut topology = Topology::default();
+    let mut lines = Vec::new();
+    for line in text.lines() {
+        let fields = Vec::from_iter(line.split(' '));
+        let [id, address, flags, primary, _, _, epoch, _, slots @ ..] = &fields[..] else {
+            continue;
+        };
+        let (flags, mut names) = (Vec::from_iter(flags.split(',')), address.split(','));
+        let (ip, port) = names.next()?.split('@').next()?.rsplit_once(':')?;
+        let address = match ip {
+            _ if flags.contains(&"handshake") => continue,
+            // A node that has met no other does not know its own address.
+            "" if flags.contains(&"myself") => asked.address.clone(),
+            "" => continue,
+            ip => Endpoint::Tcp { host: ip.into(), port: port.parse().ok()? },
+        };
+        let hostname = names.next().filter(|name| !name.is_empty());
+        topology.aliases.extend(hostname.map(|name| (format!("{name}:{port}"), address.clone())));
+        let slots = slots.iter().filter_map(|range| parse_slot_range(range)).collect();
+        lines.push(Line { id, address, flags, primary, epoch: epoch.parse().ok()?, slots });
+    }
+    lines.sort_by_key(|line| (line.slots.first().map(|run| *run.start()), line.address.clone()));
+    topology.aliases.sort();
+    let is_reader = |line: &&Line| !line.flags.contains(&"fail");
+    for line in lines.iter().filter(|line| !line.slots.is_empty()) {
+        let replicas = lines.iter().filter(is_reader).filter(|other| other.primary == line.id);
+        let replicas = replicas.map(|replica| replica.address.clone()).collect();
+        let (name, address) = (line.id.into(), line.address.clone());
+        topology.servers.push(Server { name, weight: 1, address, replicas });
+        topology.slots.push(line.slots.clone());
+    }
+    let spares =
+        lines.iter().filter(|line| line.slots.is_empty() && line.flags.contains(&"master"));
+    topology.spares = spares.map(|line| line.address.clone()).collect();
+    let served = topology.slots.iter().flatten().map(|run| run.clone().count()).sum();
+    let epoch = lines.iter().filter(|line| !line.slots.is_empty()).map(|line| line.epoch).max()?;
+    Some(((epoch, served), topology))
+}
+
+/// For each group, believes the sentinel with the latest epoch. A group that none reports on keeps
+/// its place in `before`.
+pub async fn sentinels(
+    worker: &Handle,
+    sentinels: &[Arc<Node>],
+    groups: &[String],
+    wants_replicas: bool,
+    before: &Topology,
+) -> Option<Topology> {
+    let servers = groups.iter().map(async |group| {
+        let reports = sentinels.iter().map(|it| ask_sentinel(worker, it, group, wants_replicas));
+        let latest = join_all(reports).await.into_iter().flatten().max_by_key(|(epoch, _)| *epoch);
+        let known = || before.servers.iter().find(|server| server.name == *group).cloned();
+        latest.map(|(_, server)| server).or_else(known)
+    });
+    let servers = join_all(servers).await.into_iter().collect::<Option<_>>()?;
+    Some(Topology { servers, ..Topology::default() })
+}
+
+async fn ask_sentinel(
+    worker: &Handle,
+    sentinel: &Arc<Node>,
+    group: &str,
+    wants_replicas: bool,
+) -> Option<(u64, Server)> {
+    let ask = async |subcommand| {
+        worker.ask_briefly(sentinel, &["SENTINEL", subcommand, group], PATIENCE).await
+    };
+    let epoch = field(&ask("MASTER").await?, "config-epoch")?.parse().ok()?;
+    // Only this subcommand names the new primary before the failover has ended.
+    let pair = ask("GET-MASTER-ADDR-BY-NAME").await?;
+    let mut pair = frame::items(&pair).map(frame::text);
+    let address = Endpoint::Tcp { host: pair.next()?, port: pair.next()?.parse().ok()? };
+    let listed = if wants_replicas { ask("REPLICAS").await? } else { Vec::new() };
+    let replicas = frame::items(&listed).filter_map(|replica| {
+        let is_well =
+            field(replica, "flags")? == "slave" && field(replica, "master-link-status")? == "ok";
+        let (host, port) = (field(replica, "ip")?, field(replica, "port")?.parse().ok()?);
+        Some(Endpoint::Tcp { host, port }).filter(|replica| is_well && *replica != address)
+    });
+    let mut replicas = Vec::from_iter(replicas);
+    replicas.sort();
+    Some((epoch, Server { name: group.into(), weight: 1, address, replicas }))
+}
+
+fn field(map: &[u8], name: &str) -> Option<String> {
+    frame::field(map, name).map(frame::text)
+}
