@@ -2,6 +2,8 @@
 
 mod atomicity;
 mod bus;
+mod cache;
+mod compression;
 mod harness;
 mod limits;
 mod memory;

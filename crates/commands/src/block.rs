@@ -25,6 +25,8 @@ pub struct Block {
     pub args: Option<Vec<Vec<u8>>>,
     /// It also runs again at this Unix time in milliseconds, though no key changed.
     pub retry_at: Option<i64>,
+    /// See [`keyspace::Waiter::takes_turns`].
+    pub takes_turns: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +54,22 @@ impl Block {
             needs_key: false,
             args: None,
             retry_at: None,
+            takes_turns: false,
         }
+    }
+
+    /// For a handler that keeps its own time, and runs again at any change to the key or at `at`.
+    pub fn until_retry(key: &[u8], at: i64) -> Self {
+        Self {
+            needs_key: true,
+            retry_at: Some(at),
+            ..Self::on(&[key], Kind::String, Timeout(None))
+        }
+    }
+
+    /// For a command that another thread will answer.
+    pub fn on_server() -> Self {
+        Self::on(&[], Kind::String, Timeout(None))
     }
 }
 

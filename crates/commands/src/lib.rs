@@ -4,11 +4,13 @@
 mod args;
 mod bitmaps;
 mod block;
+mod cache;
 mod deadline;
 mod error;
 mod geo;
 mod hashes;
 mod hyperloglog;
+mod json;
 mod keys;
 mod lists;
 mod long_double;
@@ -16,6 +18,7 @@ mod multi_pop;
 mod random;
 mod scan;
 mod sets;
+mod sketches;
 mod sort;
 mod sorted_sets;
 mod streams;
@@ -23,6 +26,7 @@ mod strings;
 
 pub use args::{Args, FromArg, Keyword};
 pub use block::{Block, Nothing, Timeout};
+pub use cache::{check_tags, log_for_larder};
 pub use error::CommandError;
 pub use keys::encoding_of;
 use keyspace::Db;
@@ -37,11 +41,14 @@ pub type Handler = fn(&mut Db, Args<'_>, &mut Reply) -> Outcome;
 const FAMILIES: &[&[Binding]] = &[
     // One line for each family.
     bitmaps::HANDLERS,
+    cache::HANDLERS,
     geo::HANDLERS,
     hashes::HANDLERS,
     hyperloglog::HANDLERS,
+    json::HANDLERS,
     lists::HANDLERS,
     sets::HANDLERS,
+    sketches::HANDLERS,
     sort::HANDLERS,
     sorted_sets::HANDLERS,
     keys::HANDLERS,
@@ -73,8 +80,8 @@ pub enum PartAt {
 
 const fn bind(name: &str, handler: Handler) -> Binding {
     let id = spec::find(name.as_bytes()).expect("every handler has a description");
-    let is_about_members =
-        !id.command().categories.intersects(Categories::STRING.union(Categories::KEYSPACE));
+    let whole_values = Categories::STRING.union(Categories::KEYSPACE).union(cache::CATEGORIES);
+    let is_about_members = !id.command().categories.intersects(whole_values);
     Binding {
         id,
         handler,

@@ -85,6 +85,8 @@ table! {
         lfu_decay_time: u32 = 1, Int(0, I32);
         /// From 1 to 10: the CPU budget for removing expired keys.
         active_expire_effort: u32 = 1, Int(1, 10);
+        /// Strings longer than this are kept [compressed](compression.md); 0 for none. Only in larder.
+        compress_strings_above: usize = 0, Bytes(0, I64);
         /// Rounds of background work a second.
         hz: u32 = 10, Hertz;
         /// Whether FLUSHALL and FLUSHDB are ASYNC by default.
@@ -118,6 +120,25 @@ table! {
         stream_idmp_duration: u64 = 100, Int(1, 86_400);
         /// The IDs remembered for each producer.
         stream_idmp_maxsize: usize = 100, Int(1, 10_000);
+    }
+
+    Effect::Works, "Filters" => {
+        /// The false positive rate of a Bloom filter that is created without one.
+        bf_error_rate: f64 = 0.01, Fraction;
+        /// Its capacity.
+        bf_initial_size: u64 = 100, Int(1, 1 << 20);
+        /// How much larger each further layer is; 0 for no further layers.
+        bf_expansion_factor: u64 = 2, Int(0, 32_768);
+        /// The capacity of a cuckoo filter that is created without one.
+        cf_initial_size: u64 = 1024, Int(2, 1 << 20);
+        /// The items in each of its buckets.
+        cf_bucket_size: u64 = 2, Int(1, 255);
+        /// How many items it may move to make room for one.
+        cf_max_iterations: u64 = 20, Int(1, 65_535);
+        /// How much larger each further layer is; 0 for no further layers.
+        cf_expansion_factor: u64 = 1, Int(0, 32_768);
+        /// The most layers of any cuckoo filter.
+        cf_max_expansions: usize = 32, Int(1, 65_535);
     }
 
     Effect::Works, "The process" => {
@@ -338,6 +359,9 @@ table! {
         min_replicas_max_lag: u32 = 10, Int(0, I32), alias "min-slaves-max-lag";
         /// A write is answered only once this many replicas have it. larder's own.
         min_replicas_to_ack: u32 = 0, Int(0, I32);
+        /// Entries that leases filled are dropped where invalidations may have been lost: at an unplanned promotion
+        /// without `min-replicas-to-ack`, and at a start from an RDB that was not the final save. Only in larder.
+        lease_drop_on_failover: bool = true, YesNo;
     }
 
     Effect::Works, "Cluster" => {

@@ -5,12 +5,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use collections::Kind;
+use collections::{KeyTable, Kind};
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use resp::Protocol;
 
-pub(crate) type Interests = HashMap<Box<[u8]>, Interest>;
+/// Behind one pointer, so that one test spares a plain write all of it.
+#[derive(Default)]
+pub(crate) struct Interests {
+    pub by_key: HashMap<Box<[u8]>, Interest>,
+    /// See [`crate::lease`].
+    pub leases: KeyTable,
+}
 
 #[derive(Default)]
 pub(crate) struct Interest {
@@ -51,6 +57,10 @@ pub struct Waiter {
     pub kind: Kind,
     /// It also wakes when its key goes or changes kind, to answer with an error.
     pub needs_key: bool,
+    /// It waits for a lock, which goes to such waiters in the order of their arrival.
+    pub takes_turns: bool,
+    /// When it began to wait, as Unix time in milliseconds.
+    pub since: i64,
     /// Running it may touch more than one shard.
     pub roams: bool,
     pub protocol: Protocol,

@@ -8,7 +8,9 @@ mod clock;
 mod counters;
 mod db;
 mod event;
+mod fencing;
 mod interest;
+mod lease;
 mod locks;
 mod log;
 mod members;
@@ -23,11 +25,13 @@ pub use clock::Clock;
 use config::Config;
 pub use counters::{Counter, Counters};
 pub use db::{
-    Census, Compactor, Db, Edit, Expiry, Flush, Hint, InterestCounts, Lookahead, OutOfMemory,
-    Saved, Snapshot, Survey, Sweeper, Usage, Walk, WrongType,
+    CacheSweeper, Census, Compactor, Db, Edit, Expiry, Flush, Hint, InterestCounts, Lookahead,
+    OutOfMemory, Repacker, Saved, Snapshot, Survey, Sweeper, Usage, Walk, WrongType,
 };
 pub use event::{ChangedKey, Event, Notice};
+pub use fencing::{Fencing, Lock, NoToken};
 pub use interest::{Waiter, Watch};
+pub use lease::{Kept, Lease, Record, Token};
 pub use locks::Contended;
 pub use log::{ChangeLog, LogCursor};
 use parking_lot::{Mutex, RwLock};
@@ -69,15 +73,23 @@ pub struct Keyspace {
     compactor: Compactor,
     handover: db::Handover,
     modules: db::ModuleUse,
+    leases: lease::Leases,
+    tags: db::Tags,
+    fencing: Fencing,
     counters: Mutex<Vec<Arc<Counters>>>,
 }
 
 impl Keyspace {
     pub fn new(config: Arc<Config>, clock: Clock) -> Arc<Self> {
-        Self::with_modules(config, clock, db::ModuleUse::default())
+        Self::with_modules(config, clock, db::ModuleUse::default(), db::Tags::default())
     }
 
-    fn with_modules(config: Arc<Config>, clock: Clock, modules: db::ModuleUse) -> Arc<Self> {
+    fn with_modules(
+        config: Arc<Config>,
+        clock: Clock,
+        modules: db::ModuleUse,
+        tags: db::Tags,
+    ) -> Arc<Self> {
         let keyspace = Arc::new(Self {
             shards: locks::Shards::new(config.cluster_enabled),
             clock,
@@ -89,6 +101,9 @@ impl Keyspace {
             compactor: Compactor::default(),
             handover: db::Handover::default(),
             modules,
+            leases: lease::Leases::default(),
+            tags,
+            fencing: Fencing::default(),
             counters: Mutex::default(),
         });
         keyspace.set_config(config);
@@ -97,11 +112,20 @@ impl Keyspace {
 
     /// An empty keyspace, to be filled and then given to [`Db::replace_all`].
     pub fn understudy(&self) -> Arc<Self> {
-        Self::with_modules(self.config(), self.clock.clone(), self.modules.on_same_roll())
+        Self::with_modules(
+            self.config(),
+            self.clock.clone(),
+            self.modules.on_same_roll(),
+            self.tags.in_same_book(),
+        )
     }
 
     pub fn clock(&self) -> &Clock {
         &self.clock
+    }
+
+    pub fn fencing(&self) -> &Fencing {
+        &self.fencing
     }
 
     pub fn log(&self) -> &ChangeLog {

@@ -252,6 +252,7 @@ impl Keyspace {
     /// Makes this a replica's keyspace, whose log holds only what [`ChangeLog::relay`] gives it, or
     /// a primary's again. No write may be running.
     pub fn set_replica(&self, is_replica: bool) {
+        self.leases.void_all();
         let mut state = self.log.state.lock();
         self.set_hooks(Hooks::REPLICA, is_replica);
         state.is_relaying = is_replica;

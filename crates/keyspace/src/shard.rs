@@ -18,6 +18,8 @@ pub(crate) struct Shard {
     first: Partition,
     /// Sorted by database number.
     others: Vec<(u32, Partition)>,
+    /// The tag clock when a tag that had been in this shard was last invalidated.
+    pub killed_at: u64,
 }
 
 /// One database's keys in one shard.
@@ -44,6 +46,12 @@ pub(crate) struct Contents {
     pub earliest: Option<i64>,
     /// Set while a snapshot has yet to walk some of the table.
     pub unwalked: Option<Unwalked>,
+}
+
+impl Partition {
+    pub fn forget_idle_interests(&mut self) {
+        self.interests.take_if(|it| it.by_key.is_empty() && it.leases.is_empty());
+    }
 }
 
 impl Contents {

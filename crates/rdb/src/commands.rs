@@ -5,10 +5,12 @@ use std::io;
 
 use collections::Entry;
 use collections::stream::{Group, Stream, StreamId};
+use collections::tags::Tag;
 use resp::{DoubleText, write_request};
 
 use crate::Drain;
 use crate::value::Value;
+use crate::wrapped;
 use crate::write::PIECE;
 
 /// Redis passes over a RESTORE that fails while it loads an AOF, but stops at an unknown command.
@@ -23,7 +25,7 @@ pub fn write_commands(out: &mut Vec<u8>, entry: &Entry, drain: Drain) -> io::Res
     let key = entry.key();
     let mut script = Script { drain_at: out.len() + PIECE, out, drain, key };
     match Value::of(entry) {
-        Value::String(string) => script.command(&[b"SET", key, string]),
+        Value::String(string) => script.command(&[b"SET", key, &string]),
         Value::List(list) => {
             script.members(b"RPUSH", list.iter().map(|item| [item.with_bytes(Text::from_slice)]))
         }
@@ -49,6 +51,12 @@ pub fn write_commands(out: &mut Vec<u8>, entry: &Entry, drain: Drain) -> io::Res
             }
         },
     }?;
+    if entry.is_tagged() {
+        let names = entry.tags().iter().map(Tag::name);
+        let [echo, text] =
+            wrapped::wrap(&Vec::from_iter([b"TAG.ADD", key].into_iter().chain(names)));
+        script.command(&[&echo, &text])?;
+    }
     entry.deadline().map_or(Ok(()), |at| script.command(&[b"PEXPIREAT", key, &text(at)]))
 }
 

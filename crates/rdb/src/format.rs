@@ -138,3 +138,6 @@ pub const MAX_EXPANSION: usize = 1024;
 /// producers, as [`tag::STREAM_RELEASED`] has them. It comes before the key in a file, and after
 /// the value in a payload. Valkey ignores it in both.
 pub const STREAM_STATE_FIELD: &[u8] = b"larder-stream-state";
+
+/// An AUX field with a key's tags, which is placed in the same way.
+pub const TAGS_FIELD: &[u8] = b"larder-tags";

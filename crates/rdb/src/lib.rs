@@ -12,6 +12,7 @@ mod packed;
 pub mod payload;
 mod read;
 mod value;
+pub mod wrapped;
 mod write;
 
 pub use checksum::{Checksum, footer};
@@ -19,4 +20,5 @@ pub use commands::{RESTORE_MODULE, write_commands};
 pub use error::{Error, Problem};
 pub use format::{HEADER_LEN, Version, is_rdb};
 pub use read::{Batch, Reader, Record};
+pub use value::Value;
 pub use write::{Drain, Writer};

@@ -4,8 +4,8 @@ use collections::Entry;
 use config::Config;
 
 use crate::error::{Problem, Result};
-use crate::format::{STREAM_STATE_FIELD, opcode};
-use crate::read::{Cursor, Decoder, Source};
+use crate::format::{STREAM_STATE_FIELD, TAGS_FIELD, opcode};
+use crate::read::{Cursor, Decoder, Source, set_tags};
 use crate::{Checksum, Version, Writer};
 
 pub fn dump(entry: &Entry, config: &Config) -> Vec<u8> {
@@ -56,10 +56,14 @@ impl<'a> Payload<'a> {
         let (mut input, mut decoder) = (Cursor::new(self.body), Decoder::new(config, self.version));
         let entry = decoder.entry(input.byte()?, key, deadline, &mut input)?;
         let mut entry = entry.ok_or(Problem::Damaged("a collection is empty"))?;
-        if matches!(input.byte(), Ok(opcode::AUX))
-            && input.owned_string().is_ok_and(|name| name == STREAM_STATE_FIELD)
-        {
-            decoder.replace_stream_state(&mut entry, &input.owned_string()?)?;
+        while matches!(input.byte(), Ok(opcode::AUX)) {
+            match input.owned_string().as_deref() {
+                Ok(STREAM_STATE_FIELD) => {
+                    decoder.replace_stream_state(&mut entry, &input.owned_string()?)?
+                }
+                Ok(TAGS_FIELD) => set_tags(&mut entry, &input.owned_string()?)?,
+                _ => break,
+            }
         }
         Ok(entry)
     }

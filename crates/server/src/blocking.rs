@@ -39,7 +39,7 @@ struct Owner {
 impl Call<'_> {
     /// The command's shards are still locked.
     pub fn block(&mut self, route: &Route, args: &[&[u8]], block: Block) {
-        let Block { mut keys, kind, timeout, needs_key, retry_at, .. } = block;
+        let Block { mut keys, kind, timeout, needs_key, retry_at, takes_turns, .. } = block;
         keys.sort_unstable();
         keys.dedup();
         let mut key_count = 0;
@@ -50,6 +50,8 @@ impl Call<'_> {
             keys,
             kind,
             needs_key,
+            takes_turns,
+            since: self.worker.db.now(),
             roams: key_count > 1,
             protocol: self.conn.protocol,
             owner: Arc::new(Owner { client: self.conn.client.clone(), route: *route }),
@@ -95,9 +97,12 @@ fn serve(shared: &Shared, db: &mut Db, waiter: &Arc<Waiter>) -> bool {
     let args = Vec::from_iter(waiter.args.iter().map(Vec::as_slice));
     let (mut reply, started) = (Reply::new(waiter.protocol), shared.ticker.now());
     db.begin_command(route.writes());
+    db.set_resumed(Some(waiter.clone()));
     let outcome = shared
         .check_waiter(client, route, &args)
+        .and_then(|()| shared.check_grant(db, client, route, &args))
         .and_then(|()| handler(db, Args::new(&args, route.name_len.into()), &mut reply));
+    db.set_resumed(None);
     db.end_command(&args);
     db.commit();
     let announce = |db: &mut Db| {
@@ -139,6 +144,24 @@ impl Shared {
         let claimed = waiter.claim().map(|mut waiting| *waiting = false).is_some();
         self.blocked_clients.fetch_sub(claimed.into(), Relaxed);
         claimed
+    }
+
+    /// Ends a [wait for the server](Block::on_server) with a status or an error, unless it is over.
+    pub fn answer_blocked(
+        &self,
+        client: &Client,
+        waiter: &Waiter,
+        status: Result<String, String>,
+        logged_to: Option<u64>,
+    ) {
+        let mut reply = Reply::new(waiter.protocol);
+        let answer = status.map(|text| _ = reply.simple(text)).map(|()| reply);
+        if self.claim(waiter) {
+            self.visit(client, move |worker, conn| {
+                logged_to.into_iter().for_each(|offset| worker.note_write(conn, offset));
+                worker.wake(conn, 0, answer.map_err(String::into_bytes))
+            });
+        }
     }
 
     /// Ends a client's wait as its timeout would, or with an error. Says whether there was one.

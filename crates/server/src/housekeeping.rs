@@ -1,11 +1,12 @@
-//! The thread that does what no client asked for: active expiry, compaction, and the eviction that
-//! writers left over. It holds one shard at a time, for microseconds.
+//! The thread that does what no client asked for: active expiry, compaction, compression, and the
+//! eviction that writers left over. It holds one shard at a time, for microseconds.
 
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use collections::heap::{self, Release};
-use keyspace::{Db, Sweeper};
+use keyspace::{Db, Repacker, Sweeper};
 
 use crate::shared::{Gates, Shared};
 
@@ -18,6 +19,8 @@ const GROWTH: usize = 64 * 1024;
 pub fn run(shared: Arc<Shared>) {
     let mut db = Db::new(shared.keyspace.clone());
     let (mut next_sweep, mut tidier) = (Instant::now(), Tidier::new());
+    let mut next_cache_sweep = next_sweep;
+    let mut repacker = Repacker::default();
     loop {
         db.refresh();
         db.renew_patience();
@@ -25,14 +28,22 @@ pub fn run(shared: Arc<Shared>) {
         shared.unpause_by(db.now());
         shared.stop_hot_keys_by(db.now());
         shared.migrate_links.close_unused(db.now());
+        shared.node_links.close_unused(db.now());
         shared.limit_tracked_keys(db.config().tracking_table_max_keys);
         if Instant::now() >= next_sweep {
             next_sweep = sweep(&shared, &mut db);
         }
         let mut pacer = Pacer::new();
+        if let started = Instant::now()
+            && started >= next_cache_sweep
+        {
+            let sweeper = crate::cache::sweep(&shared, &mut db, || pacer.go_on(&shared));
+            next_cache_sweep = rest_until(&db, started, sweeper.freed, sweeper.examined);
+        }
         while db.is_over_limit() && shared.make_room(&mut db, 0).is_ok() && pacer.go_on(&shared) {
             db.refresh();
         }
+        compress(&shared, &mut db, &mut repacker, &mut pacer);
         heap::release_thread_cache();
         tidier.tidy(&shared, &mut db, &mut pacer);
         let hz = if shared.keyspace.clock().is_manual() { 200 } else { db.config().hz.max(1) };
@@ -40,6 +51,18 @@ pub fn run(shared: Arc<Shared>) {
             return;
         }
     }
+}
+
+/// Has a dictionary trained when there are samples for one, and compresses what waited for it.
+fn compress(shared: &Shared, db: &mut Db, repacker: &mut Repacker, pacer: &mut Pacer) {
+    const PER_ROUND: Duration = Duration::from_millis(50);
+    if let Some(samples) = compression::Samples::take()
+        && let Err(error) = thread::Builder::new().name("trainer".into()).spawn(|| samples.train())
+    {
+        tracing::warn!("Cannot train a dictionary for compression: {error}");
+    }
+    let started = Instant::now();
+    while db.repack_step(repacker) && pacer.go_on(shared) && started.elapsed() < PER_ROUND {}
 }
 
 /// Does one pass, and returns when the next may start.
@@ -54,10 +77,14 @@ fn sweep(shared: &Shared, db: &mut Db) -> Instant {
             break;
         }
     }
-    // Where deadlines are spread out, a pass looks at many keys for each that it removes. Resting
-    // lets more of them fall due together, and bounds the sweep's share of a core.
+    rest_until(db, started, sweeper.expired, sweeper.examined)
+}
+
+/// Where deadlines are spread out, a pass looks at many keys for each that it removes. Resting
+/// lets more of them fall due together, and bounds the sweep's share of a core.
+fn rest_until(db: &Db, started: Instant, removed: usize, examined: usize) -> Instant {
     let effort = db.config().active_expire_effort;
-    let fruitful = sweeper.expired * 10 * effort as usize >= sweeper.examined;
+    let fruitful = removed * 10 * effort as usize >= examined;
     Instant::now() + if fruitful { Duration::ZERO } else { started.elapsed() * 20 / effort }
 }
 
@@ -121,7 +148,7 @@ impl Pacer {
     /// Yields the core now and then, and says whether the server is still running.
     fn go_on(&mut self, shared: &Shared) -> bool {
         if self.0.elapsed() > SLICE {
-            std::thread::yield_now();
+            thread::yield_now();
             self.0 = Instant::now();
         }
         !shared.gates().contains(Gates::STOPPING)

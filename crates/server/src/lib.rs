@@ -6,6 +6,7 @@
 
 mod allocator;
 mod blocking;
+mod cache;
 mod client;
 mod cluster;
 mod connection;
@@ -96,6 +97,7 @@ impl Server {
             IoBackend::Mio => Backend::Mio,
         };
         let shared = Shared::new(config, clock, backend, disk)?;
+        shared.keep_terms();
         let load = persistence::start(&shared)?;
         let (report, loaded) = mpsc::channel();
         let mut server = Self { shared, threads: Vec::new(), loaded: Mutex::new(loaded) };

@@ -84,6 +84,9 @@ pub struct Shared {
     pub hot_keys: HotKeys,
     pub http: Mutex<Option<web::Port>>,
     pub migrate_links: crate::migrate::Links,
+    /// To other nodes of the cluster, for TAG.INVAL.
+    pub node_links: crate::migrate::Links,
+    pub terms: crate::cache::Terms,
     pub moves: crate::slots::Moves,
     pub slot_stats: crate::slots::SlotStats,
     pub pause: Pause,
@@ -154,6 +157,8 @@ impl Shared {
             hot_keys: HotKeys::new(config.io_threads),
             http: Mutex::default(),
             migrate_links: Default::default(),
+            node_links: Default::default(),
+            terms: Default::default(),
             moves: Default::default(),
             slot_stats: Default::default(),
             pause: Pause::default(),

@@ -73,6 +73,11 @@ bitflags! {
         const CONNECTION = 1 << 19;
         const TRANSACTION = 1 << 20;
         const SCRIPTING = 1 << 21;
+        const CACHE = 1 << 22;
+        /// Reaches keys whatever a user's key patterns are, so `+@write` does not grant it.
+        const INVALIDATE = 1 << 23;
+        const LOCK = 1 << 24;
+        const RATELIMIT = 1 << 25;
         const BLOOM = 1 << 26;
         const CUCKOO = 1 << 27;
         const CMS = 1 << 28;
@@ -154,6 +159,9 @@ impl Categories {
         }
         if flags.contains(Flags::READONLY) && !self.contains(Self::SCRIPTING) {
             self = self.union(Self::READ);
+        }
+        if self.contains(Self::INVALIDATE) {
+            self = self.difference(Self::WRITE);
         }
         if self.contains(Self::FAST) { self } else { self.union(Self::SLOW) }
     }

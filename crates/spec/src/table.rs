@@ -3,6 +3,7 @@
 //! A family lists its commands by name, each container followed by its subcommands.
 
 mod bitmaps;
+mod cache;
 mod cluster;
 mod connection;
 mod generic;
@@ -10,12 +11,14 @@ mod geo;
 mod hashes;
 mod hyperloglog;
 mod introspection;
+mod json;
 mod lists;
 mod pubsub;
 mod scripting;
 mod sentinel;
 mod server;
 mod sets;
+mod sketches;
 mod sorted_sets;
 mod streams;
 mod strings;
@@ -33,11 +36,18 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("sorted-set", sorted_sets::COMMANDS),
     ("transactions", transactions::COMMANDS),
     ("scripting", scripting::COMMANDS),
+    ("cache", cache::COMMANDS),
     ("stream", streams::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("bitmap", bitmaps::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
     ("geo", geo::COMMANDS),
+    ("json", json::COMMANDS),
+    ("bf", sketches::BLOOM),
+    ("cf", sketches::CUCKOO),
+    ("cms", sketches::COUNT_MIN),
+    ("topk", sketches::TOP_K),
+    ("tdigest", sketches::TDIGEST),
     ("connection", connection::COMMANDS),
     ("server", introspection::COMMANDS),
     ("server", server::COMMANDS),

@@ -35,6 +35,8 @@ pub enum Kind {
     FloatString,
     /// One of the types in [`crate::module`].
     Module,
+    /// A string whose stored bytes are not its value.
+    Compressed,
 }
 
 /// What eviction knows of a key. Which of the two depends on `maxmemory-policy`.
@@ -56,19 +58,25 @@ impl Kind {
             5 => Self::Hash,
             6 => Self::Stream,
             7 => Self::FloatString,
-            _ => Self::Module,
+            8 => Self::Module,
+            _ => Self::Compressed,
         }
     }
 
     #[inline]
     pub fn is_string(self) -> bool {
+        self.is_plain_string() || self == Self::Compressed
+    }
+
+    #[inline]
+    fn is_plain_string(self) -> bool {
         matches!(self, Self::String | Self::EditedString | Self::FloatString)
     }
 
     /// See [`Entry::type_name`].
     pub fn name(self) -> &'static str {
         match self {
-            Self::String | Self::EditedString | Self::FloatString => "string",
+            Self::String | Self::EditedString | Self::FloatString | Self::Compressed => "string",
             Self::List => "list",
             Self::Set => "set",
             Self::SortedSet => "zset",
@@ -181,7 +189,7 @@ impl Entry {
         let mut copy = Self::inline(key, self.kind(), self.inline_value(), self.deadline());
         if let Some(large) = large {
             copy.set_large(self.kind(), large);
-        } else if let Some(Str::Shared(bytes)) = self.as_str() {
+        } else if let Some(Str::Shared(bytes)) = self.stored_string() {
             copy.set_shared(self.kind(), bytes.to_arc());
         }
         copy.set_tags(self.tags());
@@ -235,7 +243,7 @@ impl Entry {
 
     /// All the memory that the entry owns.
     pub fn heap_bytes(&self) -> usize {
-        let apart = match (self.large(), self.as_str()) {
+        let apart = match (self.large(), self.stored_string()) {
             (Some(large), _) => large.heap_bytes(),
             (_, Some(Str::Shared(bytes))) => heap::rounded(bytes.capacity()),
             _ => 0,
@@ -462,7 +470,8 @@ impl Entry {
     ) -> *mut u8 {
         let has_deadline = deadline.is_some();
         let key_len = key.len();
-        let layout = Shape { kind, apart, has_deadline, tags: tags.len(), key_len, value_len }.layout();
+        let layout =
+            Shape { kind, apart, has_deadline, tags: tags.len(), key_len, value_len }.layout();
         let start = heap::allocate(layout.size()).as_ptr();
         self.set_start(start);
         self.set_bits(LARGE, if apart && !kind.is_string() { LARGE } else { 0 });

@@ -116,7 +116,10 @@ impl Layout {
             let header_len = tags_at + tags * size_of::<Tag>();
             let kind = Kind::from_bits(first & 0xF);
             let (has_deadline, apart) = (first & 0x20 != 0, first & 0x10 != 0);
-            Self { shape: Shape { kind, apart, has_deadline, tags, key_len, value_len }, header_len }
+            Self {
+                shape: Shape { kind, apart, has_deadline, tags, key_len, value_len },
+                header_len,
+            }
         }
     }
 

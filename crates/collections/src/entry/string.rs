@@ -17,7 +17,7 @@ pub enum Str<'a> {
     Shared(Shared<'a>),
 }
 
-/// Invariant: points into an `Arc` that an entry owns for the lifetime.
+/// Invariant: points into an `Arc` that is kept alive for the lifetime.
 #[derive(Clone, Copy)]
 pub struct Shared<'a>(SharedPointer, PhantomData<&'a Vec<u8>>);
 
@@ -54,6 +54,12 @@ impl<'a> Str<'a> {
     }
 }
 
+impl<'a> From<&'a Arc<Vec<u8>>> for Str<'a> {
+    fn from(bytes: &'a Arc<Vec<u8>>) -> Self {
+        Self::Shared(Shared(Arc::as_ptr(bytes), PhantomData))
+    }
+}
+
 impl Deref for Str<'_> {
     type Target = [u8];
 
@@ -82,17 +88,46 @@ impl Entry {
     /// Replaces a value of any kind.
     #[inline(always)]
     pub fn set_string(&mut self, value: &[u8]) {
-        if value.len() <= MAX_INLINE {
-            self.set_inline(Kind::String, value);
+        self.set_bytes(Kind::String, value);
+    }
+
+    pub fn set_edited_string(&mut self, value: &[u8]) {
+        self.set_bytes(Kind::EditedString, value);
+    }
+
+    pub fn set_compressed(&mut self, stored: &[u8]) {
+        self.set_bytes(Kind::Compressed, stored);
+    }
+
+    #[inline(always)]
+    fn set_bytes(&mut self, kind: Kind, bytes: &[u8]) {
+        if bytes.len() <= MAX_INLINE {
+            self.set_inline(kind, bytes);
         } else {
-            self.set_shared(Kind::String, share(value));
+            self.set_shared(kind, share(bytes));
         }
     }
 
+    /// None for a compressed string too.
     #[inline]
     pub fn as_str(&self) -> Option<Str<'_>> {
+        self.string_if(Kind::is_plain_string)
+    }
+
+    pub fn as_compressed(&self) -> Option<&[u8]> {
+        self.string_if(|kind| kind == Kind::Compressed).map(Str::bytes)
+    }
+
+    #[inline]
+    pub(super) fn stored_string(&self) -> Option<Str<'_>> {
+        self.string_if(Kind::is_string)
+    }
+
+    /// `is_wanted` picks only kinds of strings.
+    #[inline(always)]
+    fn string_if(&self, is_wanted: impl FnOnce(Kind) -> bool) -> Option<Str<'_>> {
         let shape = self.layout().shape;
-        shape.kind.is_string().then(|| match shape.apart {
+        is_wanted(shape.kind).then(|| match shape.apart {
             false => Str::Inline(self.inline_value()),
             // SAFETY: a string that is apart is such a pointer.
             true => Str::Shared(Shared(
@@ -104,7 +139,7 @@ impl Entry {
 
     #[inline]
     pub fn as_str_mut(&mut self) -> Option<StrMut<'_>> {
-        self.kind().is_string().then_some(StrMut(self))
+        self.kind().is_plain_string().then_some(StrMut(self))
     }
 }
 
@@ -176,8 +211,9 @@ impl StrMut<'_> {
             let value = before.inline_value();
             // SAFETY: the value is filled at once, and is not apart.
             unsafe {
-                let (key, deadline) = (before.key(), before.deadline());
-                let to = self.0.allocate(key, deadline, Kind::EditedString, false, value.len());
+                let (key, deadline, tags) = (before.key(), before.deadline(), before.tags());
+                let to =
+                    self.0.allocate(key, deadline, tags, Kind::EditedString, false, value.len());
                 to.copy_from_nonoverlapping(value.as_ptr(), value.len());
             }
         }

@@ -68,6 +68,8 @@ pub fn expire(db: &mut Db, mut args: Args, form: TimeForm, reply: &mut Reply) ->
     let applies = db.glance(key).is_some_and(|entry| conditions.allow(entry.deadline(), deadline));
     if applies {
         expire_at(db, key, deadline);
+    } else if db.keyspace().lease_records() != 0 && db.glance(key).is_none() {
+        db.revoke_lease(key);
     }
     Ok(reply.flag(applies))
 }

@@ -61,7 +61,12 @@ pub(crate) fn delete_as_del(db: &mut Db, key: &[u8]) -> bool {
 }
 
 fn del(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
-    Ok(reply.count(count_keys(db, args, Db::remove)))
+    let removed = count_keys(db, args, Db::remove);
+    // A replica may still have a key that is missing here, so the answer must wait for it too.
+    if removed == 0 && db.config().min_replicas_to_ack > 0 {
+        db.log(args.all());
+    }
+    Ok(reply.count(removed))
 }
 
 fn exists(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {

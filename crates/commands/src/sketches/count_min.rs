@@ -6,8 +6,8 @@ use sketches::CountMin;
 use sketches::count_min::Overflow;
 
 use super::{
-    Sketch, create, find, increments, is_proper_fraction, real_number, size, update, write_each,
-    write_info,
+    Sketch, create, find, increments, is_proper_fraction, real_number, size, store, update,
+    write_each, write_info,
 };
 use crate::{Args, CommandError, Outcome};
 
@@ -75,11 +75,8 @@ pub fn merge(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     }
     let mut sum = CountMin::new(width, depth)?;
     sum.assign_sum(&sources).or(Err(CommandError::fixed("CMS: MERGE overflow")))?;
-    update(db, key, |sketch, edit| {
-        *sketch = sum;
-        edit.changed(Event::module("cms.merge"), 1);
-        Ok(reply.ok())
-    })
+    store(db, key, sum, "cms.merge")?;
+    Ok(reply.ok())
 }
 
 pub fn info(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {

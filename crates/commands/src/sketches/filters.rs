@@ -82,7 +82,6 @@ pub fn loadchunk<T: Filter>(db: &mut Db, mut args: Args, reply: &mut Reply) -> O
     let (key, cursor, chunk) = (args.bytes()?, cursor(&mut args)?, args.bytes()?);
     let bad_data = |Damaged(why)| CommandError::new(format!("ERR received bad data: {why}"));
     if cursor == 1 {
-        holds::<T>(db, key)?;
         store(db, key, T::from_first_chunk(chunk).map_err(bad_data)?, T::LOADCHUNK)?;
     } else {
         update(db, key, |filter: &mut T, edit| {

@@ -115,11 +115,11 @@ fn create<T: Sketch>(
     if holds::<T>(db, key)? { Err(T::EXISTS) } else { store(db, key, build()?, event) }
 }
 
-/// Replaces whatever the key holds, and keeps its deadline.
-fn store(
+/// A key that exists must be of the same type, and keeps its deadline and its tags.
+fn store<T: Sketch>(
     db: &mut Db,
     key: &[u8],
-    value: impl Sketch,
+    value: T,
     event: &'static str,
 ) -> Result<(), CommandError> {
     // Eviction would otherwise make room by removing every other key, and then this one.
@@ -129,9 +129,15 @@ fn store(
             "OOM the filter or sketch would be larger than 'maxmemory'",
         ));
     }
-    let deadline = db.glance(key).and_then(Entry::deadline);
-    db.put(Entry::module(key, value, deadline), Some(Event::module(event)));
-    Ok(())
+    if !holds::<T>(db, key)? {
+        db.put(Entry::module(key, value, None), Some(Event::module(event)));
+        return Ok(());
+    }
+    update(db, key, |old: &mut T, edit| {
+        *old = value;
+        edit.changed(Event::module(event), 1);
+        Ok(())
+    })
 }
 
 fn whole_number(

@@ -99,9 +99,7 @@ fn apply<N: Number>(
     let (lower, upper) = request.bounds::<N>()?;
     let expiry = request.expiry(db.now())?;
     let (before, deadline) = match db.entry(key) {
-        Some(entry) => {
-            (N::stored(&entry.as_str().ok_or(CommandError::WRONG_TYPE)?)?, entry.deadline())
-        }
+        Some(entry) => (N::stored(&db.string_of(entry)?)?, entry.deadline()),
         None => (N::ZERO, None),
     };
 
@@ -149,6 +147,9 @@ fn store<N: Number>(
         db.set_deadline(key, deadline);
     }
     log_set(db, key, &text, expiry);
+    if expiry != Expiry::Keep {
+        crate::cache::log_tags_again(db, key);
+    }
     Ok(())
 }
 

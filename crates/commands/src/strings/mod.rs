@@ -12,6 +12,7 @@ use collections::Str;
 use keyspace::{Db, Expiry};
 use options::{Grammar, Options};
 use resp::{Replied, Reply};
+pub(crate) use set::log_set;
 
 use crate::keys::{delete_as_del, expire_at};
 use crate::{Args, Binding, CommandError, Outcome, bind};
@@ -98,7 +99,7 @@ fn getex(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let lifetime = Options::parse(args, Grammar::Getex)?.lifetime;
     db.count_lookups(true);
     let Some(entry) = db.entry(key) else { return Ok(reply.null()) };
-    let value = entry.as_str().ok_or(CommandError::WRONG_TYPE)?;
+    let value = db.string_of(entry)?;
     // Checking this while parsing would be tidier, but Redis answers `GETEX missing EX 0` with nil.
     let expiry = lifetime.map(|lifetime| lifetime.expiry(db.now(), "getex")).transpose()?;
     let replied = write_string(reply, Some(value));

@@ -34,6 +34,9 @@ fn set_with_options(
     let expiry = options.expiry(db.now(), "set")?;
     let answer = options.get.then(|| answer_with_value(db, key, reply)).transpose()?;
     if !may_set(db, key, &options)? {
+        if db.glance(key).is_none() {
+            db.revoke_lease(key);
+        }
         return Ok(answer.unwrap_or_else(|| reply.null()));
     }
     match expiry {
@@ -80,7 +83,7 @@ pub(super) fn expire_at_birth(db: &mut Db, key: &[u8]) {
 
 /// Logs the outcome alone: no condition to evaluate again, and the deadline as a point in time.
 #[inline(always)]
-pub(super) fn log_set(db: &mut Db, key: &[u8], value: &[u8], expiry: Expiry) {
+pub(crate) fn log_set(db: &mut Db, key: &[u8], value: &[u8], expiry: Expiry) {
     match expiry {
         _ if !db.is_logging() => {}
         Expiry::Clear => db.log(&[b"SET", key, value]),

@@ -10,6 +10,7 @@ use collections::{Collection, Entry, StoredMut, StrMut};
 use config::Config;
 use resp::SharedBytes;
 
+use super::compression::inflate_in_place;
 use super::read::{Stale, is_expired};
 use super::{Db, Ledger, Usage, WrongType};
 use crate::locks::shard_of;
@@ -182,8 +183,11 @@ impl Db {
         work: impl FnOnce(StrMut<'_>, &mut Edit<'_>) -> Result<R, E>,
     ) -> Result<R, E> {
         let create = || Some(Entry::string(key, b"", None));
-        self.change(key, create, |entry, edit| work(entry.as_str_mut().ok_or(WrongType)?, edit))
-            .expect("there is an entry to change")
+        self.change(key, create, |entry, edit| {
+            inflate_in_place(entry);
+            work(entry.as_str_mut().ok_or(WrongType)?, edit)
+        })
+        .expect("there is an entry to change")
     }
 
     /// Names the buffers in which the running request's long arguments lie, so that storing one of
@@ -198,7 +202,7 @@ impl Db {
         self.ledger.offered.iter().find(|buffer| std::ptr::eq(buffer.as_slice(), value)).cloned()
     }
 
-    /// Makes the key a string, whatever it was.
+    /// Makes the key a string, whatever it was. Its tags stay only if its deadline is kept.
     #[inline(always)]
     pub fn set_string(&mut self, key: &[u8], value: &[u8], expiry: Expiry) {
         let given = if let Expiry::At(deadline) = expiry { Some(deadline) } else { None };
@@ -213,16 +217,22 @@ impl Db {
                 edit.announce_overwrite(entry.kind().is_string());
                 let deadline = if expiry == Expiry::Keep { entry.deadline() } else { given };
                 if entry.is_apart()
+                    || entry.is_tagged()
                     || offered.is_some()
                     || deadline.is_some() != entry.deadline().is_some()
                 {
-                    edit.overwrite(entry, build(deadline));
+                    let mut with = build(deadline);
+                    if expiry == Expiry::Keep {
+                        with.set_tags(entry.tags());
+                    }
+                    edit.overwrite(entry, with);
                 } else {
                     entry.set_string(value);
                     entry.set_deadline(deadline);
                     entry.set_timed(deadline.is_some());
                 }
             }
+            edit.ledger.compress(entry);
             edit.changed(Event::SET, 1);
             if given.is_some() {
                 edit.notify(Event::EXPIRE);
@@ -231,8 +241,10 @@ impl Db {
     }
 
     /// Stores an entry under its own key, with its own deadline, in the place of whatever is there.
-    pub fn put(&mut self, entry: Entry, event: Option<Event>) {
+    pub fn put(&mut self, mut entry: Entry, event: Option<Event>) {
+        self.adopt_tags(&mut entry);
         self.ledger.note_module(&entry);
+        self.ledger.compress(&mut entry);
         let key = smallvec::SmallVec::<[u8; 64]>::from_slice(entry.key());
         let member_deadline = members::next_deadline(&entry);
         let incoming = std::cell::Cell::new(Some(entry));
@@ -253,7 +265,8 @@ impl Db {
 
     /// Stores an entry from a file: no event, no log. Gives it back if its key exists.
     #[inline]
-    pub fn load(&mut self, entry: Entry, usage: Option<Usage>) -> Result<(), Entry> {
+    pub fn load(&mut self, mut entry: Entry, usage: Option<Usage>) -> Result<(), Entry> {
+        self.adopt_tags(&mut entry);
         let hash = self.held.place(entry.key());
         let Self { held, ledger } = self;
         let partition = held.shard_mut(shard_of(hash)).partition_mut(ledger.database);
@@ -261,6 +274,7 @@ impl Db {
             return Err(entry);
         }
         ledger.note_module(&entry);
+        ledger.compress(&mut entry);
         ledger.signal(partition, entry.key());
         let contents = &mut partition.contents;
         let moment = contents.recency.align(&contents.table, ledger.moment);
@@ -270,7 +284,7 @@ impl Db {
         entry.set_saved_bit(contents.saved_bit);
         let (deadline, member_deadline) = (entry.deadline(), members::next_deadline(&entry));
         let earliest = deadline.into_iter().chain(member_deadline).min();
-        entry.set_timed(earliest.is_some());
+        entry.set_timed(earliest.is_some() || entry.is_tagged());
         contents.table.insert(hash, entry);
         contents.replace_deadline(None, deadline);
         earliest.into_iter().for_each(|earliest| contents.note_deadline(hash, earliest));
@@ -330,6 +344,7 @@ impl Db {
         let hash = self.held.place(key);
         let Self { held, ledger } = self;
         let partition = held.shard_mut(shard_of(hash)).partition_mut(ledger.database);
+        ledger.revoke_if_any(partition, key);
         let entry = partition.contents.table.remove(hash, key)?;
         if is_expired(&entry, ledger.expiry_time) {
             ledger.retire(partition, entry, Event::EXPIRED);
@@ -402,7 +417,11 @@ impl Db {
                 if found.is_some() {
                     ledger.expire(partition, hash, key);
                 }
-                (fresh.insert(create()?), true)
+                let Some(entry) = create() else {
+                    ledger.revoke_if_any(partition, key);
+                    return None;
+                };
+                (fresh.insert(entry), true)
             }
         };
         let before = if is_new { None } else { entry.deadline() };
@@ -446,22 +465,25 @@ impl Db {
         if let Some(deadline) = member_deadline {
             contents.note_deadline(hash, deadline);
         }
-        if signals {
-            ledger.signal(partition, key);
+        if signals && ledger.has_listeners(partition) {
+            ledger.signal_written(partition, key);
         }
         Some(result)
     }
 
-    /// Removes the expired keys that reads have met.
+    /// Removes the expired keys that reads have met, and drops the values that they inflated.
     #[inline(always)]
     pub(super) fn remove_stale(&mut self) {
-        if self.ledger.eventful.get() && !self.ledger.stale.get_mut().is_empty() {
+        if self.ledger.eventful.get()
+            && !(self.ledger.stale.get_mut().is_empty() && self.ledger.inflated.is_empty())
+        {
             self.remove_stale_now();
         }
     }
 
     #[cold]
     fn remove_stale_now(&mut self) {
+        self.ledger.inflated.clear();
         let may_remove = !self.ledger.wants(Hooks::KEEPS_KEYS);
         for Stale { database, key, is_missed } in self.ledger.stale.take() {
             self.in_database(database, |Self { held, ledger }| {
@@ -497,14 +519,33 @@ impl Ledger {
     /// Tells those who watch, wait for or cache the key that it has changed.
     #[inline(always)]
     pub(super) fn signal(&mut self, partition: &Partition, key: &[u8]) {
-        if partition.interests.is_some() || self.wants(Hooks::CHANGED_KEYS) {
+        if self.has_listeners(partition) {
             self.signal_interested(partition, key);
+        }
+    }
+
+    #[inline(always)]
+    fn has_listeners(&self, partition: &Partition) -> bool {
+        partition.interests.is_some() || self.wants(Hooks::CHANGED_KEYS)
+    }
+
+    /// A key that only expires or is evicted keeps its lease: a refresh may be under way.
+    #[inline(never)]
+    fn signal_written(&mut self, partition: &mut Partition, key: &[u8]) {
+        self.revoke_if_any(partition, key);
+        self.signal_interested(partition, key);
+    }
+
+    #[inline(always)]
+    fn revoke_if_any(&mut self, partition: &mut Partition, key: &[u8]) {
+        if partition.interests.is_some() {
+            self.revoke(partition, key);
         }
     }
 
     #[inline(never)]
     fn signal_interested(&mut self, partition: &Partition, key: &[u8]) {
-        if let Some(interest) = partition.interests.as_ref().and_then(|all| all.get(key)) {
+        if let Some(interest) = partition.interests.as_ref().and_then(|all| all.by_key.get(key)) {
             interest.watches.iter().for_each(|watch| watch.set_broken());
             if !interest.waiters.is_empty() {
                 self.eventful.set(true);
@@ -538,17 +579,15 @@ impl Ledger {
     }
 
     #[cold]
-    fn expire(&mut self, partition: &mut Partition, hash: u64, key: &[u8]) {
+    pub(super) fn expire(&mut self, partition: &mut Partition, hash: u64, key: &[u8]) {
         let entry = partition.contents.table.remove(hash, key).expect("the key was just found");
         self.retire(partition, entry, Event::EXPIRED);
     }
 
-    /// Accounts for an entry that expired or was evicted, and has left its table.
+    /// Accounts for an entry that expired, died by a tag or was evicted, and has left its table.
     #[inline]
     pub(super) fn retire(&mut self, partition: &mut Partition, entry: Entry, cause: Event) {
-        let counters = &self.counters;
-        let evicted = cause.class == Event::EVICTED.class;
-        (if evicted { &counters.evicted_keys } else { &counters.expired_keys }).add(1);
+        let cause = self.count_end(&entry, cause);
         self.log_aside(&[b"DEL", entry.key()]);
         let reported = self.changed_keys.len();
         self.after_removal(partition, &entry, Some(cause));

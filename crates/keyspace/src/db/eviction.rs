@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Db;
 use crate::locks::shard_of;
-use crate::{Event, Hooks, Keyspace};
+use crate::{Event, Hooks, Keyspace, Lock};
 
 /// Each of `maxmemory-samples` stands for one bucket of keys.
 const KEYS_PER_SAMPLE: usize = 6;
@@ -49,9 +49,16 @@ impl Db {
         self.ledger.wants(Hooks::REPLICA) && self.ledger.config.replica_ignore_maxmemory
     }
 
-    /// Evicts a key, and leaves its shard locked for the caller to publish what happened and
+    /// Evicts a key or a lease record, and leaves its shard locked for the caller to publish what happened and
     /// unlock. May do nothing if the key that it chose was busy. Nothing may be held.
     pub fn evict_one(&mut self) -> Result<(), OutOfMemory> {
+        if self.evict_record(false) {
+            return Ok(());
+        }
+        self.evict_key().or_else(|full| if self.evict_record(true) { Ok(()) } else { Err(full) })
+    }
+
+    fn evict_key(&mut self) -> Result<(), OutOfMemory> {
         let policy = self.config().maxmemory_policy;
         if policy == MaxmemoryPolicy::NoEviction
             || self.ledger.wants(Hooks::KEEPS_KEYS - Hooks::REPLICA)
@@ -64,7 +71,11 @@ impl Db {
             self.in_database(database, |Self { held, ledger }| {
                 let hash = held.place(&key);
                 let partition = held.shard_mut(shard_of(hash)).partition_mut(database);
-                if let Some(entry) = partition.contents.table.remove(hash, &key) {
+                // It may have become a lock since it was chosen.
+                let table = &mut partition.contents.table;
+                if table.get(hash, &key).and_then(Lock::of).is_none()
+                    && let Some(entry) = table.remove(hash, &key)
+                {
                     ledger.retire(partition, entry, Event::EVICTED);
                 }
             });
@@ -102,18 +113,27 @@ impl Db {
                 let share =
                     (wanted * candidates(contents)).div_ceil(total).min(candidates(contents));
                 let moment = contents.recency.align(&contents.table, self.ledger.moment);
-                let words = contents.table.words_from(rng.u64(..)).inspect(|_| passed += 1);
-                let eligible = words.filter(|entry| any_key || entry.is_timed());
-                let score = |entry: &Entry| match policy {
+                let start = rng.u64(..);
+                let mut score = |entry: &Entry| match policy {
                     AllkeysRandom | VolatileRandom => rng.i64(..),
                     VolatileTtl => entry.deadline().map_or(i64::MIN, i64::saturating_neg),
                     AllkeysLfu | VolatileLfu => -i64::from(moment.measure(entry.stamp())),
                     _ => moment.measure(entry.stamp()).into(),
                 };
-                let eligible = eligible.filter(|entry| any_key || entry.deadline().is_some());
-                let mut score = score;
-                let scored = eligible.take(share).map(|entry| (score(entry), entry));
-                if let Some((score, entry)) = scored.max_by_key(|(score, _)| *score)
+                let mut best_of_sample = |spares_locks: bool| {
+                    let words = contents.table.words_from(start).inspect(|_| passed += 1);
+                    let eligible = words
+                        .filter(|entry| any_key || entry.is_timed() && entry.deadline().is_some())
+                        .filter(|entry| !spares_locks || Lock::of(entry).is_none());
+                    let scored = eligible.take(share).map(|entry| (score(entry), entry));
+                    scored.max_by_key(|(score, _)| *score)
+                };
+                // Telling a lock takes a look at the entry, so at first only the best gets one.
+                let chosen = match best_of_sample(false) {
+                    Some((_, entry)) if Lock::of(entry).is_some() => best_of_sample(true),
+                    chosen => chosen,
+                };
+                if let Some((score, entry)) = chosen
                     && best.as_ref().is_none_or(|best| score > best.score)
                 {
                     best = Some(Victim { score, database, key: SmallVec::from_slice(entry.key()) });
@@ -121,7 +141,7 @@ impl Db {
                 sampled += share;
             }
             self.held.release();
-            if sampled >= wanted || passed >= MAX_PASSED && best.is_some() {
+            if (sampled >= wanted || passed >= MAX_PASSED) && best.is_some() {
                 break;
             }
         }

@@ -1,14 +1,17 @@
 //! One thread's way into the keyspace.
 
 mod compaction;
+mod compression;
 mod door;
 mod eviction;
+mod leases;
 mod lookahead;
 mod modules;
 mod read;
 mod slots;
 mod snapshot;
 mod sweep;
+mod tags;
 mod waiting;
 mod whole;
 
@@ -16,6 +19,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+pub use self::compression::Repacker;
 use collections::Entry;
 pub use compaction::Compactor;
 use config::Config;
@@ -28,6 +32,8 @@ use smallvec::SmallVec;
 pub(crate) use snapshot::{Handover, Unwalked};
 pub use snapshot::{Saved, Snapshot, Walk};
 pub use sweep::Sweeper;
+pub use tags::CacheSweeper;
+pub(crate) use tags::{PRESENT, Tags};
 pub use whole::{Census, Flush, InterestCounts, Survey};
 
 use crate::locks::{Contended, Held};
@@ -69,6 +75,7 @@ struct Ledger {
     replaying: bool,
     /// Commands come from a script.
     scripted: bool,
+    standing: waiting::Standing,
     /// The running command changed something.
     changed: bool,
     /// The running command gave its own effects, so it is not logged as it came.
@@ -82,6 +89,7 @@ struct Ledger {
     eventful: Cell<bool>,
     /// Expired keys that a read met, to be removed before the next change.
     stale: RefCell<Vec<read::Stale>>,
+    inflated: self::compression::Inflated,
     notices: RefCell<Vec<Notice>>,
     changed_keys: Vec<ChangedKey>,
     /// Keys that changed while commands were blocked on them.
@@ -107,6 +115,7 @@ impl Db {
             touching: true,
             replaying: false,
             scripted: false,
+            standing: waiting::Standing::default(),
             changed: false,
             effects_given: false,
             effects_muted: false,
@@ -115,6 +124,7 @@ impl Db {
             logged_to: None,
             eventful: Cell::new(false),
             stale: RefCell::default(),
+            inflated: Default::default(),
             notices: RefCell::default(),
             changed_keys: Vec::new(),
             ready: Vec::new(),

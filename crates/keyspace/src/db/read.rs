@@ -49,7 +49,7 @@ impl Db {
 
     #[inline(always)]
     pub fn string(&self, key: &[u8]) -> Result<Option<Str<'_>>, WrongType> {
-        self.entry(key).map(|entry| entry.as_str().ok_or(WrongType)).transpose()
+        self.entry(key).map(|entry| self.string_of(entry)).transpose()
     }
 
     #[inline(always)]
@@ -134,7 +134,10 @@ impl Db {
     }
 }
 
+/// By its deadline or by a tag. While a log is replayed, by neither.
 #[inline(always)]
 pub(super) fn is_expired(entry: &Entry, now: i64) -> bool {
-    entry.is_timed() && entry.deadline().is_some_and(|deadline| deadline < now)
+    entry.is_timed()
+        && (entry.deadline().is_some_and(|deadline| deadline < now)
+            || entry.was_dead_at(super::PRESENT) && now != i64::MIN)
 }

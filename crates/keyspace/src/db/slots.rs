@@ -32,7 +32,10 @@ impl Db {
     }
 
     pub fn set_incoming(&mut self, slot: u16, is_incoming: bool) {
-        self.held.shard_mut(slot.into()).is_incoming = is_incoming;
+        let shard = self.held.shard_mut(slot.into());
+        if std::mem::replace(&mut shard.is_incoming, is_incoming) && !is_incoming {
+            self.sweep_again(slot);
+        }
     }
 
     fn slot_contents(&self, slot: u16) -> impl Iterator<Item = &Contents> {

@@ -28,6 +28,8 @@ pub(crate) struct Unwalked {
     database: u32,
     position: u32,
     saved_bit: bool,
+    /// Entries that were dead by this reading of the tag clock are left out.
+    tag_clock: u64,
 }
 
 /// What writers leave for the running snapshot.
@@ -108,10 +110,13 @@ impl Db {
         let mut shards = Vec::from_iter(slots);
         shards.reverse();
         for &index in &shards {
+            // The stream of an incoming slot may still change what has died only here.
+            let tag_clock = if self.is_incoming(index) { 0 } else { self.keyspace().tag_clock() };
             for (database, partition) in self.held.shard_mut(index.into()).partitions_mut() {
                 let contents = &mut partition.contents;
                 contents.saved_bit = !contents.saved_bit;
-                let unwalked = Unwalked { database, position: 0, saved_bit: contents.saved_bit };
+                let saved_bit = contents.saved_bit;
+                let unwalked = Unwalked { database, position: 0, saved_bit, tag_clock };
                 contents.unwalked = (!contents.table.is_empty()).then_some(unwalked);
             }
         }
@@ -142,11 +147,11 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn protect(&self, entry: &Entry, unwalked: &Option<Unwalked>, moment: Moment) {
         if self.wants(Hooks::SNAPSHOT)
-            && let Some(Unwalked { database, saved_bit, .. }) = *unwalked
+            && let Some(Unwalked { database, saved_bit, tag_clock, .. }) = *unwalked
             && entry.saved_bit() != saved_bit
         {
             entry.set_saved_bit(saved_bit);
-            self.set_aside(entry, database, moment);
+            self.set_aside(entry, database, moment, tag_clock);
         }
     }
 
@@ -162,7 +167,10 @@ impl Ledger {
     }
 
     #[inline(never)]
-    fn set_aside(&self, entry: &Entry, database: u32, moment: Moment) {
+    fn set_aside(&self, entry: &Entry, database: u32, moment: Moment, tag_clock: u64) {
+        if entry.was_dead_at(tag_clock) {
+            return;
+        }
         let (handover, hash) = (&self.keyspace.handover, || hash_bytes(entry.key()));
         let pin = is_huge(entry).then(|| {
             handover.pinned.lock().push(hash());
@@ -206,7 +214,9 @@ impl Snapshot {
                         return ledger.protect(entry, &contents.unwalked, moment);
                     }
                     entry.set_saved_bit(saved_bit);
-                    visit(unwalked.database, entry, moment.usage(entry));
+                    if !entry.was_dead_at(unwalked.tag_clock) {
+                        visit(unwalked.database, entry, moment.usage(entry));
+                    }
                 },
             )
         })

@@ -66,7 +66,7 @@ impl Sweeper {
                 with_expired_members.push(entry.key().to_vec());
             }
             let next = entry.deadline().into_iter().chain(member_deadline).min();
-            entry.set_timed(next.is_some());
+            entry.set_timed(next.is_some() || entry.is_tagged());
             Verdict::LivesUntil(next.unwrap_or(i64::MAX))
         };
         let table = &mut partition.contents.table;

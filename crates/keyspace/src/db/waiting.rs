@@ -2,11 +2,72 @@
 
 use std::sync::Arc;
 
-use super::Db;
+use super::{Db, Ledger};
 use crate::interest::Interest;
+use crate::shard::Partition;
 use crate::{Waiter, Watch};
 
+/// Whether the running command may wait, and whether it has.
+#[derive(Default)]
+pub(super) struct Standing {
+    is_nested: bool,
+    resumed: Option<Arc<Waiter>>,
+}
+
+impl Ledger {
+    pub(super) fn wake(&mut self, partition: &Partition, key: &[u8]) {
+        let interest = partition.interests.as_ref().and_then(|all| all.by_key.get(key));
+        if interest.is_some_and(|interest| !interest.waiters.is_empty()) {
+            self.eventful.set(true);
+            self.ready.push((self.database, key.to_vec()));
+        }
+    }
+}
+
 impl Db {
+    /// Says whether commands run inside another, and gives what was so before.
+    #[inline]
+    pub fn set_nested(&mut self, is_nested: bool) -> bool {
+        std::mem::replace(&mut self.ledger.standing.is_nested, is_nested)
+    }
+
+    /// Names the waiter whose command is being run again.
+    pub fn set_resumed(&mut self, waiter: Option<Arc<Waiter>>) {
+        self.ledger.standing.resumed = waiter;
+    }
+
+    #[inline]
+    pub fn is_resumed(&self) -> bool {
+        self.ledger.standing.resumed.is_some()
+    }
+
+    pub fn may_wait(&self) -> bool {
+        !self.ledger.standing.is_nested || self.is_resumed()
+    }
+
+    /// When the running command was first run.
+    pub fn waiting_since(&self) -> i64 {
+        self.ledger.standing.resumed.as_ref().map_or(self.now(), |waiter| waiter.since)
+    }
+
+    /// Whether another command that [takes turns](Waiter::takes_turns) has waited longer for the key.
+    #[inline]
+    pub fn has_earlier_turn(&self, key: &[u8]) -> bool {
+        let own = self.ledger.standing.resumed.as_ref();
+        self.interest_in(key).is_some_and(|interest| {
+            let is_other = |waiter: &&Arc<Waiter>| own.is_none_or(|own| !Arc::ptr_eq(own, waiter));
+            let mut earlier = interest.waiters.iter().take_while(is_other);
+            earlier.any(|waiter| waiter.takes_turns && waiter.claim().is_some())
+        })
+    }
+
+    #[inline]
+    fn interest_in(&self, key: &[u8]) -> Option<&Interest> {
+        let partition =
+            self.held.shard(self.held.shard_for(key).into()).partition(self.database())?;
+        partition.interests.as_ref()?.by_key.get(key)
+    }
+
     pub fn watch(&mut self, key: &[u8], watch: &Arc<Watch>) {
         // A key that has already expired must go first, or its removal would break the watch.
         self.expire_if_due(key);
@@ -51,11 +112,9 @@ impl Db {
 
     /// Runs the commands blocked on `key` again, for a change that WATCH and tracking do not see.
     pub fn wake(&mut self, key: &[u8]) {
-        let partition = self.held.shard(self.held.shard_for(key).into()).partition(self.database());
-        let interest = partition.and_then(|partition| partition.interests.as_ref()?.get(key));
-        if interest.is_some_and(|interest| !interest.waiters.is_empty()) {
-            self.ledger.eventful.set(true);
-            self.ledger.ready.push((self.database(), key.to_vec()));
+        let Self { held, ledger } = self;
+        if let Some(partition) = held.shard(held.shard_for(key).into()).partition(ledger.database) {
+            ledger.wake(partition, key);
         }
     }
 
@@ -66,9 +125,7 @@ impl Db {
 
     /// The first command from `place` on in the key's line that the key, as it is now, could wake.
     pub fn next_waiter(&self, key: &[u8], place: usize) -> Option<(usize, Arc<Waiter>)> {
-        let partition =
-            self.held.shard(self.held.shard_for(key).into()).partition(self.database())?;
-        let interest = partition.interests.as_ref()?.get(key)?;
+        let interest = self.interest_in(key)?;
         let kind = self.glance(key).map(|entry| entry.kind());
         if kind.is_none() && interest.needing_key == 0 {
             return None;
@@ -87,7 +144,7 @@ impl Db {
     ) -> R {
         let partition =
             self.held.shard_mut(self.held.shard_for(key).into()).partition_mut(database);
-        let interests = partition.interests.get_or_insert_default();
+        let interests = &mut partition.interests.get_or_insert_default().by_key;
         let interest = match interests.get_mut(key) {
             Some(interest) => interest,
             None => interests.entry(key.into()).or_default(),
@@ -95,9 +152,7 @@ impl Db {
         let result = work(interest);
         if interest.is_empty() {
             interests.remove(key);
-            if interests.is_empty() {
-                partition.interests = None;
-            }
+            partition.forget_idle_interests();
         }
         result
     }

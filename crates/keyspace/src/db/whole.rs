@@ -95,7 +95,7 @@ impl Db {
                 census.deadline_sum += contents.deadline_sum;
                 *survey.table_bytes.entry(database).or_default() += contents.table.heap_bytes();
             }
-            for interest in interests.iter().flat_map(|interests| interests.values()) {
+            for interest in interests.iter().flat_map(|interests| interests.by_key.values()) {
                 survey.interests.watched += usize::from(!interest.watches.is_empty());
                 survey.interests.awaited += usize::from(!interest.waiters.is_empty());
                 survey.interests.needed += usize::from(interest.needing_key > 0);
@@ -229,6 +229,7 @@ impl Db {
                 && (all || database == selected)
             {
                 self.signal_replaced(index, database, None);
+                self.drop_records(index, database);
                 let partition = self.held.shard_mut(index).partition_mut(database);
                 removed.push(std::mem::take(&mut partition.contents));
                 from = database + 1;
@@ -270,6 +271,7 @@ impl Db {
         for index in (0..self.held.shard_count()).filter(|_| one != other) {
             self.signal_replaced(index, one, Some(other));
             self.signal_replaced(index, other, Some(one));
+            [one, other].into_iter().for_each(|database| self.drop_records(index, database));
             let shard = self.held.shard_mut(index);
             let mut moving = std::mem::take(&mut shard.partition_mut(one).contents);
             std::mem::swap(&mut moving, &mut shard.partition_mut(other).contents);
@@ -285,7 +287,7 @@ impl Db {
             let shard = held.shard(index);
             let Some(partition) = shard.partition(database) else { return };
             let sides = [Some(partition), replacement.and_then(|other| shard.partition(other))];
-            for key in partition.interests.iter().flat_map(|interests| interests.keys()) {
+            for key in partition.interests.iter().flat_map(|interests| interests.by_key.keys()) {
                 let hash = collections::hash_bytes(key);
                 let has_key = |side: &Partition| {
                     let entry = side.contents.table.get(hash, key);

@@ -4,10 +4,10 @@ use collections::{Entry, Usage};
 use config::Config;
 
 use super::frame::{self, Framed};
-use super::{Cursor, Decoder, Source, key_of};
+use super::{Cursor, Decoder, Source, key_of, set_tags};
 use crate::Version;
 use crate::error::{Error, Result};
-use crate::format::{STREAM_STATE_FIELD, opcode};
+use crate::format::{STREAM_STATE_FIELD, TAGS_FIELD, opcode};
 
 pub enum Record {
     /// The entry has its deadline. It, or fields of it, may have expired.
@@ -30,6 +30,9 @@ pub struct Batch {
     pub(super) offset: u64,
     pub(super) database: u32,
     pub(super) version: Version,
+    /// The record that came after these, if the reader [passed over](super::Reader::tolerant) it:
+    /// why, and its size.
+    pub passed_over: Option<(Error, usize)>,
 }
 
 impl Batch {
@@ -74,6 +77,7 @@ struct Preface {
     deadline: Option<i64>,
     usage: Option<Usage>,
     stream_state: Option<Vec<u8>>,
+    tags: Option<Vec<u8>>,
 }
 
 impl Iterator for Records<'_> {
@@ -106,10 +110,11 @@ impl Records<'_> {
             opcode::FUNCTION => return Ok(Some(Record::Function(input.owned_string()?))),
             opcode::AUX => {
                 let (name, value) = (input.owned_string()?, input.owned_string()?);
-                if name != STREAM_STATE_FIELD {
-                    return Ok(Some(Record::Aux { name, value }));
+                match name.as_slice() {
+                    STREAM_STATE_FIELD => preface.stream_state = Some(value),
+                    TAGS_FIELD => preface.tags = Some(value),
+                    _ => return Ok(Some(Record::Aux { name, value })),
                 }
-                preface.stream_state = Some(value);
             }
             opcode::DEADLINE_MS => {
                 preface.deadline = Some(input.time()?).filter(|&at| at != -1).map(|at| at.max(0));
@@ -133,7 +138,7 @@ impl Records<'_> {
 
     #[inline]
     fn read_key(&mut self, tag: u8) -> Result<Option<Record>> {
-        let Preface { deadline, usage, stream_state } = std::mem::take(&mut self.preface);
+        let Preface { deadline, usage, stream_state, tags } = std::mem::take(&mut self.preface);
         let key = self.input.string(&mut self.key)?;
         let Some(mut entry) = self.decoder.entry(tag, key, deadline, &mut self.input)? else {
             return Ok(None);
@@ -141,6 +146,7 @@ impl Records<'_> {
         if let Some(state) = stream_state {
             self.decoder.replace_stream_state(&mut entry, &state)?;
         }
+        tags.map_or(Ok(()), |tags| set_tags(&mut entry, &tags))?;
         Ok(Some(Record::Key { database: self.database, entry, usage }))
     }
 }

@@ -96,7 +96,7 @@ fn value<S: Source>(input: &mut S, layout: Layout) -> Result<()> {
     }
 }
 
-fn module_fields(input: &mut impl Source) -> Result<()> {
+pub fn module_fields(input: &mut impl Source) -> Result<()> {
     loop {
         match input.number()? {
             mark::END => return Ok(()),

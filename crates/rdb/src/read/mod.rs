@@ -11,13 +11,16 @@ mod values;
 
 use std::io::{BufRead, ErrorKind};
 
+use collections::Entry;
+use collections::tags::Tag;
+
 pub use self::batch::{Batch, Record};
 use self::frame::Framed;
 pub(crate) use self::source::{Cursor, Source};
 pub(crate) use self::streams::default_window;
 pub(crate) use self::values::Decoder;
 use crate::error::{Error, Problem, Result};
-use crate::format::opcode;
+use crate::format::{opcode, tag};
 use crate::{Checksum, HEADER_LEN, Version};
 
 /// A batch ends with the first key that brings it to this size.
@@ -31,6 +34,7 @@ pub struct Reader<R> {
     offset: u64,
     database: u32,
     is_done: bool,
+    is_tolerant: bool,
 }
 
 impl<R: BufRead> Reader<R> {
@@ -46,7 +50,13 @@ impl<R: BufRead> Reader<R> {
             offset: HEADER_LEN as u64,
             database: 0,
             is_done: false,
+            is_tolerant: false,
         })
+    }
+
+    /// Makes it pass over the data of modules that larder lacks, which a load must not do.
+    pub fn tolerant(self) -> Self {
+        Self { is_tolerant: true, ..self }
     }
 
     pub fn version(&self) -> Version {
@@ -65,9 +75,15 @@ impl<R: BufRead> Reader<R> {
         }
         let (offset, database, version) = (self.offset, self.database, self.version);
         let mut bytes = Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 16);
-        let mut last = Framed::Preface;
+        let (mut last, mut passed_over) = (Framed::Preface, None);
         while !ends_batch(last, bytes.len()) {
-            last = self.frame_one(&mut bytes)?;
+            last = match self.frame_one(&mut bytes) {
+                Ok(framed) => framed,
+                Err(error) => {
+                    passed_over = Some(self.pass_over(error, &mut bytes)?);
+                    break;
+                }
+            };
             if !ends_batch(last, bytes.len()) {
                 last = self.frame_buffered(&mut bytes, last)?;
             }
@@ -80,7 +96,22 @@ impl<R: BufRead> Reader<R> {
             self.read_checksum().map_err(|problem| problem.at(self.offset))?;
             self.is_done = true;
         }
-        Ok(Some(Batch { bytes, offset, database, version }))
+        bytes.truncate(bytes.len() - passed_over.as_ref().map_or(0, |(_, len)| *len));
+        Ok(Some(Batch { bytes, offset, database, version, passed_over }))
+    }
+
+    /// A module's record is refused just after its ID, and the fields that follow delimit themselves.
+    #[cold]
+    fn pass_over(&mut self, error: Error, batch: &mut Vec<u8>) -> Result<(Error, usize), Error> {
+        let start = (error.offset - self.offset) as usize;
+        let is_module = matches!(batch.get(start), Some(&(tag::MODULE | opcode::MODULE_AUX)));
+        if !(self.is_tolerant && is_module && matches!(error.problem, Problem::Unsupported(_))) {
+            return Err(error);
+        }
+        match frame::module_fields(&mut Copying { input: &mut self.input, copy: batch }) {
+            Ok(()) => Ok((error, batch.len() - start)),
+            Err(problem) => Err(Error { problem, ..error }),
+        }
     }
 
     /// The quick way, for the records that lie whole in the input's buffer. It leaves a record
@@ -134,6 +165,12 @@ impl<R: BufRead> Reader<R> {
 #[inline]
 fn ends_batch(last: Framed, len: usize) -> bool {
     last == Framed::End || (last == Framed::Whole && len >= BATCH_BYTES)
+}
+
+/// From a [`TAGS_FIELD`](crate::format::TAGS_FIELD).
+pub(crate) fn set_tags(entry: &mut Entry, field: &[u8]) -> Result<()> {
+    entry.set_tags(&Tag::decode(field).ok_or(Problem::Damaged("a key's tags cannot be read"))?);
+    Ok(())
 }
 
 /// The key that `record` starts with, if it has one that can be read.

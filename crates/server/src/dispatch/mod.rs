@@ -236,7 +236,10 @@ impl<'a> Call<'a> {
         args: &[&[u8]],
         reply: &mut Reply,
     ) -> Result<Replied, Vec<u8>> {
-        match self.run(route, args, reply) {
+        let was_nested = self.db().set_nested(true);
+        let outcome = self.run(route, args, reply);
+        self.db().set_nested(was_nested);
+        match outcome {
             Ok(replied) => Ok(replied),
             Err(CommandError::Blocked(block)) => Ok(block.nothing.write(reply)),
             Err(CommandError::Refused(message)) => Err(message.into_owned()),

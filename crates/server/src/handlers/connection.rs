@@ -37,6 +37,7 @@ fn ping(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
 fn echo(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
     let text = args.bytes()?;
     if call.db().is_replaying() {
+        call.shared().terms.note_echo(text);
         crate::slots::note_echo(&call.worker.shared, &mut call.worker.db, text);
     }
     Ok(reply.bulk(text))

@@ -24,6 +24,7 @@ const FAMILIES: &[&[Binding]] = &[
     command::HANDLERS,
     client::HANDLERS,
     connection::HANDLERS,
+    crate::cache::HANDLERS,
     crate::cluster::HANDLERS,
     crate::cluster::REPORTS,
     crate::durability::HANDLERS,

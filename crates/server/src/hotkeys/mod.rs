@@ -148,7 +148,7 @@ impl Call<'_> {
             Err(CommandError::Blocked(_) | CommandError::Retry) => return,
         };
         let (shared, ended) = (self.shared(), self.shared().ticker.now());
-        if self.gates.contains(Gates::KEY_SAMPLE) {
+        if self.shared().gates().contains(Gates::KEY_SAMPLE) {
             shared.add_to_burst(route, args);
         }
         let Some(desk) = shared.hot_keys.desks.get(self.worker.index) else { return };

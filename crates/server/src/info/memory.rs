@@ -122,6 +122,7 @@ pub(super) fn memory(page: &mut Page) {
     page.field("maxmemory_policy", page.config.maxmemory_policy.name());
     page.field("heap_held_bytes", memory.heap_held);
     page.field("heap_wasted_bytes", memory.heap_wasted);
+    page.field("compression_dictionaries", compression::dictionary_count());
     if let Some((ratio, bytes)) = memory.fragmentation() {
         page.decimal("mem_fragmentation_ratio", ratio);
         page.field("mem_fragmentation_bytes", bytes);

@@ -28,6 +28,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Replication", crate::replication::info),
     ("CPU", server::cpu),
     ("Hotkeys", crate::hotkeys::info),
+    ("Cache", crate::cache::info),
     ("Modules", |_| {}),
     ("Commandstats", activity::commands),
     ("Errorstats", activity::errors),

@@ -20,6 +20,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// Another node of the cluster, to which this one logs in as a replica would.
+    pub fn of_node(contact: &topology::cluster::Contact, config: &Config) -> Self {
+        let password = config.masterauth.as_deref().or(config.requirepass.as_deref());
+        let user =
+            config.masteruser.as_ref().filter(|_| password.is_some()).map(AsRef::<[u8]>::as_ref);
+        let credentials = Vec::from_iter(user.into_iter().chain(password));
+        let port = contact.node_port(config.tls_cluster).to_string();
+        Self::new(contact.ip.as_bytes(), port.as_bytes(), &credentials)
+    }
+
     /// A port that is no port counts as zero, where nothing listens.
     pub fn new(host: &[u8], port: &[u8], credentials: &[&[u8]]) -> Self {
         Self {
@@ -95,13 +105,13 @@ impl Links {
         self.0.lock().retain(|idle| now - idle.since <= MAX_IDLE_MS);
     }
 
-    pub(super) fn take(&self, target: &Target) -> Option<Link> {
+    pub fn take(&self, target: &Target) -> Option<Link> {
         let mut all = self.0.lock();
         let at = all.iter().rposition(|idle| idle.target == *target)?;
         Some(all.remove(at).link)
     }
 
-    pub(super) fn keep(&self, target: Target, link: Link, now: i64) {
+    pub fn keep(&self, target: Target, link: Link, now: i64) {
         let mut all = self.0.lock();
         if all.len() == MAX_IDLE_LINKS {
             all.remove(0);

@@ -155,6 +155,7 @@ impl Shared {
                 .try_for_each(|decoder| decoder.join().expect("a decoder does not panic"))
                 .and(framed)
         })?;
+        self.terms.note_fields(&loaded.lock().fields);
         Ok(Loaded { len: reader.offset(), ..loaded.into_inner() })
     }
 

@@ -65,6 +65,7 @@ pub fn start(
         )?;
         shared.boot_replication(
             resumption,
+            matches!(source, Source::Rdb(_)),
             matches!(source, Source::Aof(_)).then(|| sizes.iter().sum()),
         )?;
         if config.appendonly {

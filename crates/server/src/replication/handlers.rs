@@ -242,6 +242,8 @@ fn attach(call: &mut Call, psync: Option<Psync>, reply: &mut Reply) -> Outcome {
         }
         let resync = resync.map_err(refusal)?;
         state.replicas.insert(id, conn.client.clone());
+        state.foreign.retain(|id| state.replicas.contains_key(id));
+        state.foreign.extend((!takes_modules).then_some(id));
         let Resync::Partial(offset) = resync else {
             stats.full_syncs.fetch_add(1, SeqCst);
             stats.refused_partial_syncs.fetch_add(asked.from.is_some().into(), SeqCst);

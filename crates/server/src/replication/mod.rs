@@ -19,7 +19,7 @@ mod snapshot;
 mod spool;
 mod wire;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -28,7 +28,7 @@ use config::Config;
 pub use feed::Feeds;
 pub use handlers::HANDLERS;
 pub use info::{Stats, info};
-use keyspace::Db;
+use keyspace::{Db, Hooks};
 use parking_lot::{Condvar, Mutex};
 pub use record::Resumption;
 pub use rules::READ_ONLY;
@@ -76,6 +76,8 @@ struct State {
     has_booted: bool,
     voters: usize,
     replicas: BTreeMap<ReplicaId, Arc<Client>>,
+    /// Those that are not larder, and some that have left.
+    foreign: BTreeSet<ReplicaId>,
     syncs: snapshot::Syncs,
     /// Work for new threads.
     jobs: Vec<Job>,
@@ -103,6 +105,7 @@ impl Replication {
             has_booted: false,
             voters: 0,
             replicas: BTreeMap::new(),
+            foreign: BTreeSet::new(),
             syncs: snapshot::Syncs::default(),
             jobs: Vec::new(),
         };
@@ -180,7 +183,15 @@ impl Shared {
     /// Gives the node an input that may change its role. `db` holds the token, and afterwards every
     /// shard. What the node has promised is on disk only after [`Shared::save_record`].
     pub fn change_replication<R>(&self, db: &mut Db, input: impl FnOnce(&mut Node) -> R) -> R {
-        self.steer_stopped(db, |state| input(&mut state.node))
+        let (result, is_unplanned) = self.steer_stopped(db, |state| {
+            let was_following = state.node.link().is_some() && !state.node.is_failing_over();
+            (input(&mut state.node), was_following && state.node.link().is_none())
+        });
+        // A cluster knows better whether it was planned.
+        if is_unplanned && self.cluster.is_none() {
+            self.note_unplanned_promotion(db);
+        }
+        result
     }
 
     /// Looks at the node as of now. It waits for no command and no disk.
@@ -203,7 +214,12 @@ impl Shared {
         db.stop_the_world();
         // The earlier commands of a transaction belong to the role that is ending.
         db.commit();
-        self.steer(input)
+        let was_replica = self.keyspace.hooks().contains(Hooks::REPLICA);
+        let result = self.steer(input);
+        if was_replica != self.keyspace.hooks().contains(Hooks::REPLICA) {
+            self.keyspace.fencing().end_term();
+        }
+        result
     }
 
     /// Gives the node an input, and does what follows from it.
@@ -281,6 +297,11 @@ impl Shared {
             .online_replicas()
             .filter_map(|it| if in_aof { it.synced } else { Some(it.acked) });
         reached.filter(|reached| *reached >= state.stream_offset(offset)).count()
+    }
+
+    pub fn has_foreign_replica(&self) -> bool {
+        let state = self.replication.state.lock();
+        state.foreign.iter().any(|id| state.replicas.contains_key(id))
     }
 
     pub fn online_replica_count(&self) -> usize {

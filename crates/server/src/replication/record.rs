@@ -16,6 +16,8 @@ use crate::persistence::{Fields, LoadError};
 use crate::shared::{Gates, Shared};
 
 const MAX_FILE_BYTES: u64 = 4096;
+/// In the record: the files lack no invalidation, so entries that leases filled can stay.
+const FINAL: &str = "saved-finally";
 
 /// Where in the stream some saved data stands.
 #[derive(Clone, Copy)]
@@ -63,6 +65,7 @@ fn parse_record(fields: &Fields) -> Option<Record> {
         had_replicas: flag("had-replicas")?,
         stopped_cleanly: flag("stopped-cleanly")?,
         fence: Fence { epoch: resp::parse_u64(field(fields, "fence-epoch")?)?, leader },
+        elected_in: number(fields, "elected-in").unwrap_or(0),
     })
 }
 
@@ -82,11 +85,12 @@ impl Shared {
         (end, fields.collect())
     }
 
-    /// Starts the node, once the data is loaded: from an RDB that gave a `resumption`, or else
-    /// perhaps from an AOF of `aof_bytes`.
+    /// Starts the node, once the data is loaded: from an RDB, which may give a `resumption`, or
+    /// else perhaps from an AOF of `aof_bytes`.
     pub fn boot_replication(
         &self,
         resumption: Option<Resumption>,
+        is_from_rdb: bool,
         aof_bytes: Option<u64>,
     ) -> Result<(), LoadError> {
         let config = self.keyspace.config();
@@ -104,8 +108,11 @@ impl Shared {
             record,
             restored: resumption.map(|resumption| resumption.restored),
         };
-        let mut db = Db::new(self.keyspace.clone());
+        let (mut db, is_final) = (Db::new(self.keyspace.clone()), field(&fields, FINAL).is_some());
         db.wait_to_roam();
+        if is_from_rdb && !is_final && boot.primary.is_none() {
+            self.note_old_snapshot(&mut db);
+        }
         self.steer_stopped(&mut db, |state| {
             state.node = Node::start(super::settings(&self.keyspace.config()), boot);
             (0..state.voters).for_each(|_| state.node.voter_joined());
@@ -115,7 +122,7 @@ impl Shared {
         db.unlock();
         // From here on the data changes, so the file must no longer speak of a clean stop.
         let has_place = field(&fields, "repl-id").is_some();
-        Ok(self.write_record(has_place.then(Vec::new))?)
+        Ok(self.write_record((has_place || is_final).then(Vec::new))?)
     }
 
     /// Lets the node act, once the AOF is ready to take what it applies.
@@ -175,6 +182,7 @@ impl Shared {
             ("had-replicas", flag(record.had_replicas)),
             ("stopped-cleanly", flag(record.stopped_cleanly)),
             ("fence-epoch", record.fence.epoch.to_string()),
+            ("elected-in", record.elected_in.to_string()),
             ("fence-leader", record.fence.leader.clone()),
         ];
         let lines = fields
@@ -232,8 +240,12 @@ impl Shared {
         let mut fields = self.history_fields().1;
         let aof_bytes = (!fields.is_empty()).then(|| self.synced_aof_bytes()).flatten();
         fields.extend(aof_bytes.map(|bytes| ("aof-bytes", bytes.to_string())));
+        let mut more = aof_bytes.map(|_| fields);
+        if has_saved_data && self.keyspace.tag_book().contains(collections::tags::Tag::LEASED) {
+            more.get_or_insert_default().push((FINAL, "1".into()));
+        }
         // A failure is logged, and makes the next start an unclean one.
-        _ = self.write_record(aof_bytes.map(|_| fields));
+        _ = self.write_record(more);
         self.stop();
     }
 }

@@ -134,7 +134,10 @@ impl Call<'_> {
         route: &Route,
         flags: Flags,
     ) -> Result<(), CommandError> {
-        if flags.contains(Flags::WRITE) {
+        // A cluster's replica passes this one on to the primaries.
+        let is_passed_on =
+            || route.id == const { spec::id("tag.inval") } && self.is_cluster_replica();
+        if flags.contains(Flags::WRITE) && !is_passed_on() {
             gates.write_refusal().map_err(|refusal| self.redirection().unwrap_or(refusal))?;
         }
         let may_refuse = gates.intersects(Gates::GUARDED | Gates::STALE);
@@ -145,6 +148,10 @@ impl Call<'_> {
             gates.data_refusal()?;
         }
         Ok(())
+    }
+
+    fn is_cluster_replica(&self) -> bool {
+        self.shared().cluster.as_ref().is_some_and(|bus| bus.routing().myself().primary.is_some())
     }
 
     /// For a client that sent Valkey's `CLIENT CAPA redirect`.

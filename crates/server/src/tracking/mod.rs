@@ -158,7 +158,9 @@ impl Shared {
     /// A script's own keys are not remembered, since the commands that it runs are.
     pub fn remember_reads(&self, db: &Db, client: &Client, route: &Route, args: &[&[u8]]) {
         let is_script = route.command.categories.contains(Categories::SCRIPTING);
-        if route.flags.contains(Flags::READONLY) && !is_script {
+        let reads =
+            route.flags.contains(Flags::READONLY) || route.id == const { spec::id("lease.get") };
+        if reads && !is_script {
             route.keys(args, |key| self.tracking.remember(client.id, key));
             self.limit_tracked_keys(db.config().tracking_table_max_keys);
         }

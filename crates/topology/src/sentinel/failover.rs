@@ -13,8 +13,9 @@ use crate::protocol::{Epoch, Fence, Order};
 use crate::{Address, Moment};
 
 /// A forced failover has no votes to make its epoch its own, and two primaries of one epoch could
-/// never be put in order. So it skips ahead, by chance, to where no election will meet it.
-const FORCED_STRIDE: Range<u64> = 1_000..1_000_000;
+/// never be put in order. So it skips ahead, by chance, to where no election will meet it. Not
+/// too far, since [fencing tokens](crate::terms) hold the epoch.
+const FORCED_STRIDE: Range<u64> = 1_000..20_000;
 
 pub struct Failover {
     pub epoch: Epoch,
