@@ -48,8 +48,17 @@ pub struct Arguments {
     /// Sends this sink its tables again, and then goes on
     #[arg(long, value_name = "SINK")]
     backfill: Vec<String>,
+    /// How the log on standard error is written
+    #[arg(long, default_value = "text")]
+    log_format: LogFormat,
     #[command(flatten)]
     http: monitor::Options,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(clap::Subcommand)]
@@ -62,7 +71,11 @@ enum Command {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
+    match arguments.log_format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     if let Some(Command::Check { file }) = &arguments.command {
         return runtime()?.block_on(check::run(&Arc::new(Config::load(file)?)));
     }

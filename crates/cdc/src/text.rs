@@ -10,7 +10,7 @@ use crate::change::{Cell, Row, Table};
 /// What Debezium writes for a value that the log left out.
 pub const UNAVAILABLE: &str = "__debezium_unavailable_value";
 
-/// Drops the zeros that ZEROFILL pads with.
+/// Drops the zeros that ZEROFILL and the binlog pad with.
 fn unpadded(text: &str) -> &str {
     let zeros = text.as_bytes().windows(2).take_while(|two| two[0] == b'0' && two[1] != b'.');
     &text[zeros.count()..]
@@ -26,7 +26,8 @@ pub fn whole(number: impl itoa::Integer) -> Cell {
 
 /// Keeps its scale, and is a string in JSON, whose readers would round a number.
 pub fn decimal(text: &str) -> Cell {
-    Cell::Text(unpadded(text).into())
+    let (sign, digits) = text.split_at(usize::from(text.starts_with('-')));
+    Cell::Text([sign, unpadded(digits)].concat())
 }
 
 /// The shortest digits that read back as the same value.

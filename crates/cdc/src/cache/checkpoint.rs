@@ -118,7 +118,10 @@ impl Checkpoints {
         }
         if !repairs.is_empty() {
             client.execute(&repairs).await?;
-            bail!("the cache holds another checkpoint than was written; going back to it");
+            bail!(
+                "the cache holds another checkpoint than was written, as after a failover or \
+                 when two pipelines have one name; going back to it"
+            );
         }
         failure.map_or(Ok(is_saved), Err)
     }

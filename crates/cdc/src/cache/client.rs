@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use resp::{Value, write_request};
 
 use super::link::Link;
-use crate::config::{Access, Endpoint, Redis};
+use crate::config::{Access, Redis};
 use crate::problem::Refusal;
 use crate::transport::Address;
 
@@ -31,8 +31,11 @@ impl Command {
 }
 
 pub struct Client {
-    pub server: Redis,
+    server: Redis,
+    /// The address that last answered, so that a dead Sentinel is not waited for every second.
+    entry: Address,
     links: Vec<Link>,
+    behind_proxy: Vec<Link>,
     /// For each slot, an index of `links`. Empty outside a cluster.
     owners: Vec<usize>,
 }
@@ -49,15 +52,18 @@ impl Client {
         Err(failure)
     }
 
-    async fn connect_through(server: &Redis, address: &Address) -> Result<Client> {
-        let address = ask_sentinel(server, address).await?.unwrap_or_else(|| address.clone());
-        let mut link = Link::open(&server.endpoint, &address).await?;
-        if server.database != 0 {
-            link.call(&["SELECT", &server.database.to_string()]).await?;
-        }
-        let mut client = Client { server: server.clone(), links: vec![link], owners: Vec::new() };
+    async fn connect_through(server: &Redis, entry: Address) -> Result<Client> {
+        let address = ask_sentinel(server, &entry).await?.unwrap_or_else(|| entry.clone());
+        let links = vec![open_database(server, &address).await?];
+        let mut client = Client {
+            server: server.clone(),
+            entry,
+            links,
+            behind_proxy: Vec::new(),
+            owners: Vec::new(),
+        };
         if !client.is_proxy() {
-            let info = client.links[0].call(&["INFO", "server", "replication"]).await?;
+            let info = client.links[0].call(&["INFO"]).await?;
             let says = |field: &str| info.as_str().is_some_and(|info| info.contains(field));
             if says("_mode:cluster") {
                 client.owners = client.read_owners().await?;
@@ -65,7 +71,7 @@ impl Client {
                 bail!(Refusal(format!(
                     "{address} is a Sentinel: add sentinel = \"PRIMARY'S NAME\""
                 )));
-            } else if says("_mode:proxy") {
+            } else if says("proxy_servers:") {
                 client.server.access = Access::Proxy { servers: Vec::new() };
             } else {
                 ensure!(!says("role:slave"), "{address} is a replica");
@@ -99,9 +105,17 @@ impl Client {
         &self.owners
     }
 
-    /// Every server that may hold keys, and so also one that is importing its first slot.
-    pub fn addresses(&self) -> Vec<Address> {
-        self.links.iter().map(|link| link.address.clone()).collect()
+    /// Links to every server that may hold keys, even one that is importing its first slot.
+    pub(super) async fn open_servers(&mut self) -> Result<&mut [Link]> {
+        match &self.server.access {
+            Access::Proxy { servers } if !servers.is_empty() => {
+                for server in &servers[self.behind_proxy.len()..] {
+                    self.behind_proxy.push(open_database(server, &server.endpoint.address).await?);
+                }
+                Ok(&mut self.behind_proxy)
+            }
+            _ => Ok(&mut self.links),
+        }
     }
 
     /// Takes up slots that have moved, and fails if a primary has been replaced.
@@ -113,10 +127,16 @@ impl Client {
                 bail!("{} is no longer a primary", self.links[gone].address);
             }
         }
+        if !matches!(self.server.access, Access::Sentinel { .. }) {
+            return Ok(());
+        }
         // The old primary may still take writes. With every Sentinel down, none can replace it.
-        for sentinel in self.server.endpoint.addresses() {
-            if let Ok(Some(primary)) = ask_sentinel(&self.server, sentinel).await {
+        let mut sentinels = self.server.endpoint.addresses();
+        sentinels.sort_by_key(|sentinel| *sentinel != self.entry);
+        for sentinel in sentinels {
+            if let Ok(Some(primary)) = ask_sentinel(&self.server, &sentinel).await {
                 ensure!(primary == self.links[0].address, "Sentinel has promoted {primary}");
+                self.entry = sentinel;
                 break;
             }
         }
@@ -133,6 +153,7 @@ impl Client {
             let link = self.link_to(Address::new(host, port), asked).await?;
             owners.get_mut(first..=last).context("CLUSTER SLOTS is not valid")?.fill(Some(link));
         }
+        self.server.endpoint.learn(self.links.iter().map(|link| link.address.clone()));
         owners.into_iter().collect::<Option<_>>().context("some slots of the cluster have no owner")
     }
 
@@ -207,6 +228,14 @@ impl Client {
     }
 }
 
+async fn open_database(server: &Redis, address: &Address) -> Result<Link> {
+    let mut link = Link::open(&server.endpoint, address).await?;
+    if server.database != 0 {
+        link.call(&["SELECT", &server.database.to_string()]).await?;
+    }
+    Ok(link)
+}
+
 fn slot_range(range: &Value) -> Option<(usize, usize, &str, u16)> {
     let [first, last, primary, ..] = range.as_items()? else { return None };
     let [host, port, ..] = primary.as_items()? else { return None };
@@ -214,14 +243,23 @@ fn slot_range(range: &Value) -> Option<(usize, usize, &str, u16)> {
     Some((number(first)?.into(), number(last)?.into(), host.as_str().unwrap_or(""), number(port)?))
 }
 
+fn sentinel_address(fields: &Value) -> Option<Address> {
+    let (pairs, _) = fields.as_items()?.as_chunks();
+    let field = |name| pairs.iter().find(|[own, _]| own.as_str() == Some(name))?[1].as_str();
+    Some(Address::new(field("ip")?, field("port")?.parse().ok()?))
+}
+
 /// The primary's address, if the server is under Sentinel.
 async fn ask_sentinel(server: &Redis, sentinel: &Address) -> Result<Option<Address>> {
     let Access::Sentinel { primary, password } = &server.access else { return Ok(None) };
-    let login = Endpoint { user: None, password: password.clone(), ..server.endpoint.clone() };
+    let login = server.endpoint.with_login(None, password.clone());
     let mut link = Link::open(&login, sentinel).await?;
     let reply = link.call(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", primary]).await?;
     let Some([host, port]) = reply.as_items() else {
         bail!(Refusal(format!("the Sentinel at {sentinel} watches no primary named {primary}")));
     };
+    let others = link.try_call(&["SENTINEL", "SENTINELS", primary]).await?;
+    let others = others.as_items().unwrap_or_default().iter().filter_map(sentinel_address);
+    server.endpoint.learn(others.chain([sentinel.clone()]));
     Ok(Some(Address::new(host.as_str().unwrap_or(""), port.as_str().unwrap_or("").parse()?)))
 }

@@ -1,12 +1,17 @@
 //! One connection to a server that speaks RESP.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use bytes::{Buf, BytesMut};
 use resp::{DecodeError, Value, write_request};
 
 use crate::config::Endpoint;
 use crate::problem::Refusal;
-use crate::transport::{self, Address, Stream, TIMEOUT, within};
+use crate::transport::{self, Address, Stream, within};
+
+/// A primary that hangs is given up after this long, in case it has been replaced.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Link {
     pub address: Address,

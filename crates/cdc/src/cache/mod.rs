@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 pub use checkpoint::{Checkpoint, Checkpoints, Frontier};
 pub use client::{Client, Command};
 pub use link::accepted;
-use link::{Link, is_out_of_memory};
+use link::is_out_of_memory;
 use resp::Value;
 
 use crate::config::{Access, Redis};
@@ -122,12 +122,8 @@ impl Client {
         stats.scans.add(1);
         loop {
             let owners = self.owners().to_vec();
-            for (server, address) in self.servers_to_scan() {
-                let mut link = Link::open(&server.endpoint, &address).await?;
-                if server.database != 0 {
-                    link.call(&["SELECT", &server.database.to_string()]).await?;
-                }
-                self.sweep_server(&mut link, sweep, stats).await?;
+            for server in 0..self.open_servers().await?.len() {
+                self.sweep_server(server, sweep, stats).await?;
             }
             if self.is_cluster() {
                 self.refresh().await?;
@@ -139,21 +135,13 @@ impl Client {
         }
     }
 
-    fn servers_to_scan(&self) -> Vec<(Redis, crate::transport::Address)> {
-        match &self.server.access {
-            Access::Proxy { servers } if !servers.is_empty() => {
-                servers.iter().map(|one| (one.clone(), one.endpoint.address.clone())).collect()
-            }
-            _ => self.addresses().into_iter().map(|one| (self.server.clone(), one)).collect(),
-        }
-    }
-
-    async fn sweep_server(&mut self, link: &mut Link, sweep: &Sweep, stats: &Stats) -> Result<()> {
+    async fn sweep_server(&mut self, server: usize, sweep: &Sweep, stats: &Stats) -> Result<()> {
         let (keys, tags) = (Reaches::new(&sweep.keys), Reaches::new(&sweep.tags));
         // Tags cannot be listed, except by asking each key for its own.
         let glob = if sweep.tags.is_empty() { keys.glob() } else { b"*".to_vec() };
         let mut cursor = b"0".to_vec();
         loop {
+            let link = &mut self.open_servers().await?[server];
             let page =
                 link.call(&[b"SCAN", &cursor[..], b"MATCH", &glob, b"COUNT", SCAN_COUNT]).await?;
             let Some([next, Value::Array(found)]) = page.as_items() else {

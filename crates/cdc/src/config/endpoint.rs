@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fmt, fs};
+use std::{env, fmt, fs, slice};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -21,6 +22,8 @@ pub struct Endpoint {
     pub address: Address,
     /// More servers to ask when `address` is down.
     pub seeds: Vec<Address>,
+    /// Members that the servers named, kept across connections in case all the seeds fail.
+    learned: Arc<Mutex<Vec<Address>>>,
     pub user: Option<String>,
     pub password: Option<String>,
     /// Decoded, and without its first slash.
@@ -57,6 +60,7 @@ impl Endpoint {
             scheme: url.scheme().into(),
             address: Address::new(host, url.port().unwrap_or(default_port)),
             seeds: Vec::new(),
+            learned: Arc::default(),
             user: Some(url.username()).filter(|user| !user.is_empty()).map(decode).transpose()?,
             password: url.password().map(decode).transpose()?,
             path: decode(url.path().trim_start_matches('/'))?,
@@ -65,8 +69,22 @@ impl Endpoint {
         })
     }
 
-    pub fn addresses(&self) -> impl Iterator<Item = &Address> {
-        [&self.address].into_iter().chain(&self.seeds)
+    /// The configured ones first, since a learned address may since have gone to another server.
+    pub fn addresses(&self) -> Vec<Address> {
+        let mut all = [slice::from_ref(&self.address), &self.seeds].concat();
+        let others =
+            Vec::from_iter(self.learned.lock().iter().filter(|one| !all.contains(one)).cloned());
+        all.extend(others);
+        all
+    }
+
+    pub fn learn(&self, members: impl IntoIterator<Item = Address>) {
+        *self.learned.lock() = members.into_iter().collect();
+    }
+
+    /// The same server, or another of its kind, with another login.
+    pub fn with_login(&self, user: Option<String>, password: Option<String>) -> Endpoint {
+        Endpoint { user, password, ..self.clone() }
     }
 
     pub fn tls_config(&self) -> Option<&Arc<ClientConfig>> {
@@ -129,8 +147,9 @@ impl TlsFiles {
             None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
         }
         let provider = rustls::crypto::aws_lc_rs::default_provider().into();
- let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
- let builder = builder.with_root_certificates(roots);
+        let builder =
+            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let builder = builder.with_root_certificates(roots);
         let config = match &identity {
             Some((chain, key)) => {
                 let key = PrivateKeyDer::from_pem_slice(key).context("key_file holds no key")?;

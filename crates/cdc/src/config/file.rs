@@ -187,7 +187,9 @@ impl Loader<'_> {
         Ok(Config {
             state_dir: match file.state_dir {
                 Some(folder) => self.folder().join(folder),
-                None => self.path.with_extension("state"),
+                // systemd names a service's folder so, and keeps /etc read-only.
+                None => variable("STATE_DIRECTORY")
+                    .map_or(self.path.with_extension("state"), Into::into),
             },
             cache: file.cache.as_mut().map(|table| self.cache(table)).transpose()?,
             name,
@@ -233,7 +235,9 @@ impl Loader<'_> {
                     Some(user) => (Some(user), password),
                     None => (endpoint.user.clone(), endpoint.password.clone()),
                 };
-                Ok(Endpoint { address, user, password, ..endpoint.clone() })
+                let mut replica = endpoint.with_login(user, password);
+                replica.address = address;
+                Ok(replica)
             })?;
         }
         self.finish(table)?;

@@ -55,6 +55,7 @@ impl Cluster {
             Ok((node, address))
         })?;
         self.addresses = BTreeMap::from_iter(brokers);
+        self.endpoint.learn(self.addresses.values().cloned());
         self.id = response.string()?.into();
         let _controller = response.i32()?;
         let topics = response.array(|topic| {
@@ -130,10 +131,8 @@ impl Cluster {
         api: Api,
         request: impl Fn() -> Message,
     ) -> Result<Bytes> {
-        let known =
-            Vec::from_iter(self.endpoint.addresses().chain(self.addresses.values()).cloned());
         let mut failure = anyhow!("no address");
-        for address in known {
+        for address in self.endpoint.addresses() {
             match self.call(&address, api, request()).await {
                 Ok(response) => return Ok(response),
                 Err(error) => failure = error,

@@ -13,7 +13,7 @@ use crate::position::Offsets;
 use crate::transport::Background;
 use crate::wire::Reader;
 
-const MAX_WAIT_MS: i32 = 500;
+const MAX_WAIT_MS: i32 = 50;
 const MAX_BYTES: i32 = 8 << 20;
 const MAX_PARTITION_BYTES: i32 = 1 << 20;
 

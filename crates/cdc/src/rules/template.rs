@@ -46,7 +46,7 @@ impl Template {
         let template = Template::tag(text)?;
         ensure!(
             template.texts().any(|text| text.contains(|letter| letter != '*')),
-            "a key needs some fixed text, or invalidating all that it can name would empty the cache"
+            "a key needs some fixed text, or invalidating its rule would empty the cache"
         );
         Ok(template)
     }

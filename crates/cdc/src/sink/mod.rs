@@ -5,16 +5,16 @@ mod elasticsearch;
 mod event;
 mod files;
 mod http;
+mod stream;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use event::{Event, Op};
 
 use crate::backoff::Backoff;
-use crate::cache::{Client, Command, accepted};
 use crate::change::Change;
-use crate::config::{self, Redis, SinkKind};
+use crate::config::{self, SinkKind};
 use crate::kafka::Producer;
 use crate::position::Position;
 use crate::source::Job;
@@ -26,11 +26,11 @@ pub struct Sink<'a> {
 
 enum Writer<'a> {
     Kafka { producer: Box<Producer>, has_tombstones: bool },
-    Stream { server: &'a Redis, client: Option<Box<Client>>, key: &'a str, max_length: Option<u64> },
+    Stream(stream::Writer<'a>),
     Elasticsearch(elasticsearch::Writer<'a>),
     ClickHouse(clickhouse::Writer<'a>),
     Webhook(http::Client<'a>),
-    Files(&'a std::path::Path),
+    Files(&'a Path),
 }
 
 impl<'a> Sink<'a> {
@@ -41,7 +41,7 @@ impl<'a> Sink<'a> {
                 has_tombstones: *has_tombstones,
             },
             SinkKind::Stream { server, key, max_length } => {
-                Writer::Stream { server, client: None, key, max_length: *max_length }
+                Writer::Stream(stream::Writer::new(server, key, *max_length))
             }
             SinkKind::Elasticsearch(http) => {
                 Writer::Elasticsearch(elasticsearch::Writer::new(http, settings.tables.len() > 1))
@@ -81,15 +81,7 @@ impl<'a> Sink<'a> {
                 }
                 producer.finish().await
             }
-            Writer::Stream { server, client, key, max_length } => {
-                let mut connected = match client.take() {
-                    Some(connected) => connected,
-                    None => Box::new(Client::connect(server).await?),
-                };
-                append_to_stream(&mut connected, key, *max_length, events).await?;
-                *client = Some(connected);
-                Ok(())
-            }
+            Writer::Stream(writer) => writer.write(events).await,
             Writer::Elasticsearch(writer) => writer.write(rest, &rejects).await,
             Writer::ClickHouse(writer) => writer.write(rest).await,
             Writer::Webhook(client) => {
@@ -104,23 +96,6 @@ impl<'a> Sink<'a> {
             }
         }
     }
-}
-
-async fn append_to_stream(
-    client: &mut Client,
-    key: &str,
-    max_length: Option<u64>,
-    events: &[Event<'_>],
-) -> Result<()> {
-    let max_length = max_length.map(|length| length.to_string());
-    let trim = max_length.iter().flat_map(|length| [b"MAXLEN", &b"~"[..], length.as_bytes()]);
-    let start = Vec::from_iter([b"XADD", key.as_bytes()].into_iter().chain(trim));
-    let commands = events.iter().map(|event| {
-        let (key, value) = (event.key(), event.envelope());
-        Command::new(&[&start[..], &[b"*", b"key", key.as_bytes(), b"value", &value]].concat())
-    });
-    let replies = client.execute(&Vec::from_iter(commands)).await?;
-    replies.into_iter().try_for_each(|reply| accepted(reply).map(drop))
 }
 
 /// Keeps the events that a sink will never take, so that one of them does not stop the rest.

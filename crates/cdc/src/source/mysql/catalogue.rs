@@ -129,7 +129,7 @@ async fn read(server: &mut Server, name: &str) -> Result<Definition> {
     })
 }
 
-/// From `CONSTRAINT c FOREIGN KEY (a, b) REFERENCES [db.]parent (x, y) [ON DELETE …] [ON UPDATE …]`.
+/// From `CONSTRAINT c FOREIGN KEY (a, b) REFERENCES [db.]parent (x, y) [ON DELETE …]`.
 fn foreign_key(line: &str, database: &str) -> Option<ForeignKey> {
     let tokens = Vec::from_iter(tokens(line));
     if !(tokens.first()?.is("CONSTRAINT") && tokens.get(2)?.is("FOREIGN")) {

@@ -94,6 +94,15 @@ impl Decoder {
         }
     }
 
+    pub fn restarted(&self) -> Decoder {
+        Decoder::new(
+            self.cursor.place.clone(),
+            Definitions::default(),
+            self.interest.clone(),
+            self.logs_cascades,
+        )
+    }
+
     /// Reads the maps again, after the definitions have changed.
     pub fn remap(&mut self) {
         for TableMap { event, .. } in mem::take(&mut self.maps).into_values() {

@@ -22,7 +22,9 @@ pub use catalogue::Definitions;
 use decoder::{Decoder, ROTATE};
 use futures_util::{FutureExt, StreamExt};
 use mysql_async::{BinlogStream, BinlogStreamRequest, Sid};
-use server::{CANNOT_READ_BINLOG, Server, error_code, mariadb_gtids_sql, parse_mariadb_gtids};
+use server::{
+    CANNOT_READ_BINLOG, Server, error_code, is_damage, mariadb_gtids_sql, parse_mariadb_gtids,
+};
 pub use sql_type::SqlType;
 pub use statement::tables_named;
 use tokio::time::{Instant, timeout_at};
@@ -262,8 +264,13 @@ impl Reader {
                 None
             };
             let Some(event) = event else { break };
-            let event = event.context("the server ended the binlog")?;
-            let event = event.map_err(|error| anyhow::anyhow!("{error}"))?;
+            let event = match event.context("the server ended the binlog")? {
+                Ok(event) => event,
+                Err(error) => {
+                    self.pass_damage(error.into(), pending).await?;
+                    continue;
+                }
+            };
             self.heard_at = Instant::now();
             self.decoder.read(&event, pending);
             if !self.decoder.outdated.is_empty() {
@@ -275,6 +282,16 @@ impl Reader {
         }
         self.decoder.cursor.start_batch();
         Ok(self.decoder.cursor.is_in_transaction())
+    }
+
+    /// Reconnecting would meet a damaged binlog again, so the reader goes on from its end.
+    async fn pass_damage(&mut self, error: anyhow::Error, pending: &mut Pending) -> Result<()> {
+        let why = error.root_cause().to_string();
+        ensure!(is_damage(&error), "the binlog: {why}");
+        self.decoder = self.decoder.restarted();
+        self.start(None, None).await?;
+        self.decoder.doubt_all(&Cause::Gap(why), &mut pending.changes);
+        Ok(())
     }
 
     fn end_doubt(&mut self, pending: &mut Pending) {
@@ -345,7 +362,7 @@ impl Reader {
     pub async fn begin_snapshot(&mut self) -> Result<u64> {
         self.decoder.cursor = cursor::Cursor::at(self.server.end_of_log().await?);
         if !self.tests_visibility() {
-            // The view must include every commit before the position, and nothing says when it does.
+            // The view must include every commit before the position, and nothing can tell.
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
         self.read_definitions().await?;

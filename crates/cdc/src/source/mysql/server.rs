@@ -1,10 +1,11 @@
 //! A connection to MySQL or MariaDB, and what the two say differently.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 
 use anyhow::{Context, Result};
 use mysql_async::prelude::Queryable;
-use mysql_async::{ClientIdentity, Conn, OptsBuilder, Row, SslOpts, Value};
+use mysql_async::{ClientIdentity, Conn, IoError, OptsBuilder, Row, SslOpts, Value};
 
 use crate::change::split_name;
 use crate::config::Endpoint;
@@ -116,16 +117,18 @@ impl Server {
     }
 
     pub async fn has_applied(&mut self, place: &Place) -> Result<bool> {
-        let sql = match place {
+        match place {
             Place::MysqlGtids(set) => {
-                format!("SELECT GTID_SUBSET('{}', @@GLOBAL.gtid_executed)", set.to_sql())
+                let sql = format!("SELECT GTID_SUBSET('{}', @@GLOBAL.gtid_executed)", set.to_sql());
+                Ok(self.value(&sql).await? == "1")
             }
-            Place::MariadbGtids(gtids) => {
-                format!("SELECT MASTER_GTID_WAIT('{}', 0) = 0", mariadb_gtids_sql(gtids))
+            // Unlike MASTER_GTID_WAIT, this also counts a promoted replica's own commits.
+            Place::MariadbGtids(_) => {
+                let applied = parse_mariadb_gtids(&self.value("SELECT @@gtid_current_pos").await?)?;
+                Ok(Place::MariadbGtids(applied.into_iter().collect()).has_reached(place))
             }
-            _ => return Ok(true),
-        };
-        Ok(self.value(&sql).await? == "1")
+            _ => Ok(true),
+        }
     }
 }
 
@@ -133,6 +136,14 @@ pub fn error_code(error: &anyhow::Error) -> Option<u16> {
     match error.downcast_ref()? {
         mysql_async::Error::Server(error) => Some(error.code),
         _ => None,
+    }
+}
+
+/// The server cannot read its own binlog, or the library cannot parse what it sent.
+pub fn is_damage(error: &anyhow::Error) -> bool {
+    match error.downcast_ref() {
+        Some(mysql_async::Error::Io(IoError::Io(error))) => error.kind() == ErrorKind::InvalidData,
+        _ => error_code(error) == Some(CANNOT_READ_BINLOG),
     }
 }
 

@@ -19,7 +19,8 @@ pub async fn begin(server: &mut Server, interest: &Interest) -> Result<u64> {
     let mut estimate = 0;
     for (database, table) in interest.names().map(split_name) {
         let sql = format!(
-            "SELECT table_rows FROM information_schema.tables WHERE table_schema = 0x{} AND table_name = 0x{}",
+            "SELECT table_rows FROM information_schema.tables
+             WHERE table_schema = 0x{} AND table_name = 0x{}",
             hex::encode(database),
             hex::encode(table)
         );

@@ -18,7 +18,8 @@ pub async fn problems(
             "SELECT quote_ident(current_user), current_setting('wal_level'),
                 current_setting('synchronous_standby_names'),
                 rolreplication OR rolsuper OR EXISTS (
-                    SELECT FROM pg_roles r WHERE r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'MEMBER')),
+                    SELECT FROM pg_roles r
+                    WHERE r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'MEMBER')),
                 (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> '{name}')
                     < current_setting('max_replication_slots')::int
              FROM pg_roles WHERE rolname = current_user"
@@ -48,7 +49,7 @@ pub async fn problems(
     require(
         !standbys.contains('*'),
         "synchronous_standby_names has *, so commits would wait for larder while it waits for them",
-        "ALTER SYSTEM SET synchronous_standby_names = 'THE STANDBYS'' NAMES'; SELECT pg_reload_conf();",
+        "ALTER SYSTEM SET synchronous_standby_names = 'NAME, NAME'; SELECT pg_reload_conf();",
     );
     let repairs = catalogue.repairs(&name);
     require(
@@ -56,6 +57,8 @@ pub async fn problems(
         "the role needs CREATE on the database and to own the tables, or a publication made for it",
         &repairs.join(" "),
     );
+
+    problems.extend(abandoned_slots(connection, job).await?);
 
     let needs_rows =
         job.config.sinks.iter().any(|sink| sink.name == job.stats.reader && sink.has_backfill);
@@ -82,6 +85,24 @@ pub async fn problems(
         }
     }
     Ok(problems)
+}
+
+/// The slot of a sink that was removed from the configuration keeps WAL for ever.
+async fn abandoned_slots(connection: &mut Connection, job: &Job) -> Result<Vec<Problem>> {
+    let config = &job.config;
+    let slots =
+        connection.query("SELECT slot_name FROM pg_replication_slots WHERE NOT active").await?;
+    let is_used =
+        |reader: &str| reader == "cache" || config.sinks.iter().any(|sink| sink.name == reader);
+    let prefix = format!("larder_{}_", config.name);
+    let abandoned = slots
+        .iter()
+        .filter(|slot| slot.strip_prefix(&prefix).is_some_and(|reader| !is_used(reader)));
+    let warn = |slot| {
+        let fix = format!("SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION {slot};");
+        Problem::warning(format!("the slot {slot} belongs to no sink here, and keeps WAL"), fix)
+    };
+    Ok(abandoned.map(warn).collect())
 }
 
 fn identity_problem(job: &Job, table: &Definition) -> Option<Problem> {

@@ -117,7 +117,8 @@ impl Reader {
     pub async fn start(&mut self, from: Option<&Position>) -> Result<Started> {
         let name = self.job.identity();
         let sql = format!(
-            "SELECT confirmed_flush_lsn, wal_status <> 'lost' AND EXISTS (SELECT FROM pg_publication WHERE pubname = slot_name)
+            "SELECT confirmed_flush_lsn,
+                wal_status <> 'lost' AND EXISTS (SELECT FROM pg_publication WHERE pubname = slot_name)
              FROM pg_replication_slots WHERE slot_name = '{name}' AND database = current_database()"
         );
         let slot = self.connection.query(&sql).await?;
@@ -152,7 +153,8 @@ impl Reader {
         self.decoder.lsn = resumed.unwrap_or(start);
         let streaming = if self.is_streaming { "on" } else { "off" };
         let command = format!(
-            "START_REPLICATION SLOT {name} LOGICAL {} (proto_version '2', streaming '{streaming}', publication_names '{name}')",
+            "START_REPLICATION SLOT {name} LOGICAL {} \
+             (proto_version '2', streaming '{streaming}', publication_names '{name}')",
             lsn_text(self.decoder.lsn)
         );
         self.feed = Some(Feed::start(replication, &command).await?);
@@ -184,7 +186,8 @@ impl Reader {
         }
         self.decoder.catalogue = catalogue;
         let sql = format!(
-            "SELECT lsn, (SELECT lsn - restart_lsn FROM pg_replication_slots WHERE slot_name = '{name}')
+            "SELECT lsn,
+                (SELECT lsn - restart_lsn FROM pg_replication_slots WHERE slot_name = '{name}')
              FROM (SELECT {END_OF_LOG} AS lsn) AS log"
         );
         if let [end, retained] = &self.connection.query(&sql).await?[..] {

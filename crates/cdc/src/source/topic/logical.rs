@@ -59,7 +59,8 @@ impl Logical {
             ["json" | "jsonb"] => Logical::Json,
             ["set"] => Logical::Set,
             _ => bail!(
-                "the type is none of decimal(P,S), date, time, datetime(P), timestamp(P), float, binary, bit, json and set"
+                "the type is none of decimal(P,S), date, time, datetime(P), timestamp(P), \
+                 float, binary, bit, json and set"
             ),
         })
     }

@@ -1,0 +1,1 @@
+"""Tests of `larder cdc` against real databases and caches."""
