@@ -96,15 +96,18 @@ def test_debian_package(system: Path, bytes_per_key: float, tmp_path: Path) -> N
     assert (system / "usr/share/bash-completion/completions/larder").stat().st_size > 0
 
 
-@pytest.mark.parametrize("name", ["larder", "larder-sentinel"])
-def test_units(name: str, system: Path, tmp_path: Path) -> None:
-    """systemd accepts each unit, and its command reports that it is ready and stops cleanly."""
+@pytest.mark.parametrize("name", ["larder", "larder-sentinel", "larder-proxy", "larder-cdc"])
+def test_systemd_accepts_the_unit(name: str, system: Path, tmp_path: Path) -> None:
     text = (system / f"usr/lib/systemd/system/{name}.service").read_text()
     unit = tmp_path / f"{name}.service"
     unit.write_text(text.replace("=/usr/bin/", f"={system}/usr/bin/"))
     verified = run(["systemd-analyze", "verify", unit])
     assert (verified.status, name in verified.errors) == (0, False), verified.errors
 
+
+@pytest.mark.parametrize("name", ["larder", "larder-sentinel"])
+def test_the_units_command_reports_and_stops(name: str, system: Path, tmp_path: Path) -> None:
+    text = (system / f"usr/lib/systemd/system/{name}.service").read_text()
     binary, role, _, *options = text.partition("ExecStart=")[2].splitlines()[0].split()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"{tmp_path}/notify")

@@ -84,7 +84,7 @@ def test_exit_status_tells_a_refusal_from_a_failure(server: Server) -> None:
 
 
 def test_reads_a_script_as_editors_save_it(server: Server) -> None:
-    script = "\ufeffset a 1\r\n\r\n# a comment\r\n  GET a".encode()
+    script = "\ufeffset a 1\r\n\r\n# a comment\r  GET a".encode()
     assert larder("cli", "-p", server.port, stdin=script).text == "OK\n1\n"
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 from rig import LARDER, Server, cluster, free_ports, larder, program, serving
-from support import HOST, wait_until
+from support import HOST, running, wait_until
 
 SERVERS = ["larder", "redis", "valkey"]
 CACHE = ["maxmemory 200mb", "maxmemory-policy allkeys-lru"]
@@ -78,15 +78,15 @@ def test_finds_risky_keys_and_settings(name: str, tmp_path: Path) -> None:
 
 
 @contextmanager
-def posing_as_exposed(server: Server) -> Iterator[str]:
-    """A relay in whose replies the server seems to be bound to a network, though it is not."""
+def disguised(server: Server, real: str, shown: str) -> Iterator[str]:
+    """A relay that changes a word in the server's replies to another of the same length."""
 
     class Relay(BaseRequestHandler):
         def handle(self) -> None:
             with socket.create_connection((HOST, server.port)) as upstream:
                 other = {self.request: upstream, upstream: self.request}
                 while data := (source := select(list(other), [], [])[0][0]).recv(1 << 20):
-                    other[source].sendall(data.replace(HOST.encode(), b"192.0.2.1"))
+                    other[source].sendall(data.replace(real.encode(), shown.encode()))
 
     with ThreadingTCPServer((HOST, 0), Relay) as relay, ThreadPoolExecutor() as pool:
         pool.submit(relay.serve_forever, 0.01)
@@ -103,7 +103,7 @@ def test_finds_open_access(name: str, tmp_path: Path) -> None:
 
     with (
         serving(program(name), tmp_path, *CACHE, "user ops on >hush ~* +@all") as server,
-        posing_as_exposed(server) as exposed,
+        disguised(server, HOST, "192.0.2.1") as exposed,
     ):
         assert access(exposed) == ""
         server.do("CONFIG SET", "protected-mode", "no")
@@ -164,10 +164,13 @@ def test_says_what_blocks_a_move(tmp_path: Path) -> None:
     with serving(program("redis"), tmp_path, *CACHE) as server:
         server.do("MODULE", "LIST")
         assert examine(server.address)["can_move_to_larder"] is True
+        server.do("HSETNX", "seen", "a", 1)
+        with disguised(server, "cmdstat_hsetnx", "cmdstat_bf.add") as with_module:
+            assert "cannot load their keys: BF.ADD" in details(examine(with_module), "move")
         server.do("ARSET", "grid", 0, "x")
         report = examine(server.address)
         assert report["can_move_to_larder"] is False
-        assert "lacks these commands: ARSET (1 calls)" in details(report, "move")
+        assert "lacks these commands: ARSET (calls: 1)" in details(report, "move")
         assert "array (as in grid)" in details(report, "move")
 
 
@@ -197,9 +200,28 @@ def test_examines_a_whole_cluster(name: str, tmp_path: Path) -> None:
         assert len(alone["nodes"]) == 3
         assert len(examine(first.address, "--node-only")["nodes"]) == 1
 
+        weight = ["--weight", f"{first.address}=4"]
+        assert larder("cluster", "rebalance", first.address, "--yes", *weight).status == 0
+        assert "and the other primaries 2731 slots each" in details(examine(first.address), "skew")
+
         second.process.kill()
         second.process.wait()
         assert f"cannot connect to {second.address}" in details(examine(first.address), "cluster")
+
+
+def test_finds_the_servers_behind_a_proxy(tmp_path: Path) -> None:
+    with cluster(tmp_path) as nodes, serving(program("larder"), tmp_path, *CACHE) as lone:
+        port = free_ports()
+        (tmp_path / "proxy.toml").write_text(f"""listen = "{HOST}:{port}"
+            routes = [{{ prefix = "a:", backend = "lone" }}, {{ backend = "big" }}]
+            backends.lone.servers = ["{lone.address}"]
+            backends.big.cluster = ["{nodes[0].address}"]""")
+        with running([LARDER, "proxy", tmp_path / "proxy.toml"]):
+            wait_until(lambda: larder("cli", "-p", port, "GET", "a").status == 0)
+            report = examine(f"{HOST}:{port}")
+            assert [node["role"] for node in report["nodes"]] == ["proxy", *["primary"] * 4]
+            lone.process.kill()
+            wait_until(lambda: "reach 1 of" in details(examine(f"{HOST}:{port}"), "unreachable"))
 
 
 def test_finds_the_nodes_from_a_replica_or_a_sentinel(tmp_path: Path) -> None:

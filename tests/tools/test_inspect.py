@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+from base64 import b64decode
 from pathlib import Path
 from typing import Any
 
@@ -114,6 +115,32 @@ def test_finds_damage_in_an_rdb(tmp_path: Path) -> None:
         done = larder("inspect", file, "--check")
         assert (done.status, done.text) == (1, "")
         assert cause in done.errors
+
+
+def test_reads_past_the_data_of_a_module_that_larder_lacks(tmp_path: Path) -> None:
+    module = b"\x81" + b64decode("someplaceAAA")[:8]
+    fields = b"\x02\x01\x05\x03abc\x00"
+    deadline = b"\xfc" + FAR.to_bytes(8, "little")
+    records = [
+        b"\xf7" + module + fields,
+        deadline + b"\x07\x01m" + module + fields,
+        b"\x00\x01k\x01v",
+    ]
+    (tmp_path / "dump.rdb").write_bytes(b"REDIS0011" + b"".join(records) + b"\xff" + bytes(8))
+    done = larder("inspect", tmp_path / "dump.rdb")
+    assert done.status == 1
+    assert "larder cannot load" in done.errors
+    assert re.search(r"Keys: 1\..* none +0 +k\n.* the module type someplace", done.text, re.DOTALL)
+
+
+def test_exports_what_only_larder_has(tmp_path: Path) -> None:
+    script = b"JSON.SET doc $ '{\"a\":[1]}'\nBF.ADD seen ann\nSAVE"
+    with serving(program("larder"), tmp_path) as server:
+        assert larder("cli", "-p", server.port, stdin=script).status == 0
+        values = {it["key"]: it["value"] for it in exported(server.folder / "dump.rdb")}
+        assert json.loads(values["doc"]) == {"a": [1]}
+        server.do("RESTORE", "copy", 0, b64decode(values["seen"]["dump"]))
+        assert larder("cli", "-p", server.port, "BF.EXISTS", "copy", "ann").text == "1\n"
 
 
 def test_says_what_it_cannot_read(tmp_path: Path) -> None:

@@ -125,7 +125,7 @@ def test_links_lead_somewhere() -> None:
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
-    assert broken == []
+    assert not broken, "\n".join(broken)
 
 
 def subcommands(*words: str) -> list[list[str]]:

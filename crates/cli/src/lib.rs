@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 
 use admin::link::{Access, Url};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::print::{Printer, Style};
 use crate::session::{Outcome, Session};
@@ -21,7 +21,7 @@ use crate::session::{Outcome, Session};
 #[command(mut_arg("timeout", |arg| arg.default_value("10").help("How long to wait for a connection")))]
 pub struct Arguments {
     /// A URL, if you like, and a command. Without one, it prompts, or reads commands from a pipe
-    #[arg(trailing_var_arg = true, allow_negative_numbers = true, value_name = "WORDS")]
+    #[arg(trailing_var_arg = true, value_name = "WORDS")]
     words: Vec<OsString>,
     /// redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], rediss:// for TLS, or unix:///PATH
     #[arg(long, short)]
@@ -73,6 +73,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let leading_url = words.first().map(|word| String::from_utf8_lossy(word).into_owned());
     let leading_url = leading_url.filter(|word| word.contains("://"));
     words.drain(..usize::from(leading_url.is_some()));
+    ensure!(words.first().is_none_or(|word| !word.starts_with(b"-")), "options go before the URL");
     let mut url = leading_url.or(url).map_or_else(|| Ok(Url::default()), |url| url.parse())?;
     url.address.host = host.unwrap_or(url.address.host);
     url.address.port = port.unwrap_or(url.address.port);
@@ -103,10 +104,13 @@ fn run_script(session: &mut Session) -> Result<bool> {
     for (line, number) in io::stdin().lock().split(b'\n').zip(1_u64..) {
         let line = line.context("cannot read standard input")?;
         let line = line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&line);
-        let outcome = session.run_line(line).with_context(|| format!("line {number}"))?;
-        is_success &= outcome != Outcome::Refused;
-        if outcome == Outcome::Quit {
-            break;
+        // A lone carriage return would pass for a space, and join two commands.
+        for line in line.split(|byte| *byte == b'\r') {
+            match session.run_line(line).with_context(|| format!("line {number}"))? {
+                Outcome::Done => {}
+                Outcome::Refused => is_success = false,
+                Outcome::Quit => return Ok(is_success),
+            }
         }
     }
     Ok(is_success)

@@ -2,43 +2,46 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use admin::link::Access;
+use admin::link::{Access, parse_address};
 use anyhow::Result;
 use resp::Value;
 use topology::Address;
 
-use crate::checks::Check;
+use crate::checks::{Check, balance};
 use crate::node::{Node, lookup, name_of};
 use crate::report::Report;
 
 /// Each node gets a thread and a connection.
 const MAX_NODES: usize = 1000;
 
-/// `servers` is for the data nodes that a sentinel names.
-pub fn deployment(mut seed: Node, servers: &Access, report: &mut Report) -> Vec<Node> {
-    if seed.is_clustered() {
-        return cluster(seed, report);
-    }
+/// `servers` is for the data nodes that a sentinel or a proxy names.
+pub fn deployment(seed: Node, servers: &Access, report: &mut Report) -> Vec<Node> {
     let mut tried = BTreeSet::from([seed.link.address.clone()]);
-    let mut waiting = VecDeque::from(neighbours(&mut seed, servers, report));
-    let mut nodes = vec![seed];
-    while let Some((address, access)) = waiting.pop_front() {
-        if tried.len() == MAX_NODES {
-            report.gap("nodes", &nodes[0], format!("only the first {MAX_NODES} are examined"));
-            break;
-        }
-        if !tried.insert(address.clone()) {
-            continue;
-        }
-        let Some(mut node) = reach(&access, &address, report) else { continue };
+    let (mut nodes, mut waiting) = (Vec::<Node>::new(), VecDeque::new());
+    let mut next = Some(seed);
+    loop {
         // One node may go by several addresses.
-        let id = node.field("run_id");
-        if id.is_none() || nodes.iter().all(|known| known.field("run_id") != id) {
-            waiting.extend(neighbours(&mut node, servers, report));
-            nodes.push(node);
+        let is_new = |node: &Node| {
+            let id = node.field("run_id");
+            id.is_none() || nodes.iter().all(|known| known.field("run_id") != id)
+        };
+        match next.take().filter(is_new) {
+            Some(node) if node.is_clustered() => nodes.extend(cluster(node, report)),
+            Some(mut node) => {
+                waiting.extend(neighbours(&mut node, servers, report));
+                nodes.push(node);
+            }
+            None => {}
+        }
+        let Some((address, access)) = waiting.pop_front() else { return nodes };
+        if tried.len().max(nodes.len()) >= MAX_NODES {
+            report.gap("nodes", &nodes[0], format!("only the first {MAX_NODES} are examined"));
+            return nodes;
+        }
+        if tried.insert(address.clone()) {
+            next = reach(&access, &address, report);
         }
     }
-    nodes
 }
 
 fn reach(access: &Access, address: &Address, report: &mut Report) -> Option<Node> {
@@ -64,12 +67,14 @@ fn cluster(seed: Node, report: &mut Report) -> Vec<Node> {
         Some(node)
     });
     let members = Vec::from_iter(members);
+    balance::primaries(&members, report);
     if members.is_empty() { vec![seed] } else { members }
 }
 
 fn neighbours(node: &mut Node, servers: &Access, report: &mut Report) -> Vec<(Address, Access)> {
-    if node.is_sentinel() {
-        return watched(node, servers).unwrap_or_else(|error| {
+    if !node.has_data() {
+        let ask = if node.is_sentinel() { watched } else { behind_proxy };
+        return ask(node, servers).unwrap_or_else(|error| {
             report.gap("the other nodes", node, format!("{error:#}"));
             Vec::new()
         });
@@ -79,6 +84,13 @@ fn neighbours(node: &mut Node, servers: &Access, report: &mut Report) -> Vec<(Ad
         info.numbered("slave").filter_map(|(_, it)| address(it.get("ip"), it.get("port")));
     let primary = address(info.get("master_host"), info.get("master_port"));
     primary.into_iter().chain(replicas).map(|address| (address, node.access.clone())).collect()
+}
+
+fn behind_proxy(proxy: &mut Node, servers: &Access) -> Result<Vec<(Address, Access)>> {
+    let list = proxy.link.run("PROXY BACKENDS")?;
+    let place = |server| parse_address(lookup(server, "address")?.as_str()?).ok();
+    let addresses = list.as_items().unwrap_or_default().iter().filter_map(place);
+    Ok(addresses.map(|address| (address, servers.clone())).collect())
 }
 
 fn watched(sentinel: &mut Node, servers: &Access) -> Result<Vec<(Address, Access)>> {

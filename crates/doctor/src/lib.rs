@@ -23,7 +23,7 @@ use crate::report::Report;
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("timeout", |arg| arg.default_value("10").help("How long to wait for a reply")))]
 pub struct Arguments {
-    /// Any node or sentinel: HOST:PORT, or a redis://, rediss:// or unix:// URL
+    /// Any node, sentinel or proxy: HOST:PORT, or a redis://, rediss:// or unix:// URL
     #[arg(default_value = "127.0.0.1:6379")]
     url: String,
     /// Prints the report as JSON
@@ -44,7 +44,7 @@ pub struct Arguments {
     /// Checks whose findings you accept, separated by commas
     #[arg(long, value_name = "CHECKS", value_delimiter = ',')]
     skip: Vec<Check>,
-    /// The password of the servers behind a sentinel, if it is not the sentinel's
+    /// The password of the servers behind a sentinel or a proxy, if it is another
     #[arg(long, value_name = "PASSWORD")]
     server_password: Option<String>,
     /// Their ACL user
@@ -82,7 +82,6 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Vec::from_iter(threads.into_iter().map(|it| it.join().expect("a check does not panic")))
     });
     reports.into_iter().for_each(|found| report.merge(found));
-    checks::balance::primaries(&nodes, &mut report);
     report.finish(&nodes);
 
     let out = &mut io::stdout().lock();
@@ -99,6 +98,10 @@ fn examine(node: &mut Node, arguments: &Arguments) -> Report {
 }
 
 fn run_checks(node: &mut Node, arguments: &Arguments, report: &mut Report) -> Result<()> {
+    if node.role() == "proxy" {
+        checks::replication::back_ends(node, report);
+        return Ok(());
+    }
     checks::access::examine(node, report)?;
     if node.is_sentinel() {
         return checks::replication::quorums(node, report);

@@ -85,6 +85,10 @@ impl Node {
         self.mode() == Some("sentinel")
     }
 
+    pub fn has_data(&self) -> bool {
+        matches!(self.role(), "primary" | "replica")
+    }
+
     pub fn is_clustered(&self) -> bool {
         self.mode() == Some("cluster")
     }
@@ -96,7 +100,7 @@ impl Node {
     pub fn role(&self) -> &'static str {
         match (self.mode(), self.field("role")) {
             (Some("sentinel"), _) => "sentinel",
-            (Some("proxy"), _) => "proxy",
+            _ if self.field("proxy_servers").is_some() => "proxy",
             (_, Some("slave" | "replica")) => "replica",
             _ => "primary",
         }

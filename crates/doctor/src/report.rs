@@ -8,6 +8,7 @@ use health::show;
 use serde::{Serialize, Serializer};
 
 use crate::checks::Check;
+use crate::checks::moving::COMMANDS_IN_USE;
 use crate::node::Node;
 
 #[derive(Serialize)]
@@ -17,7 +18,7 @@ pub struct Report {
     nodes: Vec<NodeSummary>,
     findings: Vec<Shared<Finding>>,
     not_checked: Vec<Shared<Gap>>,
-    /// Nothing if every node is larder, or the check is skipped.
+    /// Nothing if every node is larder, or too little was seen.
     can_move_to_larder: Option<bool>,
     #[serde(skip)]
     skipped: Vec<Check>,
@@ -141,8 +142,10 @@ impl Report {
         self.findings.sort_by_key(|it| (Reverse(it.subject.severity), it.subject.check));
         let has_others = nodes.iter().any(|node| !node.is_larder() && !node.is_sentinel());
         let is_blocked = self.findings.iter().any(|it| it.subject.check == Check::Move);
-        self.can_move_to_larder =
-            (has_others && !self.skipped.contains(&Check::Move)).then_some(!is_blocked);
+        let is_blind = self.skipped.contains(&Check::Move)
+            || self.not_checked.iter().any(|it| it.subject.what == COMMANDS_IN_USE)
+            || self.findings.iter().any(|it| it.subject.check == Check::Unreachable);
+        self.can_move_to_larder = (is_blocked || (has_others && !is_blind)).then_some(!is_blocked);
         self.nodes = Vec::from_iter(nodes.iter().map(|node| NodeSummary {
             address: node.name.clone(),
             server: node.product().0,

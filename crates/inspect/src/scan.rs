@@ -30,6 +30,9 @@ pub trait Visitor {
         Ok(())
     }
 
+    /// A module's record, which can only be measured.
+    fn foreign(&mut self, _why: &Problem, _bytes: u64) {}
+
     fn command(&mut self, _command: &Logged) -> Result<()> {
         Ok(())
     }
@@ -140,7 +143,7 @@ struct Scan<'a> {
     database: u32,
     /// Where the open transaction starts.
     transaction: Option<u64>,
-    /// A command that larder lacks does not hinder the reading of the rest.
+    /// A command or a module that larder lacks does not hinder the reading of the rest.
     first_unknown: Found,
 }
 
@@ -186,7 +189,7 @@ impl<'a> Scan<'a> {
     }
 
     fn records(&mut self, input: &mut impl BufRead) -> Result<()> {
-        let (config, mut reader) = (Config::default(), rdb::Reader::new(input, true)?);
+        let (config, mut reader) = (Config::default(), rdb::Reader::new(input, true)?.tolerant());
         self.visitor.rdb_header(reader.version().number());
         while let Some(batch) = reader.next_batch()? {
             for record in batch.records(&config) {
@@ -194,6 +197,12 @@ impl<'a> Scan<'a> {
                     Record::Key { database, entry, .. } => self.visitor.key(database, &entry)?,
                     Record::Aux { name, value } => self.visitor.field(&name, &value),
                     Record::Function(source) => self.visitor.function(&source)?,
+                }
+            }
+            if let Some((error, len)) = batch.passed_over {
+                self.visitor.foreign(&error.problem, len as u64);
+                if self.first_unknown.is_none() {
+                    self.first_unknown = Some(self.explain(error)?);
                 }
             }
             self.allowance.set(self.record_limit + SLACK_BYTES);
@@ -257,6 +266,7 @@ impl<'a> Scan<'a> {
                 Ok(Some(len)) => len,
                 end => return Ok(end.map(drop)),
             };
+            rdb::wrapped::unwrap(&mut args, 0);
             if !args.is_empty() {
                 let first_key = match self.check(&args) {
                     Ok(index) => index.map(|index| args[index]),

@@ -12,7 +12,7 @@ use health::{Biggest, Prefixes, show};
 use crate::json::element_count;
 use crate::scan::{Logged, Visitor};
 
-/// Of databases, and of commands' names, which only damage makes so many.
+/// Of databases, modules and commands' names, which only damage makes so many.
 const MAX_GROUPS: usize = 4096;
 const MINUTE_MS: i64 = 60_000;
 const DAY_MS: i64 = 1440 * MINUTE_MS;
@@ -58,6 +58,7 @@ pub struct Summary {
     ttls: [Total; TTL_CLASSES.len() + 1],
     prefixes: Prefixes,
     biggest: Biggest<Vec<String>>,
+    foreign: BTreeMap<String, Total>,
     logged: Total,
     commands: BTreeMap<Vec<u8>, Total>,
     written: Prefixes,
@@ -105,6 +106,10 @@ impl Visitor for Summary {
         Ok(())
     }
 
+    fn foreign(&mut self, why: &rdb::Problem, bytes: u64) {
+        add_bounded(&mut self.foreign, why.to_string(), bytes);
+    }
+
     fn command(&mut self, command: &Logged) -> Result<()> {
         const MAX_NAME: usize = 64;
         let name = command.args[0];
@@ -137,6 +142,7 @@ impl Summary {
             ttls: Default::default(),
             prefixes: Prefixes::default(),
             biggest: Biggest::new(top),
+            foreign: BTreeMap::new(),
             logged: Total::default(),
             commands: BTreeMap::new(),
             written: Prefixes::default(),
@@ -175,7 +181,10 @@ impl Summary {
         table(out, &heads("TTL"), classes.map(|(total, name)| total.row(name, all.bytes)))?;
         table(out, &heads("prefix"), self.prefix_rows(&self.prefixes, all.bytes))?;
         let heads = ["memory", "type", "elements", "TTL", "database", "biggest keys"];
-        table(out, &heads, self.biggest.items().iter().map(|(_, row)| row.clone()))
+        table(out, &heads, self.biggest.items().iter().map(|(_, row)| row.clone()))?;
+        let bytes = self.foreign.values().map(|total| total.bytes).sum();
+        let heads = ["records", "size", "share", "not counted above"];
+        table(out, &heads, self.largest(&self.foreign, bytes, String::clone))
     }
 
     fn write_log(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -71,7 +71,7 @@ fn commonest_tag(node: &mut Node, slot: u16) -> Result<Option<String>> {
 
 pub fn primaries(nodes: &[Node], report: &mut Report) {
     let slots = |node: &Node| node.slots.as_ref().map_or(0.0, |slots| slots.len() as f64);
-    let primaries = Vec::from_iter(nodes.iter().filter(|it| it.is_primary() && it.slots.is_some()));
+    let primaries = Vec::from_iter(nodes.iter().filter(|it| it.is_primary()));
     let mut compare =
         |measure: &dyn Fn(&Node) -> f64, least: f64, show: fn(f64) -> String, advice| {
             let largest = primaries.iter().max_by(|a, b| measure(a).total_cmp(&measure(b)));

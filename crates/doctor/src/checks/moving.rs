@@ -1,12 +1,16 @@
 //! What a Redis or Valkey server uses that larder lacks.
 
 use config::{Config, Effect};
+use health::Info;
+use spec::{Categories, Flags};
 
 use super::{Check, list};
 use crate::node::Node;
 use crate::report::Report;
 use crate::sample::Sample;
 
+/// Without a look at these, there is no verdict.
+pub const COMMANDS_IN_USE: &str = "the commands in use";
 /// As TYPE names them. larder has its own formats for the probabilistic types.
 const LOADABLE_TYPES: [&str; 7] = ["string", "list", "set", "zset", "hash", "stream", "ReJSON-RL"];
 /// Tools ask these of any server, and do without an answer.
@@ -20,20 +24,24 @@ pub fn examine(node: &Node, sample: &Sample, report: &mut Report) {
     }
     let info = node.info();
     if info.records("cmdstat_").next().is_none() {
-        report.gap("the commands in use", node, "INFO has no commandstats");
+        report.gap(COMMANDS_IN_USE, node, "INFO has no commandstats");
     }
     let mut block = |detail: String, advice| report.warn(Check::Move, node, detail, advice);
 
-    let is_missing = |name: &str| {
-        !PROBES.contains(&name) && !spec::find(name.as_bytes()).is_some_and(|id| id.is_served())
+    let served = |name: &str| spec::find(name.as_bytes()).filter(|id| id.is_served());
+    let is_missing = |name: &str| !PROBES.contains(&name) && served(name).is_none();
+    let is_probabilistic = |name: &str| {
+        served(name).map(|id| id.command()).is_some_and(|command| {
+            command.flags.contains(Flags::MODULE) && !command.categories.contains(Categories::JSON)
+        })
     };
-    let missing = info.records("cmdstat_").filter_map(|(name, stats)| {
-        let calls = stats.number("calls").filter(|calls| *calls > 0.0 && is_missing(name))?;
-        Some(format!("{} ({calls} calls)", name.to_uppercase().replace('|', " ")))
-    });
-    if let Some(missing) = list(missing) {
+    if let Some(missing) = commands_in_use(&info, is_missing) {
         let advice = "Keep the data that they use on this server, or stop using them.";
         block(format!("larder lacks these commands: {missing}."), advice);
+    }
+    if let Some(used) = commands_in_use(&info, is_probabilistic) {
+        let detail = format!("larder has these commands, but cannot load their keys: {used}.");
+        block(detail, "Delete those keys before the move, and fill them again on larder.");
     }
 
     let foreign = sample.types.iter().filter(|(kind, _)| !LOADABLE_TYPES.contains(&kind.as_str()));
@@ -70,4 +78,11 @@ pub fn examine(node: &Node, sample: &Sample, report: &mut Report) {
         );
         report.gap("what modules save besides keys", node, why);
     }
+}
+
+fn commands_in_use(info: &Info, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+    list(info.records("cmdstat_").filter_map(|(name, stats)| {
+        let calls = stats.number("calls").filter(|calls| *calls > 0.0 && is_wanted(name))?;
+        Some(format!("{} (calls: {calls})", name.to_uppercase().replace('|', " ")))
+    }))
 }

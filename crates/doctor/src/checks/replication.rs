@@ -38,3 +38,11 @@ pub fn quorums(sentinel: &mut Node, report: &mut Report) -> Result<()> {
     }
     Ok(())
 }
+
+pub fn back_ends(proxy: &Node, report: &mut Report) {
+    let (down, all) = (proxy.number("proxy_servers_down"), proxy.number("proxy_servers"));
+    if down > 0.0 {
+        let detail = format!("The proxy cannot reach {down} of its {all} servers.");
+        report.critical(Check::Unreachable, proxy, detail, "PROXY BACKENDS gives the reasons.");
+    }
+}
