@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pytest
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
-from support import PATIENCE_SECONDS
+from support import PATIENCE_SECONDS, wait_until
 from watched import Lab
 
 pytest_plugins = ["watched"]
@@ -48,9 +48,12 @@ def test_it_plots_a_server_from_its_own_files(lab: Lab, page: Page) -> None:
     for title in ["Throughput", "Latency", "Hit rate", "Memory", "Evictions", "Clients"]:
         expect(card(page, title).locator("svg")).to_be_visible()
 
+    def shows_the_hit_rate() -> bool:
+        node.call("MGET", "there", "there", "there", "missing")
+        return "75%" in card(page, "Hit rate").inner_text()
+
     node.call("SET", "there", 1)
-    node.call("MGET", "there", "there", "there", "missing")
-    expect(card(page, "Hit rate")).to_contain_text("75%")
+    wait_until(shows_the_hit_rate)
     page.get_by_text("1 min", exact=True).click()
     expect(card(page, "Memory")).to_contain_text("−20s")
     box = card(page, "Memory").locator(".canvas").bounding_box()
@@ -113,6 +116,23 @@ def test_a_sentinel_shows_its_groups(lab: Lab, page: Page) -> None:
     expect(card(page, "Groups")).to_contain_text(f"shop{primary.address}up, without a replica")
     expect(card(page, "Sentinels that answer")).to_contain_text("shop")
     expect(card(page, "Hit rate")).to_have_count(0)
+
+
+def test_a_proxy_shows_its_back_ends(lab: Lab, page: Page) -> None:
+    kept, lost = lab.server(), lab.server()
+    page.goto(lab.proxy(kept, lost).url)
+    expect(card(page, "Requests to each back end")).to_contain_text("main")
+    expect(card(page, "Servers").get_by_label("healthy")).to_have_count(2)
+    lost.process.kill()
+    row = card(page, "Servers").locator("tr", has_text=lost.address)
+    expect(row.get_by_label("failing")).to_be_visible()
+
+
+def test_cdc_shows_its_lag(lab: Lab, page: Page) -> None:
+    page.goto(lab.cdc_without_its_database(lab.server()).url)
+    expect(card(page, "Lag")).to_contain_text("cache")
+    expect(page.get_by_role("status")).to_contain_text("Not ready")
+    expect(card(page, "Throughput")).to_have_count(0)
 
 
 def test_a_page_of_another_origin_cannot_reach_it(lab: Lab, browser: Browser) -> None:

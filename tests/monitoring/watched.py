@@ -126,15 +126,31 @@ class Lab:
         return nodes
 
     def sentinel(self, primary: Node, *options: str) -> Node:
-        port, http_port = self.port(), self.port()
-        file = self.folder / f"sentinel-{port}.conf"
-        file.write_text(f"sentinel monitor shop {HOST} {primary.port} 1\n")
+        port = self.port()
         place = ["--bind", HOST, "--port", str(port), "--dir", str(self.folder)]
-        command: list[str | Path] = [BINARIES / "larder", "sentinel", file, *place]
-        process = self.stack.enter_context(
-            running([*command, "--http-port", str(http_port), *options])
-        )
-        wait_until(lambda: is_listening(http_port))
+        text = f"sentinel monitor shop {HOST} {primary.port} 1\n"
+        return self.role("sentinel", "sentinel.conf", text, port, *place, *options)
+
+    def proxy(self, *servers: Node) -> Node:
+        port, addresses = self.port(), json.dumps([server.address for server in servers])
+        text = f'listen = "{HOST}:{port}"\n[backends.main]\nservers = {addresses}\n'
+        return self.role("proxy", "proxy.toml", text, port)
+
+    def cdc_without_its_database(self, cache: Node) -> Node:
+        text = f"""
+            source.url = "mysql://cdc@{HOST}:{self.port()}"
+            cache.url = "redis://{cache.address}"
+            rule = [{{ table = "shop.products", delete = ["product:${{id}}"] }}]
+        """
+        return self.role("cdc", "cdc.toml", text, 0)
+
+    def role(self, role: str, file_name: str, text: str, port: int, *options: str) -> Node:
+        file, http_port = self.folder / file_name, self.port()
+        file.write_text(text)
+        command = [str(BINARIES / "larder"), role, str(file), "--http-port", str(http_port)]
+        process = self.stack.enter_context(running([*command, *options]))
+        wait_until(lambda: process.poll() is not None or is_listening(http_port))
+        assert process.poll() is None, f"larder {role} did not start"
         return Node(port, http_port, process, self.folder)
 
 
