@@ -1,4 +1,4 @@
-//! Rewrites Redis's JSONPath as that of RFC 9535, and refuses a path that nests too deeply.
+//! Rewrites Redis's JSONPath as that of RFC 9535.
 //!
 //! | Redis | RFC 9535 |
 //! |---|---|
@@ -7,13 +7,8 @@
 //! | `@.a =~ "b"` | `search(@.a, "b")` |
 //! | `"\d"` | `"\\d"` |
 
-use super::{at_most, bad_path};
-use crate::{JsonError, MAX_DEPTH};
-
-const MAX_BRACKET_DEPTH: usize = 32;
-/// The parser backtracks over a function's arguments, which multiplies its time at each level, and
-/// each filter can recurse through the whole depth of the document.
-const MAX_FILTER_DEPTH: usize = 4;
+use super::bad_path;
+use crate::JsonError;
 
 pub(super) fn to_standard(path: &str) -> Result<String, JsonError> {
     let mut rewriter = Rewriter { rest: path, ..Rewriter::default() };
@@ -31,11 +26,9 @@ struct Rewriter<'a> {
     rest: &'a str,
     standard: String,
     open: Vec<Bracket>,
-    segments: usize,
 }
 
 struct Bracket {
-    is_filter_or_call: bool,
     /// Where the current condition begins in the output.
     condition_start: usize,
     /// The current condition is an `=~`, whose `search(` is still open.
@@ -58,7 +51,11 @@ impl Rewriter<'_> {
         match next {
             '\'' | '"' => self.string(next)?,
             '.' if !self.standard.ends_with(|last: char| last.is_ascii_digit()) => self.dot()?,
-            '[' | '(' => self.open_bracket(next)?,
+            '[' | '(' => {
+                self.standard.push(next);
+                let condition_start = self.standard.len();
+                self.open.push(Bracket { condition_start, is_in_search: false });
+            }
             ']' | ')' => {
                 self.end_condition();
                 self.open.pop();
@@ -69,9 +66,7 @@ impl Rewriter<'_> {
                 self.standard.push(next);
                 if let Some(bracket) = self.open.last_mut() {
                     bracket.condition_start = self.standard.len();
-                    bracket.is_filter_or_call |= next == '?';
                 }
-                self.check_depth()?;
             }
             '=' if self.eat('~') => {
                 let bracket = self.open.last_mut().filter(|bracket| !bracket.is_in_search);
@@ -79,7 +74,6 @@ impl Rewriter<'_> {
                 bracket.is_in_search = true;
                 self.standard.insert_str(bracket.condition_start, "search(");
                 self.standard.push(',');
-                self.check_depth()?;
             }
             _ => self.standard.push(next),
         }
@@ -111,7 +105,7 @@ impl Rewriter<'_> {
         }
         if self.eat('*') {
             self.standard.push_str("[*]");
-            return self.count_segment();
+            return Ok(());
         }
         let ends_name = |c: char| c.is_ascii_whitespace() || r#".[]()*,?'"=!<>&|\"#.contains(c);
         let (name, rest) = self.rest.split_at(self.rest.find(ends_name).unwrap_or(self.rest.len()));
@@ -120,37 +114,12 @@ impl Rewriter<'_> {
         }
         self.standard.extend(["['", name, "']"]);
         self.rest = rest;
-        self.count_segment()
-    }
-
-    fn open_bracket(&mut self, bracket: char) -> Result<(), JsonError> {
-        if bracket == '[' {
-            self.count_segment()?;
-        }
-        let follows_name = self.standard.trim_end().ends_with(char::is_alphabetic);
-        self.standard.push(bracket);
-        self.open.push(Bracket {
-            is_filter_or_call: follows_name,
-            condition_start: self.standard.len(),
-            is_in_search: false,
-        });
-        self.check_depth()
+        Ok(())
     }
 
     fn end_condition(&mut self) {
         if self.open.last_mut().is_some_and(|bracket| std::mem::take(&mut bracket.is_in_search)) {
             self.standard.push(')');
         }
-    }
-
-    fn count_segment(&mut self) -> Result<(), JsonError> {
-        self.segments += 1;
-        at_most(MAX_DEPTH, "segments", self.segments)
-    }
-
-    fn check_depth(&self) -> Result<(), JsonError> {
-        let filters = self.open.iter().filter(|bracket| bracket.is_filter_or_call).count();
-        at_most(MAX_FILTER_DEPTH, "levels of filters and functions", filters)?;
-        at_most(MAX_BRACKET_DEPTH, "levels of brackets", self.open.len())
     }
 }

@@ -3,6 +3,7 @@
 
 mod dialect;
 mod filter;
+mod nesting;
 mod patterns;
 mod select;
 
@@ -68,6 +69,7 @@ impl Path {
             _ if text.starts_with(['.', '[']) => dialect::to_standard(&format!("${text}"))?,
             _ => dialect::to_standard(&format!("$.{text}"))?,
         };
+        nesting::check(&standard)?;
         let query = parse_json_path(&standard).map_err(|error| match error {
             JsonPathError::PestError(error) => bad_path(error.variant.message()),
             other => bad_path(other.to_string()),

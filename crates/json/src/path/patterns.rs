@@ -12,7 +12,7 @@ const MAX_LEN: usize = 256;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 const STEPS_TO_COMPILE: u64 = 20_000;
 /// Folding the case of one large Unicode class takes as long as thousands of steps.
-const STEPS_TO_COMPILE_A_BYTE: u64 = 1_000;
+const STEPS_TO_COMPILE_A_BYTE: u64 = 3_000;
 
 #[derive(Clone, Copy)]
 pub(super) enum Extent {

@@ -48,7 +48,12 @@ fn paths_past_a_limit_are_refused() {
     for path in [filters(4), groups(31), "[0]".repeat(128), "a".repeat(4096)] {
         assert!(Path::parse(path.as_bytes()).is_ok(), "{path}");
     }
-    for path in [filters(5), calls(4), groups(32), ".a".repeat(129), "a".repeat(4097)] {
+    let long = [".a".repeat(129), "a".repeat(4097)];
+    let searches = [
+        format!("$[?{}@{}]", "1=~(".repeat(4), ")".repeat(4)),
+        format!("$[?{}@{}]", "(".repeat(4), "=~1)".repeat(4)),
+    ];
+    for path in [filters(5), calls(4), groups(32)].into_iter().chain(long).chain(searches) {
         assert!(matches!(Path::parse(path.as_bytes()), Err(JsonError::PathPastLimit { .. })));
     }
 }
