@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use collections::Kind;
 use commands::{Args, Block, CommandError};
 use keyspace::{Db, Waiter};
 use parking_lot::Mutex;
@@ -79,7 +80,12 @@ pub fn serve_waiters(shared: &Shared, db: &mut Db) {
             db.in_database(database, |db| {
                 let mut from = 0;
                 while let Some((place, waiter)) = db.next_waiter(&key, from) {
-                    from = place + usize::from(!serve(shared, db, &waiter));
+                    let is_served = serve(shared, db, &waiter);
+                    // A lease or a lock that one waiter cannot have is not for those behind it.
+                    if !is_served && waiter.kind == Kind::String && waiter.claim().is_some() {
+                        break;
+                    }
+                    from = place + usize::from(!is_served);
                 }
             });
         }

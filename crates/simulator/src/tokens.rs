@@ -17,6 +17,7 @@ use crate::{Sabotage, Violation};
 pub(crate) struct Issuer {
     durable: Term,
     unused: Range<i64>,
+    elected_in: Epoch,
     /// On a cluster node, its config epoch.
     pub cluster_epoch: Option<Epoch>,
     pub grants: Vec<Grant>,
@@ -43,7 +44,9 @@ impl Issuer {
         elected_in: Epoch,
         sabotage: Option<Sabotage>,
     ) {
-        if self.unused.is_empty() {
+        if std::mem::replace(&mut self.elected_in, elected_in) != elected_in
+            || self.unused.is_empty()
+        {
             let epoch = self.cluster_epoch.unwrap_or(elected_in);
             let term = match sabotage {
                 Some(Sabotage::ForgetTerm) => Term::default().next(epoch),

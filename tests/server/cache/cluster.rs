@@ -2,11 +2,12 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use resp::Value;
 use testkit::cluster::{await_agreement, form};
 use testkit::router::Router;
-use testkit::{ServerProcess, eventually};
+use testkit::{Client, ServerProcess, eventually};
 
 use super::{LARDER, assert_refused, exists, fence, fill, get, lease, store, token_of};
 
@@ -193,6 +194,19 @@ fn a_move_key_by_key_never_gives_a_lock_or_a_lease_on_both_nodes() {
     let close = format!("CLUSTER SETSLOT {SLOT} NODE {}", nodes[0].node_id().unwrap());
     nodes.iter().for_each(|node| _ = node.ask(&close).unwrap());
     assert!(fence(&mut target, "b") > held);
+}
+
+#[test]
+fn with_min_replicas_to_ack_a_slot_is_opened_only_once_the_replica_has_caught_up() {
+    let nodes = cluster(2, 0);
+    let (mut writer, mut operator) = (nodes[1].client(), nodes[1].client());
+    operator.ok("CONFIG SET min-replicas-to-ack 1");
+    writer.send(&["SET", "a", "unreplicated"]).unwrap();
+    assert!(eventually(|| exists(&mut operator, "a")));
+    let (slot, source) = (SLOT.to_string(), nodes[0].node_id().unwrap());
+    let mut hasty =
+        Client::connect_with_patience(nodes[1].port(), Duration::from_millis(200)).unwrap();
+    assert!(hasty.try_call(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &source]).is_err());
 }
 
 #[test]

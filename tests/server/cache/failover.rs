@@ -116,6 +116,24 @@ fn with_min_replicas_to_ack_an_invalidation_that_finds_nothing_waits_for_the_rep
 }
 
 #[test]
+fn a_primary_that_is_elected_again_rises_to_that_epoch_even_across_a_restart() {
+    let (mut server, rival) = (start(""), start(""));
+    let mut overtake = |epoch: u32, restarts: bool| {
+        rival.client().ok(&format!("REPLCONF ELECTED {epoch}"));
+        let theirs = fence(&mut rival.client(), "lock");
+        server.client().ok(&format!("REPLCONF ELECTED {}", epoch + 1));
+        if restarts {
+            server.restart().unwrap();
+            server.await_loaded().unwrap();
+        }
+        assert!(fence(&mut server.client(), "lock") > theirs);
+    };
+    [(1, false), (3, false), (5, true)]
+        .into_iter()
+        .for_each(|(epoch, restarts)| overtake(epoch, restarts));
+}
+
+#[test]
 fn under_sentinel_tokens_rise_above_terms_that_no_replica_heard_of() {
     let program = Program::Larder(LARDER.into());
     let never = Duration::from_secs(600);

@@ -7,4 +7,5 @@ mod key_table;
 mod list;
 mod set;
 mod stream;
+mod tags;
 mod zset;

@@ -100,22 +100,29 @@ impl Db {
     }
 
     /// Frees the expired records of one segment in each of a held shard's databases, and says
-    /// whether there may be more. Waiters have their own alarms.
+    /// whether there may be more, or waiters to serve.
     pub(super) fn sweep_records(&mut self, shard: usize) -> bool {
         let Self { held, ledger } = self;
         let (now, mut has_more) = (ledger.now, false);
-        for (_, partition) in held.shard_mut(shard).partitions_mut() {
-            let Some(interests) = &mut partition.interests else { continue };
+        for (database, partition) in held.shard_mut(shard).partitions_mut() {
+            let Some(interests) = partition.interests.as_deref_mut() else { continue };
             let judge = |entry: &mut Entry| match entry.deadline() {
                 Some(deadline) if deadline >= now => Verdict::LivesUntil(deadline),
                 _ => Verdict::Expired,
             };
             let before = interests.leases.len();
-            has_more |= interests.leases.sweep(0, now, judge, drop).is_some();
+            // Only the first waiter's alarm follows the lease, and that one may have left.
+            let wake = |record: Entry| {
+                if interests.by_key.contains_key(record.key()) {
+                    ledger.eventful.set(true);
+                    ledger.ready.push((database, record.key().to_vec()));
+                }
+            };
+            has_more |= interests.leases.sweep(0, now, judge, wake).is_some();
             ledger.keyspace.leases.records.fetch_sub(before - interests.leases.len(), Relaxed);
             partition.forget_idle_interests();
         }
-        has_more
+        has_more || !ledger.ready.is_empty()
     }
 
     /// Evicts a record if it is the turn of records, or with `must`, if there is any. Says whether

@@ -161,6 +161,11 @@ fn set_slot(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
             ));
         }
     };
+    // A replica that lags may still have keys from when the slot was last here.
+    if matches!(wanted, SlotChange::Importing(_)) && call.db().config().min_replicas_to_ack > 0 {
+        let end = call.shared().keyspace.log().end();
+        call.db().set_logged_to(end);
+    }
     change(call, reply, |cluster| cluster.set_slot(slot, wanted))
 }
 

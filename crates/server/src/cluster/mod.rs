@@ -266,9 +266,14 @@ impl Shared {
     /// `db` holds the token, and afterwards perhaps every shard.
     pub fn change_cluster<R>(&self, db: &mut Db, input: impl FnOnce(&mut Cluster) -> R) -> R {
         let mut cluster = self.observe_cluster();
-        let result = input(&mut cluster);
+        let (epoch, result) = (cluster.myself().config_epoch, input(&mut cluster));
         cluster.tick();
+        let has_new_epoch = cluster.myself().config_epoch != epoch;
         drop(cluster);
+        // It may be taking back slots for which another node has given out tokens.
+        if has_new_epoch {
+            self.keyspace.fencing().end_term();
+        }
         self.save_cluster(Cluster::must_save);
         self.enact_cluster(db);
         self.bus().wake();

@@ -28,7 +28,7 @@ use config::Config;
 pub use feed::Feeds;
 pub use handlers::HANDLERS;
 pub use info::{Stats, info};
-use keyspace::{Db, Hooks};
+use keyspace::Db;
 use parking_lot::{Condvar, Mutex};
 pub use record::Resumption;
 pub use rules::READ_ONLY;
@@ -214,9 +214,10 @@ impl Shared {
         db.stop_the_world();
         // The earlier commands of a transaction belong to the role that is ending.
         db.commit();
-        let was_replica = self.keyspace.hooks().contains(Hooks::REPLICA);
-        let result = self.steer(input);
-        if was_replica != self.keyspace.hooks().contains(Hooks::REPLICA) {
+        // A primary can be elected again before it has learnt that it was replaced.
+        let reign = || self.read_replication(|node| (node.link().is_some(), node.elected_in()));
+        let (before, result) = (reign(), self.steer(input));
+        if reign() != before {
             self.keyspace.fencing().end_term();
         }
         result
