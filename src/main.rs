@@ -2,11 +2,14 @@
 
 use std::ffi::{OsString, c_char};
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use collections::heap::usage::Counted;
 use config::Config;
+use server::role::log;
 use tikv_jemallocator::Jemalloc;
 
 #[global_allocator]
@@ -72,6 +75,10 @@ enum Command {
     /// Watches primaries, and fails them over. Takes a sentinel.conf, which it rewrites
     #[command(after_help = SENTINEL_HELP)]
     Sentinel(ServerArgs),
+    /// Makes many servers and clusters look like one server, and moves keys between them
+    Proxy(ProxyArgs),
+    /// Follows a database's log, invalidates a cache by its changes, and feeds them to sinks
+    Cdc(cdc::Arguments),
     /// Sends commands to a server, from a prompt or a script
     Cli(cli::Arguments),
     /// Examines a running larder, Redis or Valkey deployment, and says what to fix
@@ -92,17 +99,53 @@ struct ServerArgs {
     args: Vec<OsString>,
 }
 
-fn main() -> anyhow::Result<ExitCode> {
-    let cli = Cli::parse();
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+struct ProxyArgs {
+    #[command(subcommand)]
+    command: Option<ProxyCommand>,
+    #[command(flatten)]
+    proxy: Option<proxy::Arguments>,
+}
+
+#[derive(Subcommand)]
+enum ProxyCommand {
+    /// Moves a prefix or a range of slots to another back end, under traffic
+    Move(Box<admin::proxy::Move>),
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("larder: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    if let Some(word) = cli.server.args.first().and_then(|word| word.to_str()) {
+        let is_understood = word.starts_with('-') || Path::new(word).exists();
+        anyhow::ensure!(is_understood, "'{word}' is neither a command nor a file; try --help");
+    }
     match cli.command.unwrap_or(Command::Server(cli.server)) {
         Command::Cluster(arguments) => admin::cluster::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Server(ServerArgs { args }) => server::run(Config::load(&args)?),
         Command::Sentinel(ServerArgs { args }) => Err(sentinel::run(&args).into()),
+        Command::Proxy(arguments) => run_proxy(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Cdc(arguments) => cdc::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Cli(arguments) => Ok(status_of_tool(cli::run(arguments))),
         Command::Doctor(arguments) => Ok(status_of_tool(doctor::run(arguments))),
         Command::Inspect(arguments) => Ok(status_of_tool(inspect::run(arguments))),
         Command::Completions { shell } => Ok(status_of_tool(print_completions(shell))),
     }
+}
+
+fn run_proxy(arguments: ProxyArgs) -> anyhow::Result<()> {
+    if let Some(ProxyCommand::Move(order)) = arguments.command {
+        return order.run();
+    }
+    log::set_role(log::Role::Proxy);
+    log::install(&Config::default())?;
+    proxy::run(arguments.proxy.context("name a proxy.toml or a nutcracker.yml")?)
 }
 
 /// A tool's status 1 is its verdict, so a failure to reach one is 2.
