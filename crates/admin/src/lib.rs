@@ -3,3 +3,4 @@
 pub mod cluster;
 pub mod console;
 pub mod link;
+pub mod proxy;

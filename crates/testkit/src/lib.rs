@@ -3,8 +3,10 @@
 
 mod client;
 pub mod cluster;
+pub mod documents;
 pub mod failover;
 mod process;
+pub mod proxy;
 pub mod router;
 pub mod tls;
 pub mod transcript;

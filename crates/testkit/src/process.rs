@@ -75,9 +75,15 @@ impl ServerProcess {
     /// Runs `command` with an address, a directory and `options`, and waits until it listens.
     pub fn start(mut command: Command, options: &[impl AsRef<OsStr>]) -> Result<Self> {
         let (port, dir) = (free_port()?, TempDir::new()?);
-        let log = File::create(dir.path().join(Self::LOG))?;
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--dir"]).arg(dir.path());
-        command.args(options).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command.args(options);
+        Self::launch(command, port, dir)
+    }
+
+    /// Runs a command that already names its port.
+    pub(crate) fn launch(mut command: Command, port: u16, dir: TempDir) -> Result<Self> {
+        let log = File::create(dir.path().join(Self::LOG))?;
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
         let mut server = Self { command, child, port, dir };
         server.await_start()?;

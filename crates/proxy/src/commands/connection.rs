@@ -113,7 +113,8 @@ impl Call {
 
     pub(super) async fn select(&self, index: &[u8], reply: &mut Reply) -> Outcome {
         let (view, lane) = (self.view(), self.lane());
-        let database = i32::try_from(integer(index)?).or(Err(super::NOT_AN_INTEGER))?;
+        let database = i32::try_from(integer(index)?)
+            .or(Err("ERR value is out of range, value must between -2147483648 and 2147483647"))?;
         let database = u32::try_from(database).or(Err("ERR DB index is out of range"))?;
         if database != 0 && database != lane.database {
             if !view.has_databases() {

@@ -174,6 +174,8 @@ impl Call {
         reply.bulk("redirect");
         reply.integer(self.redirect_id());
         reply.bulk("prefixes");
-        reply.bulks(&prefixes)
+        // BCAST without a prefix listens to the empty one.
+        let hears_all = prefixes.is_empty() && set.contains("bcast");
+        if hears_all { reply.bulks([""]) } else { reply.bulks(&prefixes) }
     }
 }

@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use acl::{AclError, Context, Reason, Users};
 use resp::Reply;
-use spec::{Categories, CommandId};
+use spec::{Categories, CommandId, Flags};
 
 use super::clients::describe;
 use super::keyed::sort_patterns;
@@ -36,6 +36,16 @@ impl Call {
     pub(super) fn authorize(&self, id: CommandId, args: Args) -> Result<(), Refusal> {
         if !self.client().session.is_logged_in {
             return Err("NOAUTH Authentication required.".into());
+        }
+        let command = id.command();
+        let only_looks = matches!(command.name, "config|get" | "client|list" | "slowlog|get");
+        if self.view().settings.withholds_admin
+            && command.flags.contains(Flags::ADMIN)
+            && !only_looks
+        {
+            return Err(
+                "NOPERM the pools of a nutcracker.yml take no administrative commands".into()
+            );
         }
         let user = self.client().session.user.clone();
         if let Err(denial) = user.check(id, args) {

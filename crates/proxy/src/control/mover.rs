@@ -21,8 +21,8 @@ use crate::worker::accepted;
 const POLL: Duration = Duration::from_millis(20);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 const PAGE_KEYS: u32 = 200;
-/// Under a rate limit, a second's keys are moved in this many pages.
-const PAGES_PER_SECOND: u32 = 20;
+/// Under a rate limit, a second's keys are moved in this many steps.
+const STEPS_PER_SECOND: u32 = 20;
 
 /// What the proxy that drives a move knows of it.
 #[derive(Default)]
@@ -224,12 +224,16 @@ impl Control {
 
     /// One pass over the source. Returns how many keys it found to move.
     async fn copy(&self, current: &Move, revision: i64) -> Result<usize> {
+        let step =
+            if current.rate == 0 { u32::MAX } else { current.rate.div_ceil(STEPS_PER_SECOND) };
         let mut found = 0;
         self.scan(&current.from, current, revision, async |node, lane, keys| {
-            let count = self.copy_page(node, lane, keys, revision).await?;
-            found += count;
-            if current.rate > 0 {
-                self.worker.sleep(Duration::from_secs(count as u64) / current.rate).await;
+            for keys in keys.chunks(step as usize) {
+                let count = self.copy_page(node, lane, keys, revision).await?;
+                found += count;
+                if current.rate > 0 && count > 0 {
+                    self.worker.sleep(Duration::from_secs(count as u64) / current.rate).await;
+                }
             }
             Ok(())
         })
@@ -289,13 +293,10 @@ impl Control {
         let stretches = self.databases(&backend).await?;
         let pattern =
             String::from_iter(current.prefix.chars().flat_map(|it| ['\\', it]).chain(['*']));
-        let limit = Some(current.rate).filter(|rate| *rate > 0 && current.phase == Phase::Copying);
-        let page_keys =
-            limit.map_or(PAGE_KEYS, |rate| (rate / PAGES_PER_SECOND).clamp(1, PAGE_KEYS));
         for (node, lane) in stretches {
             let mut cursor = "0".to_owned();
             loop {
-                let request = ["SCAN", &cursor, "MATCH", &pattern, "COUNT", &page_keys.to_string()];
+                let request = ["SCAN", &cursor, "MATCH", &pattern, "COUNT", &PAGE_KEYS.to_string()];
                 let page = accepted(&node, self.worker.ask(&node, lane, &request).await)?;
                 let [next, keys] = Vec::from_iter(frame::items(&page))[..] else {
                     bail!("SCAN gave no page")
@@ -305,7 +306,7 @@ impl Control {
                 ensure!(revision == self.revision.get(), "the move has changed");
                 ensure!(latest()?.layout == backend.layout, "the servers of {name} have changed");
                 let mut progress = self.progress.borrow_mut();
-                progress.scanned += u64::from(page_keys);
+                progress.scanned += u64::from(PAGE_KEYS);
                 progress.error.clear();
                 cursor = frame::text(next);
                 if cursor == "0" {

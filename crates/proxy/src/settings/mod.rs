@@ -40,6 +40,8 @@ pub struct Frontend {
     pub users: Vec<Vec<String>>,
     pub acl_file: Option<PathBuf>,
     pub trust_scripts: bool,
+    /// Twemproxy passes on no administration, so a pool's clients do not gain it by the change.
+    pub withholds_admin: bool,
     pub backends: Vec<String>,
     pub table: Table,
     pub cache: Option<CacheSettings>,

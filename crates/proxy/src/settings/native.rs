@@ -161,6 +161,7 @@ pub fn parse(text: &str) -> Result<Settings> {
         users: parse_users(file.password.as_deref(), &file.users)?,
         acl_file: file.acl_file,
         trust_scripts: file.trust_scripts,
+        withholds_admin: false,
         backends: names,
         table,
         cache: file.cache,

@@ -12,9 +12,6 @@ use super::*;
 const MEMCACHED_PORT: &str = ":11211";
 const DEFAULT_RETRY_MS: u32 = 30_000;
 
-/// Twemproxy passes on none of these, so a pool's clients do not gain them by the change.
-const WITHHELD: [&str; 4] = ["-@admin", "+config|get", "+client|list", "+slowlog|get"];
-
 /// Every scalar is read as text, since Twemproxy takes `"400"` for 400 and `007` for a password.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,8 +63,6 @@ impl Pool {
             }
             _ => (self.listen.as_str(), 0),
         };
-        let mut user = default_user(self.redis_auth.as_deref());
-        user.extend(WITHHELD.map(String::from));
         let max_clients = number("client_connections", &self.client_connections)?;
         Ok(Frontend {
             name: name.into(),
@@ -77,9 +72,10 @@ impl Pool {
             keepalive_secs: KEEPALIVE_SECS * u32::from(flag("tcpkeepalive", &self.tcpkeepalive)?),
             max_clients: max_clients.filter(|max| *max > 0).map_or(usize::MAX, |max| max as usize),
             output_limit: DEFAULT_OUTPUT_LIMIT,
-            users: vec![user],
+            users: vec![default_user(self.redis_auth.as_deref())],
             acl_file: None,
             trust_scripts: true,
+            withholds_admin: true,
             backends: vec![name.into()],
             table: Table::all_to(name),
             cache: None,

@@ -199,7 +199,8 @@ impl Dispatch<'_> {
 
     fn is_allowed(&self, id: CommandId, args: &[&[u8]]) -> bool {
         let user = &self.client.session.user;
-        !user.is_stale() && !self.traits[id.index()].is_script && user.check(id, args).is_ok()
+        let needs_care = self.traits[id.index()].is_script && !self.site.settings.trust_scripts;
+        !user.is_stale() && !needs_care && user.check(id, args).is_ok()
     }
 
     /// Returns the index of the first key.

@@ -38,6 +38,9 @@ pub struct Link {
     pub out: Reply,
     pub waiters: VecDeque<Waiter>,
     pub is_dirty: bool,
+    /// How many of the last waiters have requests that are still in `out`.
+    pub unflushed: usize,
+    pub held_since: Option<Instant>,
     max_pending: usize,
     /// What the reactor had yet to send, when last asked.
     pub backlog: usize,
@@ -190,6 +193,8 @@ impl Links {
             out: Reply::default(),
             waiters: VecDeque::new(),
             is_dirty: false,
+            unflushed: 0,
+            held_since: None,
             max_pending: node.reach.access.max_pending,
             backlog: 0,
             requests: 0,
@@ -228,6 +233,7 @@ impl Links {
         let link = &mut self.all[key];
         if let Some(waiter) = waiter {
             link.waiters.push_back(waiter);
+            link.unflushed += 1;
         }
         link.requests += 1;
         if !mem::replace(&mut link.is_dirty, true) {

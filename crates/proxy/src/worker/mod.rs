@@ -186,9 +186,9 @@ impl Core {
     }
 
     fn exchange(&mut self) -> io::Result<()> {
-        self.flush_links();
+        let held = self.flush_links();
         let timer = self.timers.first_key_value().map(|(deadline, _)| *deadline);
-        let deadline = timer.map_or(self.next_tick, |timer| timer.min(self.next_tick));
+        let deadline = timer.into_iter().chain(held).fold(self.next_tick, Instant::min);
         self.reactor.poll(Some(deadline - self.now))?;
         self.now = Instant::now();
         // Before the mail: the table that ends a fence is posted before the fence is lifted.

@@ -1,6 +1,8 @@
 //! What happens on links: they connect, bring replies and pushes, fall silent and fail.
 
 use std::fmt::Display;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use net::Close;
@@ -11,6 +13,9 @@ use super::{Core, KEPT_BUFFER, Peer};
 use crate::frame::{self, Malformed};
 use crate::node::Dialed;
 use crate::shared::add;
+
+const LONGEST_HOLD: Duration = Duration::from_micros(200);
+const FULL_BATCH_BYTES: usize = 16 << 10;
 
 impl Core {
     pub(super) fn handle_dialed(&mut self, key: LinkKey, dialed: io::Result<Dialed>) {
@@ -39,14 +44,31 @@ impl Core {
         }
     }
 
-    /// One write for each link and turn, however many clients had requests for it.
-    pub(super) fn flush_links(&mut self) {
-        for key in self.links.dirty.drain(..) {
-            let Some(link) = self.links.all.get_mut(key).filter(|it| it.is_ready) else { continue };
-            link.is_dirty = false;
+    /// One write for each link and turn, however many clients had requests for it. Returns when to
+    /// come back for those that were held.
+    ///
+    /// A write costs as much as forwarding dozens of requests. So while a server is still working
+    /// on the last batch, a small one waits a moment for company.
+    pub(super) fn flush_links(&mut self) -> Option<Instant> {
+        let mut earliest: Option<Instant> = None;
+        self.links.dirty.retain(|key| {
+            let Some(link) = self.links.all.get_mut(*key).filter(|it| it.is_ready) else {
+                return false;
+            };
+            let is_busy = link.role == Role::Shared && link.waiters.len() > link.unflushed;
+            if is_busy && link.out.output.len() < FULL_BATCH_BYTES {
+                let due = *link.held_since.get_or_insert(self.now) + LONGEST_HOLD;
+                if self.now < due {
+                    earliest = Some(earliest.map_or(due, |earliest| earliest.min(due)));
+                    return true;
+                }
+            }
+            (link.is_dirty, link.unflushed, link.held_since) = (false, 0, None);
             self.reactor.send(link.conn, &mut link.out.output);
             link.backlog = self.reactor.unsent(link.conn);
-        }
+            false
+        });
+        earliest
     }
 
     pub(super) fn handle_link_input(&mut self, key: LinkKey, data: &[u8]) {
@@ -168,7 +190,6 @@ impl Core {
 
     /// Ends the links that are overdue, or whose nodes are down or no longer used.
     pub(super) fn inspect_links(&mut self) {
-        use std::sync::atomic::Ordering::Relaxed;
         let mut ended = Vec::new();
         for (key, link) in &mut self.links.all {
             add(&link.node.counts.requests, mem::take(&mut link.requests));

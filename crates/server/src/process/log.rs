@@ -99,6 +99,7 @@ pub enum Role {
     Primary,
     Replica,
     Sentinel,
+    Proxy,
 }
 
 static ROLE: RwLock<Role> = RwLock::new(Role::Primary);
@@ -120,6 +121,7 @@ fn format_line(config: &Config, level: LogLevel, message: &str) -> String {
         Role::Primary => ('M', "primary"),
         Role::Replica => ('S', "replica"),
         Role::Sentinel => ('X', "sentinel"),
+        Role::Proxy => ('P', "proxy"),
     };
     match config.log_format {
         LogFormat::Legacy => {
