@@ -43,6 +43,9 @@ struct Options {
     /// Leaves out commands with one of these words, to look past a known difference.
     #[arg(long, value_delimiter = ',')]
     skip: Vec<String>,
+    /// Puts `larder proxy` in front of larder.
+    #[arg(long)]
+    proxy: bool,
     /// Options for larder, such as `-- --io-backend mio`.
     #[arg(last = true)]
     larder_options: Vec<String>,
@@ -63,7 +66,11 @@ fn main() -> Result<ExitCode> {
     let (grammar, all_families) = load_grammar(GRAMMAR_DIR.as_ref())?;
     let families = if options.families.is_empty() { &all_families } else { &options.families };
     let menu = Menu { grammar: &grammar, families, skipped: &options.skip, length: options.length };
-    let trial = Trial { larder: &options.larder, options: &options.larder_options };
+    let trial = Trial {
+        larder: &options.larder,
+        options: &options.larder_options,
+        has_proxy: options.proxy,
+    };
     let mut findings = Findings::default();
     for seed in (options.seed..).take(options.sequences.try_into()?) {
         if let Err(error) = findings.try_plan(&trial, Plan::draw(&menu, seed)?, seed) {
@@ -103,9 +110,10 @@ impl Findings {
 }
 
 fn report(Difference { mut case, explanation, command }: Difference, seed: u64) {
-    // The listener's earlier PINGs found nothing, and only get in the reader's way.
+    // The listeners' earlier PINGs found nothing, and only get in the reader's way.
     let last = case.steps.pop();
-    case.steps.retain(|step| step.request_line() != format!("{}> PING", oracle::LISTENER));
+    let pings = oracle::LISTENERS.map(|name| format!("{name}> PING"));
+    case.steps.retain(|step| !pings.contains(&step.request_line()));
     case.steps.extend(last);
     case.name = format!("{command}, from seed {seed}");
     println!("{case}# {}\n", explanation.trim().replace('\n', "\n# "));

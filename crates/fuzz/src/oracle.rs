@@ -8,9 +8,12 @@ use testkit::transcript::{Action, Args, Case, Expectations, Pattern, Step, comma
 use testkit::{Client, Peer, ServerProcess};
 
 use crate::plan::{Command, Plan};
-use crate::tolerance::{tolerate, word};
+use crate::tolerance::{CACHE_ID, has, tolerate, tolerate_invalidations, word};
 
-pub const LISTENER: &str = "listener";
+const LISTENER: &str = "listener";
+const CACHE: &str = "cache";
+/// The connections that only hear what other connections' commands cause.
+pub const LISTENERS: [&str; 2] = [LISTENER, CACHE];
 const INSPECTOR: &str = "inspector";
 
 /// The grammar uses no others.
@@ -26,8 +29,13 @@ pub fn transcribe(plan: &Plan) -> Result<Case> {
         options.extend(["--notify-keyspace-events".into(), classes.into()]);
     }
     let redis = Peer::Redis.start(&options)?;
-    let mut oracle =
-        Oracle { observer: redis.client(), redis, connections: BTreeMap::new(), steps: Vec::new() };
+    let (connections, steps, payload) = Default::default();
+    let mentions = |word| plan.commands.iter().any(|command| has(&command.args, word));
+    let (observer, broadcasts) = (redis.client(), mentions("BCAST"));
+    let mut oracle = Oracle { observer, redis, connections, steps, payload, broadcasts };
+    if mentions(CACHE_ID) {
+        oracle.open_cache(plan.caches_in_resp3)?;
+    }
     if plan.listens {
         for line in
             ["PSUBSCRIBE __keyevent@*", "PSUBSCRIBE __subkey*", "SUBSCRIBE news", "SSUBSCRIBE news"]
@@ -48,6 +56,10 @@ struct Oracle {
     observer: Client,
     connections: BTreeMap<&'static str, Connection>,
     steps: Vec<Step>,
+    /// What DUMP last gave.
+    payload: Vec<u8>,
+    /// Some command of the plan tracks keys in BCAST mode.
+    broadcasts: bool,
 }
 
 struct Connection {
@@ -55,6 +67,31 @@ struct Connection {
     id: i64,
     expectations: Expectations,
     blocked_in: Option<Args>,
+    is_in_transaction: bool,
+    has_tracked: bool,
+    has_stopped_tracking: bool,
+}
+
+impl Connection {
+    fn may_send(&self, args: &Args) -> bool {
+        let is_odd = match &*word(args, 0) {
+            // Redis leaves a failed AUTH out of EXEC's reply, which then never ends.
+            "AUTH" => self.is_in_transaction,
+            // Redis still remembers what the connection read before it stopped.
+            _ => self.has_stopped_tracking && has(args, CACHE_ID),
+        };
+        self.blocked_in.is_none() && !is_odd
+    }
+
+    fn note_answered(&mut self, args: &Args, reply: &Value) {
+        let (name, is_refused) = (word(args, 0), matches!(reply, Value::Error(_)));
+        if ["MULTI", "EXEC", "DISCARD", "RESET"].contains(&&*name) && !is_refused {
+            self.is_in_transaction = name == "MULTI";
+        }
+        let stops = name == "RESET" || name == "CLIENT" && has(args, "OFF");
+        self.has_stopped_tracking |= self.has_tracked && stops;
+        self.has_tracked |= has(args, CACHE_ID);
+    }
 }
 
 impl Oracle {
@@ -64,21 +101,36 @@ impl Oracle {
         let supplies =
             |arg: &Vec<u8>| arg.ends_with(b"STORE") || arg == b"STOREDIST" || arg == b"SETID";
         let could_strand = args.iter().any(supplies) && !self.blocked().is_empty();
+        // Redis joins the broadcasts for a write and for the waiter that it serves.
+        let could_repeat = self.broadcasts && may_block(args);
+        let with_payload = |arg: &Vec<u8>| match arg.strip_prefix(b"PAYLOAD") {
+            Some(rest) => [&self.payload, rest].concat(),
+            None => arg.clone(),
+        };
+        let args = &Args::from_iter(args.iter().map(with_payload));
+        let cache_id = self.connections.get(CACHE).map_or(0, |cache| cache.id).to_string();
+        let with_id = |arg| if arg == CACHE_ID.as_bytes() { cache_id.as_bytes() } else { arg };
         let connection = self.connection(name)?;
-        if could_strand || connection.blocked_in.is_some() {
+        if could_strand || could_repeat || !connection.may_send(args) {
             return Ok(());
         }
-        connection.client.send(args)?;
+        connection.client.send(&Vec::from_iter(args.iter().map(Vec::as_slice).map(with_id)))?;
         if may_block(args) && self.is_blocked(name)? {
             self.connection(name)?.blocked_in = Some(args.clone());
             self.note(name, Action::Send(args.clone()), None);
             let blocked = self.blocked().len();
             self.note("", Action::AwaitBlocked(blocked as u64), None);
         } else {
-            self.note_reply(name, Action::Call(args.clone()), args)?;
+            let reply = self.note_reply(name, Action::Call(args.clone()), args)?;
+            // A transcript would read `${` as a variable.
+            if let ("DUMP", Value::Bulk(payload)) = (&*word(args, 0), reply)
+                && !payload.windows(2).any(|pair| pair == b"${")
+            {
+                self.payload = payload;
+            }
         }
         self.collect_wakeups()?;
-        self.collect_messages()
+        LISTENERS.into_iter().try_for_each(|name| self.collect_messages(name))
     }
 
     fn collect_wakeups(&mut self) -> Result<()> {
@@ -91,21 +143,34 @@ impl Oracle {
         Ok(())
     }
 
-    /// Whatever reaches the listener before the answer to a PING was caused by the last command.
+    /// Whatever reaches a listener before the answer to a PING was caused by the last command.
     /// The transcript has a PING after those messages too, to catch any more that larder sends.
-    fn collect_messages(&mut self) -> Result<()> {
-        let Some(listener) = self.connections.get_mut(LISTENER) else { return Ok(()) };
-        let is_pong = |reply: &Value| reply.as_items().is_some_and(|items| items.len() == 2);
+    fn collect_messages(&mut self, name: &'static str) -> Result<()> {
+        let Some(listener) = self.connections.get_mut(name) else { return Ok(()) };
+        let is_message = |reply: &Value| match reply {
+            Value::Array(items) => items.len() > 2,
+            reply => matches!(reply, Value::Push(_)),
+        };
         let mut messages = vec![listener.client.try_call(&["PING"])?];
-        while !messages.last().is_some_and(is_pong) {
+        while messages.last().is_some_and(is_message) {
             messages.push(listener.client.read()?);
         }
         let pong = messages.pop();
-        for message in &messages {
-            self.note(LISTENER, Action::Read, Some(message.into()));
+        let messages = Vec::from_iter(messages.iter().map(Pattern::from));
+        for message in if name == CACHE { tolerate_invalidations(messages) } else { messages } {
+            self.note(name, Action::Read, Some(message));
         }
-        self.note(LISTENER, Action::Call(vec![b"PING".into()]), pong.as_ref().map(Pattern::from));
+        self.note(name, Action::Call(vec![b"PING".into()]), pong.as_ref().map(Pattern::from));
         Ok(())
+    }
+
+    /// Opens the connection that invalidations are redirected to.
+    fn open_cache(&mut self, speaks_resp3: bool) -> Result<()> {
+        self.connection(CACHE)?;
+        let id = Some(Pattern::Variable(CACHE.into()));
+        self.note(CACHE, Action::Call(split_words(b"CLIENT ID")?), id);
+        let opening = if speaks_resp3 { "HELLO 3" } else { "SUBSCRIBE __redis__:invalidate" };
+        self.call(CACHE, split_words(opening.as_bytes())?).map(drop)
     }
 
     fn inspect_data(&mut self) -> Result<()> {
@@ -151,6 +216,7 @@ impl Oracle {
     fn note_reply(&mut self, name: &'static str, action: Action, args: &Args) -> Result<Value> {
         let connection = self.connection(name)?;
         let reply = connection.client.read().with_context(|| command_line(args))?;
+        connection.note_answered(args, &reply);
         let expected = connection.expectations.after(args, &reply, tolerate);
         self.note(name, action, Some(expected));
         Ok(reply)
@@ -180,7 +246,15 @@ impl Oracle {
         Ok(self.connections.entry(name).or_insert_with(|| {
             let mut client = self.redis.client();
             let id = client.integer("CLIENT ID");
-            Connection { client, id, expectations: Expectations::default(), blocked_in: None }
+            Connection {
+                client,
+                id,
+                expectations: Expectations::default(),
+                blocked_in: None,
+                is_in_transaction: false,
+                has_tracked: false,
+                has_stopped_tracking: false,
+            }
         }))
     }
 }

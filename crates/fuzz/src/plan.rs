@@ -21,6 +21,8 @@ pub struct Plan {
     pub listens: bool,
     /// Whether larder gets a connection's consecutive commands in one write.
     pub pipelines: bool,
+    /// The protocol of the connection that hears of invalidations, if any command tracks keys.
+    pub caches_in_resp3: bool,
     pub commands: Vec<Command>,
 }
 
@@ -71,6 +73,7 @@ impl Plan {
             options,
             listens: writer.rng.u32(..3) == 0,
             pipelines: writer.rng.bool(),
+            caches_in_resp3: writer.rng.bool(),
             commands,
         })
     }

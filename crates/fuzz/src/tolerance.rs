@@ -10,6 +10,9 @@ const CLOCK_SLACK_SECONDS: i64 = 30;
 /// A COUNT with which one page holds everything.
 const WHOLE_SCAN: &[u8] = b"1000000";
 
+/// Stands for the ID of the connection that hears of invalidations.
+pub const CACHE_ID: &str = "${cache}";
+
 const DIGEST_LEN: usize = 16;
 
 /// Fields of XINFO that tell the time, or describe Redis's radix tree.
@@ -30,6 +33,18 @@ pub fn is_comparable(args: &[Vec<u8>]) -> bool {
     let args = unwrap_script(args);
     let count = args.get(2).and_then(|count| parse_i64(count));
     match &*word(args, 0) {
+        // Pushes must not come between the replies, and each server has its own IDs.
+        "CLIENT" if word(args, 1) == "TRACKING" && !has(args, "OFF") || has(args, CACHE_ID) => {
+            let places = (0..args.len()).filter(|index| args[*index] == CACHE_ID.as_bytes());
+            word(args, 3) == "REDIRECT" && places.eq([4])
+        }
+        // That would close the user's connections.
+        "ACL" if word(args, 1) == "DELUSER" => !has(args, "ann"),
+        // A time to live must not end during the run.
+        "RESTORE" if !has(args, "ABSTTL") => !matches!(count, Some(1..1_000_000)),
+        "EVAL" if word(args, 1).contains("RESTORE") => {
+            !matches!(args.get(5).and_then(|ttl| parse_i64(ttl)), Some(1..1_000_000))
+        }
         // The set named `single` has one member at most.
         "SPOP" => word(args, 1) == "SINGLE" || (args.len() > 2 && !matches!(count, Some(1..1000))),
         "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => {
@@ -101,6 +116,9 @@ pub fn tolerate(args: &[Vec<u8>], reply: Pattern) -> Pattern {
                 page.fill(Pattern::Any);
             }
         }
+        "DUMP" => keep_only_shape(&mut reply),
+        "CLIENT" if ["GETREDIR", "TRACKINGINFO"].contains(&&*word(args, 1)) => blur_ids(&mut reply),
+        "ACL" if word(args, 1) == "LOG" => children(&mut reply).iter_mut().for_each(blur_denial),
         "OBJECT" => allow_plainer_encoding(&mut reply),
         "XINFO" => blur_stream_info(&mut reply),
         // An entry is its ID, consumer, idle time and count of deliveries.
@@ -109,6 +127,25 @@ pub fn tolerate(args: &[Vec<u8>], reply: Pattern) -> Pattern {
         _ => {}
     }
     reply
+}
+
+/// The invalidations that one command causes, and the keys in each, come in no promised order.
+pub fn tolerate_invalidations(mut messages: Vec<Pattern>) -> Vec<Pattern> {
+    for message in &mut messages {
+        let (Pattern::Array(_, parts) | Pattern::Push(parts)) = message else { continue };
+        match parts.last_mut() {
+            Some(Pattern::Array(order, _)) => *order = Order::Any,
+            // After a flush, Redis sends the null of the redirecting client's protocol.
+            Some(null @ Pattern::Scalar(_)) => {
+                *null = Pattern::Either([Value::NullBulk, Value::Null].map(Pattern::Scalar).into());
+            }
+            _ => {}
+        }
+    }
+    match messages.len() {
+        0 | 1 => messages,
+        count => vec![Pattern::Either(messages); count],
+    }
 }
 
 /// The grammar's scripts with no keys pass their arguments to `redis.call`.
@@ -126,7 +163,7 @@ fn is_short_timeout(seconds: Option<&Vec<u8>>) -> bool {
         && (text.starts_with("0x") || text.parse().is_ok_and(|it| (0.0..60.0).contains(&it)))
 }
 
-fn has(args: &[Vec<u8>], option: &str) -> bool {
+pub fn has(args: &[Vec<u8>], option: &str) -> bool {
     args.iter().any(|arg| arg.eq_ignore_ascii_case(option.as_bytes()))
 }
 
@@ -151,6 +188,25 @@ fn blur_times(pattern: &mut Pattern, per_second: i64) {
             *pattern = Pattern::Between((time - slack).max(0)..=time.saturating_add(slack));
         }
         _ => children(pattern).iter_mut().for_each(|item| blur_times(item, per_second)),
+    }
+}
+
+fn blur_ids(pattern: &mut Pattern) {
+    match pattern {
+        Pattern::Scalar(Value::Integer(1..)) => *pattern = Pattern::Between(1..=i64::MAX),
+        _ => children(pattern).iter_mut().for_each(blur_ids),
+    }
+}
+
+fn blur_denial(entry: &mut Pattern) {
+    let varies =
+        |name: &str| ["age-", "client-", "timestamp-"].iter().any(|it| name.starts_with(it));
+    for field in children(entry).chunks_mut(2) {
+        if let [Pattern::Scalar(name), value] = field
+            && name.as_str().is_some_and(varies)
+        {
+            *value = Pattern::Any;
+        }
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use resp::write_request;
-use testkit::ServerProcess;
 use testkit::transcript::{Action, Case, Step, first_failure};
+use testkit::{ServerProcess, proxy};
 
-use crate::oracle::{LISTENER, transcribe};
+use crate::oracle::{LISTENERS, transcribe};
 use crate::plan::Plan;
 use crate::tolerance::{unwrap_script, word};
 
@@ -28,6 +28,7 @@ pub struct Trial<'a> {
     pub larder: &'a Path,
     /// Words for larder's command line alone.
     pub options: &'a [String],
+    pub has_proxy: bool,
 }
 
 impl Trial<'_> {
@@ -73,15 +74,17 @@ impl Trial<'_> {
     fn compare_within(&self, plan: &Plan, patience: Duration) -> Result<Option<Difference>> {
         let mut case = transcribe(plan)?;
         let larder = ServerProcess::larder(self.larder, &[self.options, &case.options].concat())?;
+        let proxy = self.has_proxy.then(|| proxy::in_front_of(&larder, self.larder)).transpose()?;
         let commands = commands_by_step(&case.steps);
         if plan.pipelines {
             case.steps = pipelined(case.steps);
         }
-        let Some((index, error)) = first_failure(&case, &larder, patience) else { return Ok(None) };
+        let front = proxy.as_ref().unwrap_or(&larder);
+        let Some((index, error)) = first_failure(&case, front, patience) else { return Ok(None) };
         case.steps.truncate(index + 1);
         let command = commands[case.steps[index].line].clone();
         let mut explanation = format!("{error:#}");
-        let log = larder.log();
+        let log = String::from_iter(proxy.iter().chain([&larder]).map(ServerProcess::log));
         if let Some(start) = log.find("panicked at") {
             explanation.extend(["\n", &log[start..]]);
         }
@@ -94,7 +97,7 @@ fn commands_by_step(steps: &[Step]) -> Vec<String> {
     let mut latest = String::new();
     let note = |step: &Step| {
         if let Action::Call(args) | Action::Send(args) = &step.action
-            && step.connection != LISTENER
+            && !LISTENERS.contains(&&*step.connection)
         {
             latest = word(unwrap_script(args), 0);
         }

@@ -139,7 +139,11 @@ fn store<N: Number>(
     };
     let text = number.text();
     db.upsert_string(key, |mut value, edit| {
-        value.set(&text);
+        if N::IS_FLOAT {
+            value.set_float(&text)
+        } else {
+            value.set(&text)
+        }
         edit.changed(N::EVENT, 1);
         Ok::<_, CommandError>(())
     })?;
@@ -157,6 +161,7 @@ trait Number: Copy + PartialOrd + FromArg {
     const ZERO: Self;
     const EVENT: Event;
     const COMPLAINT: &str;
+    const IS_FLOAT: bool = false;
 
     fn limits() -> (Self, Self);
 
@@ -209,6 +214,7 @@ impl Number for LongDouble {
     const ZERO: Self = Self::ZERO;
     const EVENT: Event = Event::string("incrbyfloat");
     const COMPLAINT: &str = "a valid float";
+    const IS_FLOAT: bool = true;
 
     fn limits() -> (Self, Self) {
         (Self::lowest(), Self::largest())

@@ -284,7 +284,7 @@ impl Db {
     /// whose contents are about to replace it.
     fn signal_replaced(&mut self, index: usize, database: u32, replacement: Option<u32>) {
         self.in_database(database, |Self { held, ledger }| {
-            let shard = held.shard(index);
+            let (shard, reported) = (held.shard(index), ledger.changed_keys.len());
             let Some(partition) = shard.partition(database) else { return };
             let sides = [Some(partition), replacement.and_then(|other| shard.partition(other))];
             for key in partition.interests.iter().flat_map(|interests| interests.by_key.keys()) {
@@ -297,6 +297,8 @@ impl Db {
                     ledger.signal(partition, key);
                 }
             }
+            // Which keys are watched is no business of caching clients.
+            ledger.changed_keys.truncate(reported);
         });
     }
 }

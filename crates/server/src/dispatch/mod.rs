@@ -208,7 +208,10 @@ impl<'a> Call<'a> {
         let (Worker { shared, db, .. }, writer) = (&mut *self.worker, Some(self.conn.client.id));
         let changed = shared.tell_listeners(db, writer);
         if !changed.is_empty() && shared.has_broadcasts() {
-            self.conn.unbroadcast.extend(changed);
+            // As in Redis, NOLOOP does not hide a script's writes from a client in BCAST mode.
+            let is_own = self.context != Context::Script;
+            let mark = |it: ChangedKey| ChangedKey { by_command: it.by_command && is_own, ..it };
+            self.conn.unbroadcast.extend(changed.into_iter().map(mark));
         }
         let is_last = self.context == Context::Alone || db.is_replaying();
         if is_last && !self.conn.unbroadcast.is_empty() {
