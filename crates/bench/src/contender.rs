@@ -1,11 +1,11 @@
 //! Finding, building and starting the servers that are compared.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use core_affinity::CoreId;
 use testkit::failover::Program;
 use testkit::{Peer, ServerProcess};
@@ -17,6 +17,9 @@ pub enum Kind {
     Larder,
     Redis,
     Valkey,
+    /// Only the proxy's scenarios run it.
+    #[value(skip)]
+    Nutcracker,
 }
 
 impl Kind {
@@ -25,6 +28,7 @@ impl Kind {
             Kind::Larder => "larder",
             Kind::Redis => "Redis",
             Kind::Valkey => "Valkey",
+            Kind::Nutcracker => "nutcracker",
         }
     }
 }
@@ -65,6 +69,7 @@ impl Contender {
         let words = match kind {
             Kind::Redis => vec![Peer::Redis.program()?.into()],
             Kind::Valkey => vec![Peer::Valkey.program()?.into()],
+            Kind::Nutcracker => bail!("nutcracker is not a server"),
             Kind::Larder => {
                 let program = larder.cloned().map_or_else(build_larder, Ok)?;
                 let options = larder_options.iter().map(|option| format!("--{option}").into());
@@ -86,6 +91,17 @@ impl Contender {
 
     pub fn start_on_all_cores(&self, options: &[&str]) -> Result<ServerProcess> {
         self.start_on(&self.cores.0, options)
+    }
+
+    pub fn path(&self) -> &OsStr {
+        &self.words[0]
+    }
+
+    /// A command that runs any program on the server's core.
+    pub fn on_first_core(&self, program: &OsStr) -> Command {
+        let mut command = Command::new("taskset");
+        command.args(["--cpu-list", &self.cores.0[0].id.to_string()]).arg(program);
+        command
     }
 
     /// For scenarios that start their own processes.

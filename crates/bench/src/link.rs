@@ -52,6 +52,12 @@ impl Link {
         Ok(Self { socket, tls, unsent: Vec::new(), replies: ReplyCounter::default() })
     }
 
+    /// OpenSSL resumes only a session that was ended in good order.
+    pub fn close(mut self) -> Result<()> {
+        self.tls.iter_mut().for_each(|session| session.send_close_notify());
+        self.flush()
+    }
+
     pub fn fd(&self) -> RawFd {
         self.socket.as_raw_fd()
     }

@@ -188,6 +188,34 @@ impl FanOut {
     }
 }
 
+/// One connection after another, each for one request.
+pub struct Visits {
+    endpoint: Endpoint,
+    request: Template,
+    buffer: Vec<u8>,
+}
+
+impl Visits {
+    pub fn new(endpoint: &Endpoint, request: &str) -> Result<Self> {
+        let (request, buffer) = (Template::new(request, 1)?, vec![0; READ_SIZE]);
+        Ok(Self { endpoint: endpoint.clone(), request, buffer })
+    }
+
+    pub fn run(&mut self, time: Duration) -> Result<Tally> {
+        let (started, mut tally) = (Instant::now(), Tally::new()?);
+        while started.elapsed() < time {
+            let dialed_at = Instant::now();
+            let mut link = Link::connect(&self.endpoint)?;
+            link.send(self.request.next(1))?;
+            await_replies(&mut link, 1, &mut self.buffer)?;
+            tally.latency.record(dialed_at.elapsed().as_nanos() as u64)?;
+            tally.operations += 1;
+            link.close()?;
+        }
+        Ok(tally)
+    }
+}
+
 fn await_replies(link: &mut Link, count: usize, buffer: &mut [u8]) -> Result<()> {
     let (started, mut received) = (Instant::now(), 0);
     while received < count {

@@ -25,6 +25,7 @@ impl Unit {
             Unit::Millis if value >= 1.0 => format!("{value:.1} ms"),
             Unit::Millis => format!("{:.0} µs", value * 1e3),
             Unit::Count => format!("{value:.0}"),
+            Unit::Percent if value.abs() < 10.0 => format!("{value:.1}%"),
             Unit::Percent => format!("{value:.0}%"),
         }
     }
@@ -38,6 +39,8 @@ pub enum Target {
     Under(f64),
     AtLeast(f64),
     AtMost(f64),
+    /// The figure is only reported.
+    None,
 }
 
 impl Target {
@@ -53,6 +56,7 @@ impl Target {
             Target::Under(bound) => ratio? <= bound,
             Target::AtLeast(bound) => own >= bound,
             Target::AtMost(bound) => own <= bound,
+            Target::None => return None,
         })
     }
 
@@ -62,6 +66,7 @@ impl Target {
             Target::Under(bound) => format!("≤ {bound:.2}x"),
             Target::AtLeast(bound) => format!("≥ {}", unit.show(bound)),
             Target::AtMost(bound) => format!("≤ {}", unit.show(bound)),
+            Target::None => String::new(),
         }
     }
 }
@@ -119,7 +124,11 @@ impl Row {
     }
 
     fn ratio(&self) -> Option<f64> {
-        let peers = [Kind::Redis, Kind::Valkey].into_iter().filter_map(|kind| self.value(kind));
+        let peers = self
+            .rounds
+            .keys()
+            .filter(|kind| **kind != Kind::Larder)
+            .filter_map(|it| self.value(*it));
         self.sample.target.ratio(self.value(Kind::Larder)?, peers)
     }
 }
@@ -138,6 +147,9 @@ impl Report {
     }
 
     pub fn add(&mut self, scenario: &'static str, kind: Kind, figure: Figure) {
+        if !self.kinds.contains(&kind) {
+            self.kinds.push(kind);
+        }
         let is_same = |row: &Row| row.scenario == scenario && row.sample.what == figure.what;
         let at = self.rows.iter().position(is_same).unwrap_or_else(|| {
             self.rows.push(Row { scenario, sample: figure.clone(), rounds: BTreeMap::new() });

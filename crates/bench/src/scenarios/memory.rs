@@ -19,9 +19,9 @@ const KEY_BYTES: u64 = 14;
 /// Data whose every request adds one item of `payload` bytes.
 #[derive(Clone, Copy)]
 pub struct Overhead {
-    what: &'static str,
-    data: Data,
-    payload: u64,
+    pub what: &'static str,
+    pub data: Data,
+    pub payload: u64,
 }
 
 #[rustfmt::skip]

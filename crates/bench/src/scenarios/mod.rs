@@ -1,12 +1,18 @@
 //! What is measured.
 
+mod cache;
 mod cluster;
+mod compression;
 mod data;
 mod failover;
+mod json;
 mod memory;
+mod monitoring;
 mod persistence;
+mod proxy;
 mod replication;
 mod resharding;
+mod sketches;
 mod speed;
 mod workloads;
 
@@ -44,6 +50,7 @@ pub struct Scenario {
 enum Work {
     Speed(speed::Workload),
     Overhead(memory::Overhead),
+    Proxy(proxy::Work),
     Trial(fn(&Contender, &Effort) -> Result<Vec<Figure>>),
 }
 
@@ -52,12 +59,20 @@ pub fn all() -> Vec<Scenario> {
     let overheads = memory::OVERHEADS.map(|(name, overhead)| (name, Work::Overhead(overhead)));
     let trials = [
         ("churn", Work::Trial(memory::churn)),
+        ("compression", Work::Trial(compression::varied)),
+        ("compression-short", Work::Trial(compression::short)),
+        ("sketches", Work::Trial(sketches::beside_exact_structures)),
         ("expiry", Work::Trial(memory::expiry)),
         ("failover-kill", Work::Trial(failover::after_kill)),
         ("failover-pause", Work::Trial(failover::after_pause)),
         ("failover-empty", Work::Trial(failover::empty_restart)),
         ("failover-acks", Work::Trial(failover::woken_primary)),
+        ("json-speed", Work::Trial(json::speed)),
+        ("json-memory", Work::Trial(json::memory)),
         ("idle", Work::Trial(memory::idle_connections)),
+        ("monitoring", Work::Trial(monitoring::scrape_and_watch)),
+        ("lease-hit", Work::Trial(cache::hit_against_get)),
+        ("tag-inval", Work::Trial(cache::invalidate)),
         ("save", Work::Trial(persistence::save_and_load)),
         ("save-huge-set", Work::Trial(persistence::save_huge_set)),
         ("replica-sync", Work::Trial(replication::full_sync)),
@@ -66,7 +81,9 @@ pub fn all() -> Vec<Scenario> {
         ("cluster-restart", Work::Trial(cluster::restart_primary)),
         ("cluster-move", Work::Trial(resharding::move_slots)),
     ];
-    speeds.chain(overheads).chain(trials).map(|(name, work)| Scenario { name, work }).collect()
+    let proxies = proxy::ALL.map(|(name, work)| (name, Work::Proxy(work)));
+    let all = speeds.chain(overheads).chain(trials).chain(proxies);
+    all.map(|(name, work)| Scenario { name, work }).collect()
 }
 
 impl Scenario {
@@ -98,6 +115,9 @@ impl Scenario {
             }
             Work::Overhead(overhead) => {
                 take_turns(effort.trials, &mut |at| Ok(vec![overhead.measure(&contenders[at])?]))
+            }
+            Work::Proxy(work) => {
+                work.run(contenders, effort, &mut |kind, it| report.add(self.name, kind, it))
             }
             Work::Trial(trial) => {
                 take_turns(effort.trials, &mut |at| trial(&contenders[at], effort))

@@ -38,7 +38,7 @@ pub fn move_slots(contender: &Contender, effort: &Effort) -> Result<Vec<Figure>>
             Kind::Valkey => {
                 source.ask(&format!("CLUSTER MIGRATESLOTS SLOTSRANGE 0 4095 NODE {target_id}"))?
             }
-            Kind::Larder | Kind::Redis => target.ask("CLUSTER MIGRATION IMPORT 0 4095")?,
+            _ => target.ask("CLUSTER MIGRATION IMPORT 0 4095")?,
         };
         wait_until(|| {
             Ok(source.view_of_id(&source_id)?.is_some_and(|view| view.slots == "4096-16383"))

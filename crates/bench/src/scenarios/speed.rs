@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rustls::client::Resumption;
 use rustls::{ClientConfig, RootCertStore};
 use testkit::ServerProcess;
 
 use super::data::Data;
 use super::{ask, replication, resharding};
-use crate::contender::{Contender, endpoint};
+use crate::contender::{Contender, Kind, endpoint};
 use crate::link::Endpoint;
-use crate::load::{FanOut, Load, Tally, Until, fill};
+use crate::load::{FanOut, Load, Tally, Until, Visits, fill};
 use crate::report::{Figure, Latency, Section, Target, Unit};
 use crate::usage;
 
@@ -35,8 +36,17 @@ pub struct Workload {
 pub enum Shape {
     Plain,
     Tls,
+    /// Each request has a TLS connection of its own.
+    Handshakes {
+        resumes: bool,
+    },
     /// This script is loaded first, and its hash replaces `SHA` in the request.
     Script(&'static str),
+    /// The peers lack the command, so they load this script and are sent this request for it.
+    ScriptOnPeers {
+        source: &'static str,
+        request: &'static str,
+    },
     /// Each reply is followed by this second request.
     Then(&'static str),
     /// One connection makes the requests, while all the others have sent this.
@@ -50,6 +60,7 @@ pub enum Shape {
 enum Traffic {
     Requests(Load),
     Messages(FanOut),
+    Visits(Visits),
 }
 
 /// A server that holds a workload's data, with the load connected to it.
@@ -62,8 +73,8 @@ pub struct Track<'a> {
 
 impl Workload {
     pub fn prepare(&self, contender: &Contender) -> Result<Track<'_>> {
-        let (server, door) = if let Shape::Tls = self.shape {
-            start_with_tls(contender)?
+        let (server, door) = if let Shape::Tls | Shape::Handshakes { .. } = self.shape {
+            start_with_tls(contender, matches!(self.shape, Shape::Handshakes { resumes: true }))?
         } else {
             let server = match self.shape {
                 Shape::Clustered => resharding::lone_node(|options| contender.start(options))?,
@@ -81,16 +92,22 @@ impl Workload {
         let requests = |turns: &[&str]| {
             Load::connect(&door, turns, CONNECTIONS, self.depth).map(Traffic::Requests)
         };
+        let scripted = |source, request: &str| {
+            let hash = ask(&mut server.client(), &["SCRIPT", "LOAD", source])?;
+            let hash = format!(" {} ", hash.as_str().context("SCRIPT LOAD gave no hash")?);
+            requests(&[&request.replace(" SHA ", &hash)])
+        };
         let traffic = match self.shape {
             Shape::Plain | Shape::Tls | Shape::Replicated | Shape::Clustered => {
                 requests(&[self.request])?
             }
+            Shape::Handshakes { .. } => Traffic::Visits(Visits::new(&door, self.request)?),
             Shape::Then(second) => requests(&[self.request, second])?,
-            Shape::Script(source) => {
-                let hash = ask(&mut server.client(), &["SCRIPT", "LOAD", source])?;
-                let hash = format!(" {} ", hash.as_str().context("SCRIPT LOAD gave no hash")?);
-                requests(&[&self.request.replace(" SHA ", &hash)])?
+            Shape::Script(source) => scripted(source, self.request)?,
+            Shape::ScriptOnPeers { .. } if contender.kind == Kind::Larder => {
+                requests(&[self.request])?
             }
+            Shape::ScriptOnPeers { source, request } => scripted(source, request)?,
             Shape::Subscribed(subscribe) => Traffic::Messages(FanOut::connect(
                 &door,
                 self.request,
@@ -109,6 +126,7 @@ impl Track<'_> {
     fn run(&mut self, time: Duration) -> Result<Tally> {
         match &mut self.traffic {
             Traffic::Messages(fan_out) => fan_out.run(time),
+            Traffic::Visits(visits) => visits.run(time),
             Traffic::Requests(load) => {
                 let tally = load.run(Until::Time(time))?;
                 let nulls = load.total(|replies| replies.nulls);
@@ -121,26 +139,37 @@ impl Track<'_> {
     }
 
     pub fn time(&mut self, time: Duration) -> Result<Figure> {
-        let (started, cpu_before) = (Instant::now(), usage::cpu_time(self.server.pid())?);
-        let tally = self.run(time)?;
-        let cpu = usage::cpu_time(self.server.pid())? - cpu_before;
-        let percentile = |percent| tally.latency.value_at_percentile(percent) as f64 / 1e6;
-        Ok(Figure {
-            section: Section::Throughput,
-            what: self.workload.what,
-            value: tally.operations as f64 / cpu.as_secs_f64(),
-            unit: Unit::PerCpuSecond,
-            target: Target::Over(self.workload.target),
-            latency: Some(Latency {
-                millis: [50.0, 99.0, 99.9].map(percentile),
-                busy: 100.0 * cpu.div_duration_f64(started.elapsed()),
-            }),
-        })
+        let Workload { what, target, .. } = *self.workload;
+        throughput(self.server.pid(), what, target, || self.run(time))
     }
 }
 
+/// What `run` gets done for each second of the CPU time of process `pid`.
+pub fn throughput(
+    pid: u32,
+    what: &'static str,
+    target: f64,
+    run: impl FnOnce() -> Result<Tally>,
+) -> Result<Figure> {
+    let (started, cpu_before) = (Instant::now(), usage::cpu_time(pid)?);
+    let tally = run()?;
+    let cpu = usage::cpu_time(pid)? - cpu_before;
+    let percentile = |percent| tally.latency.value_at_percentile(percent) as f64 / 1e6;
+    Ok(Figure {
+        section: Section::Throughput,
+        what,
+        value: tally.operations as f64 / cpu.as_secs_f64(),
+        unit: Unit::PerCpuSecond,
+        target: Target::Over(target),
+        latency: Some(Latency {
+            millis: [50.0, 99.0, 99.9].map(percentile),
+            busy: 100.0 * cpu.div_duration_f64(started.elapsed()),
+        }),
+    })
+}
+
 /// Starts a server with a certificate made for the occasion, and returns its TLS port too.
-fn start_with_tls(contender: &Contender) -> Result<(ServerProcess, Endpoint)> {
+fn start_with_tls(contender: &Contender, resumes: bool) -> Result<(ServerProcess, Endpoint)> {
     let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
     let pem = tempfile::NamedTempFile::new()?;
     fs::write(&pem, identity.cert.pem() + &identity.signing_key.serialize_pem())?;
@@ -160,9 +189,12 @@ fn start_with_tls(contender: &Contender) -> Result<(ServerProcess, Endpoint)> {
     let mut roots = RootCertStore::empty();
     roots.add(identity.cert.der().clone())?;
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let config = ClientConfig::builder_with_provider(provider)
+    let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
+    if !resumes {
+        config.resumption = Resumption::disabled();
+    }
     Ok((server, Endpoint { port, tls: Some(Arc::new(config)) }))
 }

@@ -5,6 +5,8 @@ use super::speed::{Shape, Workload};
 
 const GET: &str = "GET key:000<0000000..2000000>";
 const SET: &str = "SET key:000<0000000..2000000> <32b>";
+const GET_BLOB: &str = "GET key:000000<0000..4000>";
+const SET_BLOB: &str = "SET key:000000<0000..4000> <65536b>";
 const MGET: &str = "MGET key:000<0000000..2000000> key:000<0000000..2000000> \
     key:000<0000000..2000000> key:000<0000000..2000000> key:000<0000000..2000000> \
     key:000<0000000..2000000> key:000<0000000..2000000> key:000<0000000..2000000> \
@@ -18,6 +20,22 @@ const RATE_LIMIT: &str = "
     redis.call('ZADD', KEYS[1], now, ARGV[1])
     redis.call('PEXPIRE', KEYS[1], 60000)
     return 1";
+
+/// RATE.TAKE's algorithm, in microseconds.
+const GCRA: &str = "
+    local time = redis.call('TIME')
+    local now, interval = time[1] * 1000000 + time[2], ARGV[3] * 1000 / ARGV[2]
+    local depth = ARGV[1] * interval
+    local backlog = math.max((tonumber(redis.call('GET', KEYS[1])) or 0) - now, 0)
+    local wait = backlog + interval - depth
+    if wait > 0 then return {0, 0, math.ceil(wait / 1000), math.ceil(backlog / 1000)} end
+    backlog = backlog + interval
+    redis.call('SET', KEYS[1], now + backlog, 'PX', math.ceil(backlog / 1000))
+    return {1, math.floor((depth - backlog) / interval), 0, math.ceil(backlog / 1000)}";
+
+const FENCED_LOCK: &str = "
+    if not redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return false end
+    return {redis.call('INCR', KEYS[2]), tonumber(ARGV[2])}";
 
 /// Pipelines of 16, with a target of twice the faster peer.
 fn work(what: &'static str, data: Data, request: &'static str) -> Workload {
@@ -61,8 +79,8 @@ pub fn all() -> Vec<(&'static str, Workload)> {
         ("cluster-set-64", work("SET on a cluster node, depth 64", STRINGS, SET).shape(Shape::Clustered).depth(64).target(2.5)),
         ("get-4k", work("GET of 4 KiB", PAGES, "GET key:00000<00000..50000>").target(1.0)),
         ("set-4k", work("SET of 4 KiB", PAGES, "SET key:00000<00000..50000> <4096b>").target(1.0)),
-        ("get-64k", work("GET of 64 KiB, no pipelining", BLOBS, "GET key:000000<0000..4000>").depth(1).target(1.0)),
-        ("set-64k", work("SET of 64 KiB, no pipelining", BLOBS, "SET key:000000<0000..4000> <65536b>").depth(1).target(1.0)),
+        ("get-64k", work("GET of 64 KiB, no pipelining", BLOBS, GET_BLOB).depth(1).target(1.0)),
+        ("set-64k", work("SET of 64 KiB, no pipelining", BLOBS, SET_BLOB).depth(1).target(1.0)),
         ("incr", work("INCR", COUNTERS, "INCR key:000<0000000..2000000>")),
 
         ("hash-small-read", work("HGET", SMALL_HASHES, "HGET key:0000<000000..200000> field:<0..10>")),
@@ -104,11 +122,19 @@ pub fn all() -> Vec<(&'static str, Workload)> {
         ("bitmap-count", work("BITCOUNT of 1 KB", BITMAPS, "BITCOUNT activity:day<00..100> <10000..99000> <+999>")),
         ("geo-search", work("GEOSEARCH, the nearest 10 within 1 km", PLACES, "GEOSEARCH places FROMLONLAT 13.<10000..90000> 38.<10000..90000> BYRADIUS 1 km ASC COUNT 10")),
         ("script", work("EVALSHA of a sliding-window rate limit", EMPTY, "EVALSHA SHA 1 limit:user<0000..10000> <#>").shape(Shape::Script(RATE_LIMIT)).target(1.5)),
+        ("rate-take", work("RATE.TAKE, and its script on the peers", EMPTY, "RATE.TAKE limit:user<000000..100000> 1000 10 1000").target(3.0)
+            .shape(Shape::ScriptOnPeers { source: GCRA, request: "EVALSHA SHA 1 limit:user<000000..100000> 1000 10 1000" })),
+        ("fence-lock", work("FENCE.LOCK of a free lock, and its script on the peers", EMPTY, "FENCE.LOCK lock:<#> <16b> PX 100").target(3.0)
+            .shape(Shape::ScriptOnPeers { source: FENCED_LOCK, request: "EVALSHA SHA 2 lock:<#> tokens <16b> 100" })),
         ("pubsub", work("messages delivered to 50 subscribers", EMPTY, "PUBLISH news <32b>").shape(Shape::Subscribed("SUBSCRIBE news")).target(1.0)),
         // With ten jobs among fifty workers, nearly every BLPOP has to wait.
         ("queue", work("BLPOP that waits, then RPUSH", ("RPUSH jobs <32b>", 10), "BLPOP jobs 0").shape(Shape::Then("RPUSH jobs <32b>")).depth(1).target(1.0)),
         ("tls-1", work("GET over TLS, no pipelining", STRINGS, GET).shape(Shape::Tls).depth(1).target(1.0)),
         ("tls-16", work("GET over TLS, depth 16", STRINGS, GET).shape(Shape::Tls).target(1.0)),
+        ("tls-get-64k", work("GET of 64 KiB over TLS", BLOBS, GET_BLOB).shape(Shape::Tls).depth(1).target(1.0)),
+        ("tls-set-64k", work("SET of 64 KiB over TLS", BLOBS, SET_BLOB).shape(Shape::Tls).depth(1).target(1.0)),
+        ("tls-handshake", work("a full TLS handshake, and PING", EMPTY, "PING").shape(Shape::Handshakes { resumes: false }).target(1.0)),
+        ("tls-resume", work("a resumed TLS handshake, and PING", EMPTY, "PING").shape(Shape::Handshakes { resumes: true }).target(1.0)),
         // A peer's rewrite runs in a child process, whose CPU time would not be counted.
         ("aof", work("SET of 100 bytes with AOF everysec", ("SET key:<#> <100b>", 2_000_000), "SET key:000<0000000..2000000> <100b>")
             .options(&["--appendonly", "yes", "--auto-aof-rewrite-percentage", "0"])),
