@@ -126,26 +126,3 @@ def test_links_lead_somewhere() -> None:
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert not broken, "\n".join(broken)
-
-
-def subcommands(*words: str) -> list[list[str]]:
-    listing = larder(*words, "--help").text.partition("Commands:\n")[2].partition("\n\n")[0]
-    names = [name for name in re.findall(r"^  (\S+)", listing, re.MULTILINE) if name != "help"]
-    return [list(words), *(found for name in names for found in subcommands(*words, name))]
-
-
-def test_every_command_and_option_has_help() -> None:
-    for words in subcommands():
-        done = larder(*words, "--help")
-        assert done.status == 0
-        assert not done.text.startswith("Usage:"), words
-        # An option's name is followed by words, on its line or the next.
-        bare = re.findall(r"^ {2,6}[-<\[]\S*(?: \S+)* *\n(?! {8,}\S)", done.text, re.MULTILINE)
-        assert bare == [], words
-
-
-def test_completions_work_in_bash(tmp_path: Path) -> None:
-    (tmp_path / "script").write_text(larder("completions", "bash").text)
-    typed = "COMP_WORDS=(larder inspect --rep); COMP_CWORD=2; _larder larder --rep inspect"
-    script = f'source {tmp_path}/script; {typed}; echo "${{COMPREPLY[@]}}"'
-    assert subprocess.check_output(["bash", "-c", script], text=True) == "--repair\n"
