@@ -76,3 +76,42 @@ pub fn in_a_process_on_each_backend(options: &str, test: impl Fn(&ServerProcess)
         test(&ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap());
     }
 }
+
+/// Seeded writes of every kind to a filter or sketch of each type, all in the slot of `b`.
+pub fn fill_sketches(client: &mut Client, seed: u64) {
+    for line in [
+        "CMS.INITBYDIM {b}cms 100 4",
+        "CMS.INITBYPROB {b}sum 0.02 0.1",
+        "TOPK.RESERVE {b}top 10",
+        "TDIGEST.CREATE {b}td COMPRESSION 20",
+        "CF.RESERVE {b}small 8",
+        "BF.RESERVE {b}fixed 0.001 50 NONSCALING",
+    ] {
+        client.run(line);
+    }
+    let writes = [
+        "BF.MADD {b}bf # #",
+        "BF.INSERT {b}fixed ITEMS # #",
+        "CF.ADD {b}cf #",
+        "CF.INSERT {b}small ITEMS # #",
+        "CF.INSERTNX {b}cf ITEMS # #",
+        "CF.DEL {b}small #",
+        "CMS.INCRBY {b}cms # #",
+        "TOPK.ADD {b}top # #",
+        "TOPK.INCRBY {b}top # #",
+        "TDIGEST.ADD {b}td # #.5 -#",
+        "TDIGEST.CDF {b}td #",
+    ];
+    let mut rng = fastrand::Rng::with_seed(seed);
+    client.pipeline(writes.iter().cycle().take(2000).map(|write| {
+        let mut pieces = write.split('#');
+        let start = pieces.next().unwrap().to_owned();
+        pieces.fold(start, |line, piece| format!("{line}{}{piece}", rng.u32(1..1000)))
+    }));
+    client.ok("CF.COMPACT {b}small");
+    client.ok("CMS.MERGE {b}sum 2 {b}sum {b}cms WEIGHTS 1 3");
+    client.ok("TDIGEST.MERGE {b}all 1 {b}td");
+    client.ok("PEXPIREAT {b}cms 9000000000000");
+    let payload = client.ok("DUMP {b}top");
+    client.call(&[b"RESTORE", &b"{b}again"[..], b"0", payload.as_bytes().unwrap(), b"REPLACE"]);
+}

@@ -3,6 +3,7 @@
 mod acknowledgements;
 mod failover;
 mod full_sync;
+mod modules;
 mod restarts;
 mod roles;
 

@@ -1,6 +1,5 @@
 //! Filters and sketches on replicas and in files.
 
-use keyspace::Clock;
 use testkit::{Client, eventually};
 
 use super::{Node, assert_error};
@@ -41,9 +40,7 @@ fn they_come_back_from_every_kind_of_file() {
 
 #[test]
 fn a_copy_and_a_restored_dump_equal_the_original_and_are_apart_from_it() {
-    let server =
-        crate::harness::Larder::start("auto", &["--enable-debug-command", "yes"], Clock::system());
-    let server = server.unwrap();
+    let server = Node::start("");
     let mut client = server.client();
     fill_sketches(&mut client, 1);
     let digest = |client: &mut Client, key: &str| client.call(&["DEBUG", "DIGEST-VALUE", key]);
@@ -59,6 +56,49 @@ fn a_copy_and_a_restored_dump_equal_the_original_and_are_apart_from_it() {
             [before.clone(), before]
         );
     }
+}
+
+#[test]
+fn a_damaged_payload_is_refused_or_gives_a_value_that_works() {
+    let (node, mut rng) = (Node::start(""), fastrand::Rng::with_seed(1));
+    let mut client = node.client();
+    fill_sketches(&mut client, 1);
+    for (key, write, read) in [
+        ("{b}bf", "BF.MADD k a b c", "BF.INFO k"),
+        ("{b}small", "CF.INSERT k ITEMS a b c", "CF.INFO k"),
+        ("{b}cms", "CMS.INCRBY k a 1", "CMS.QUERY k b"),
+        ("{b}top", "TOPK.INCRBY k a 500", "TOPK.LIST k"),
+        ("{b}td", "TDIGEST.ADD k 1", "TDIGEST.QUANTILE k 0.3"),
+    ] {
+        let payload = client.call(&["DUMP", key]);
+        let (body, _seal) = payload.as_bytes().unwrap().split_last_chunk::<10>().unwrap();
+        for _ in 0..100 {
+            let mut body = body.to_vec();
+            let at = rng.usize(..body.len()) >> rng.u32(..5);
+            if rng.u8(..5) == 0 {
+                body.truncate(at)
+            } else {
+                body[at] = rng.u8(..)
+            }
+            let damaged = rdb::payload::seal(body, rdb::Version::COMMON);
+            let reply = client.call(&[b"RESTORE", &b"k"[..], b"0", &damaged, b"REPLACE"]);
+            if reply.as_str() == Some("OK") && client.ok("TYPE k") == client.call(&["TYPE", key]) {
+                client.ok(write);
+                client.ok(read);
+            }
+        }
+    }
+}
+
+#[test]
+fn json_reaches_a_replica_that_is_said_to_have_the_module() {
+    let primary = Node::start("--replicas-have-json yes --repl-ping-replica-period 3600");
+    let mut puppet = primary.puppet(1);
+    primary.ok("JSON.SET doc $ 1");
+    let mut name = || puppet.read().unwrap().as_items().unwrap()[0].as_str().unwrap().to_owned();
+    assert_eq!([name(), name()], ["SELECT", "JSON.SET"]);
+    primary.ok("BF.ADD seen a");
+    assert_eq!(puppet.read_or_closed().unwrap(), None);
 }
 
 #[test]

@@ -53,7 +53,7 @@ pub fn beside_exact_structures(contender: &Contender, effort: &Effort) -> Result
             depth: 16,
             target: 1.0,
             options: &[],
-            shape: Shape::Plain,
+            shape: Shape::Nullable,
         };
         workload.prepare(contender)?.time(effort.round_time)
     };

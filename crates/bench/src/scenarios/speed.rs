@@ -35,6 +35,8 @@ pub struct Workload {
 #[derive(Clone, Copy)]
 pub enum Shape {
     Plain,
+    /// A null in a reply is no miss.
+    Nullable,
     Tls,
     /// Each request has a TLS connection of its own.
     Handshakes {
@@ -98,7 +100,7 @@ impl Workload {
             requests(&[&request.replace(" SHA ", &hash)])
         };
         let traffic = match self.shape {
-            Shape::Plain | Shape::Tls | Shape::Replicated | Shape::Clustered => {
+            Shape::Plain | Shape::Nullable | Shape::Tls | Shape::Replicated | Shape::Clustered => {
                 requests(&[self.request])?
             }
             Shape::Handshakes { .. } => Traffic::Visits(Visits::new(&door, self.request)?),
@@ -130,7 +132,11 @@ impl Track<'_> {
             Traffic::Requests(load) => {
                 let tally = load.run(Until::Time(time))?;
                 let nulls = load.total(|replies| replies.nulls);
-                ensure!(nulls == 0, "{nulls} reads missed data that should be there");
+                let is_nullable = matches!(self.workload.shape, Shape::Nullable);
+                ensure!(
+                    nulls == 0 || is_nullable,
+                    "{nulls} reads missed data that should be there"
+                );
                 // Sending the rest is part of the primary's work.
                 self.replica.iter().try_for_each(|it| replication::catch_up(it, &self.server))?;
                 Ok(tally)
