@@ -112,7 +112,7 @@ impl Move {
     }
 
     /// Has the owner send the slots to the other shard, unless it is busy.
-    fn begin(&mut self) {
+    pub fn begin(&mut self) {
         let other = self.cluster.primary(usize::from(!self.has_moved()));
         let (Some(source), Some(target)) = (self.owner(), other) else { return };
         let id = NodeId::random(&mut self.simulation().rng);
@@ -128,6 +128,10 @@ impl Move {
         let before = self.simulation().ledger.moves.steps;
         self.simulation().run_until(Self::RECOVERY, |all| all.ledger.moves.steps > before);
         !self.hosts()[0].mover.is_idle()
+    }
+
+    pub fn has_promised(&self) -> bool {
+        self.cluster.simulation.ledger.moves.is_in_doubt
     }
 
     /// Whether this host owns the slots, and does not hold their commands.
@@ -209,7 +213,8 @@ impl World for Move {
 pub fn run(seed: u64, sabotage: Option<Sabotage>, is_tracing: bool) -> Result<(), Violation> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let layout = match Layout::random(&mut rng) {
-        layout if rng.u8(..5) > 0 => Layout { shards: layout.shards.max(3), ..layout },
+        // Among five, an election can do without the vote of the move's other side.
+        layout if rng.u8(..5) > 0 => Layout { shards: if rng.bool() { 3 } else { 5 }, ..layout },
         Layout { node_timeout, .. } => Layout { node_timeout, ..Layout::plain(3, 0) },
     };
     if is_tracing {

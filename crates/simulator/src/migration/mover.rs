@@ -148,6 +148,10 @@ impl Mover {
     /// Called only while all that the cluster has promised is on disk.
     pub fn step(&mut self, station: &mut Station) {
         self.reroute(station);
+        if std::mem::take(&mut self.target.has_taken) && self.routing.is_some_and(|it| !it.is_ours)
+        {
+            station.trim();
+        }
         if self.serves() && station.io.is_time_for(WRITE_PERIOD) {
             self.take_write(station);
         }

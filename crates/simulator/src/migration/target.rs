@@ -16,6 +16,8 @@ pub struct Target {
     /// They may leave some steps late, so that a crash can come between a deed and its answer.
     answers: Vec<(Socket, Answer)>,
     job: Option<Job>,
+    /// It has taken the slots, and that is yet to be saved.
+    pub has_taken: bool,
 }
 
 struct Job {
@@ -70,7 +72,7 @@ impl Target {
     }
 
     fn take(&mut self, station: &mut Station, plan: &Plan, after: u64) {
-        self.job = None;
+        (self.job, self.has_taken) = (None, true);
         let known = station.cluster.replicas_of(plan.target).count();
         if station.data.node().is_some_and(|node| node.online_replicas().count() < known) {
             // A replica that was away may be elected without them, as without any other write.

@@ -56,46 +56,53 @@ fn dead_target(world: &mut Move) {
     stop(world, target(world), Stop::PowerLoss, long(world));
 }
 
-/// Only the source hears of its claim. There must be one replica in each shard.
+/// Only the source hears of its claim, and not in time to tell its replica.
 fn target_dies_unheard(world: &mut Move) {
-    cut(world, 2, &[1, 3, 4, 5]);
+    cut(world, 2, &[1, 3, 4, 5, 6, 7, 8, 9]);
     cut(world, SOURCE, &[3]);
     world.simulation().run_for(A_MOMENT);
-    dead_target(world);
+    stop(world, 2, Stop::PowerLoss, long(world) * 3 / 2);
 }
 
 /// Only the source hears of the target's claim, and tells its replica to drop the keys.
 fn source_dies_unheard(world: &mut Move) {
-    cut(world, 2, &[1, 4, 5]);
+    cut(world, 2, &[1, 4, 5, 6, 7, 8, 9]);
     world.simulation().run_for(A_MOMENT);
     stop(world, SOURCE, Stop::Kill, long(world));
+}
+
+fn start(layout: &Layout, sabotage: Option<Sabotage>) -> Move {
+    Move::start(layout, fastrand::Rng::with_seed(1), sabotage, false).unwrap()
 }
 
 /// The move as it stands after each of its steps.
 fn at_each_step(replicas: usize, sabotage: Option<Sabotage>) -> impl Iterator<Item = Move> {
     (0..).map_while(move |steps| {
-        let rng = fastrand::Rng::with_seed(1);
-        let mut world = Move::start(&layout(replicas), rng, sabotage, false).unwrap();
+        let mut world = start(&layout(replicas), sabotage);
         (0..steps).all(|_| world.step()).then_some(world)
     })
 }
 
+/// With five shards, a replica can be elected without the votes of the two that are moving slots.
+fn about_to_offer(sabotage: Option<Sabotage>) -> Move {
+    let mut world = start(&Layout { shards: 5, ..layout(1) }, sabotage);
+    while !world.has_promised() {
+        assert!(world.step());
+    }
+    world
+}
+
 /// Whether the slots have moved.
-fn outcomes(
-    replicas: usize,
-    sabotage: Option<Sabotage>,
-    trouble: Trouble,
-) -> impl Iterator<Item = Result<bool, Violation>> {
-    at_each_step(replicas, sabotage).map(move |mut world| {
-        trouble(&mut world);
-        world.check(Move::RECOVERY).map(|()| world.has_moved())
-    })
+fn outcome(mut world: Move, trouble: Trouble) -> Result<bool, Violation> {
+    trouble(&mut world);
+    world.check(Move::RECOVERY).map(|()| world.has_moved())
 }
 
 fn assert_nothing_is_lost(replicas: usize, troubles: &[Trouble]) {
     let mut moved = Vec::new();
     for (index, trouble) in troubles.iter().enumerate() {
-        for (step, outcome) in outcomes(replicas, None, *trouble).enumerate() {
+        for (step, world) in at_each_step(replicas, None).enumerate() {
+            let outcome = outcome(world, *trouble);
             moved.push(outcome.unwrap_or_else(|it| panic!("trouble {index}, step {step}: {it}")));
         }
     }
@@ -105,8 +112,27 @@ fn assert_nothing_is_lost(replicas: usize, troubles: &[Trouble]) {
 #[test]
 fn an_untroubled_move_completes() {
     for replicas in 0..3 {
-        assert_eq!(outcomes(replicas, None, |_| {}).next(), Some(Ok(true)));
+        assert_eq!(outcome(start(&layout(replicas), None), |_| {}), Ok(true));
     }
+}
+
+#[test]
+fn a_claim_that_only_the_source_has_heard_outlives_either_primary() {
+    for trouble in [target_dies_unheard, source_dies_unheard] {
+        assert_eq!(outcome(about_to_offer(None), trouble), Ok(true));
+        let ignorant = outcome(about_to_offer(Some(Sabotage::IgnoreMarks)), trouble);
+        assert!(matches!(ignorant, Err(Violation::KeyLost(_))), "{ignorant:?}");
+    }
+}
+
+#[test]
+fn a_primary_that_has_lost_its_disk_does_not_give_its_empty_slots_away() {
+    let mut world = start(&layout(1), None);
+    stop(&mut world, SOURCE, Stop::DiskLoss, BRIEFLY);
+    world.simulation().inflict(Fault::Pause(1), A_MOMENT * 8);
+    world.simulation().run_for(A_MOMENT * 2);
+    world.begin();
+    assert_eq!(world.check(Move::RECOVERY), Ok(()));
 }
 
 #[test]
@@ -129,9 +155,7 @@ fn a_crash_of_either_side_at_any_step_loses_nothing() {
 
 #[test]
 fn a_failover_of_either_side_at_any_step_loses_nothing() {
-    let troubles: [Trouble; 6] = [
-        target_dies_unheard,
-        source_dies_unheard,
+    let troubles: [Trouble; 4] = [
         |world| stop(world, SOURCE, Stop::Kill, BRIEFLY),
         |world| stop(world, 2, Stop::Kill, BRIEFLY),
         |world| _ = world.cluster.command(1, |cluster| cluster.fail_over(Insistence::Plain)),
@@ -165,14 +189,17 @@ fn random_faults_lose_nothing() {
 
 #[test]
 fn the_checks_catch_a_broken_driver() {
-    let cases: [(Sabotage, usize, Trouble); 4] = [
+    let cases: [(Sabotage, usize, Trouble); 3] = [
         (Sabotage::ThawInDoubt, 0, late_target),
         (Sabotage::ForgetPromise, 0, restarted_source),
-        (Sabotage::SkipSync, 1, target_dies_unheard),
-        (Sabotage::IgnoreMarks, 1, target_dies_unheard),
+        (Sabotage::SkipSync, 1, |world| {
+            cut(world, 2, &[3]);
+            world.simulation().run_for(A_MOMENT * 2);
+            dead_target(world);
+        }),
     ];
     for (sabotage, replicas, trouble) in cases {
-        let mut all = outcomes(replicas, Some(sabotage), trouble);
-        assert!(all.any(|outcome| outcome.is_err()), "{sabotage:?}");
+        let mut all = at_each_step(replicas, Some(sabotage));
+        assert!(all.any(|world| outcome(world, trouble).is_err()), "{sabotage:?}");
     }
 }

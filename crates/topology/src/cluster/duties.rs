@@ -151,6 +151,14 @@ impl Cluster {
         }
     }
 
+    /// A primary that has restarted without its disk learns so only from a replica.
+    pub(crate) fn may_have_lost_data(&self) -> bool {
+        let myself = self.myself();
+        self.steering.has_restarted
+            && !myself.data.is_complete
+            && self.replicas_of(myself.id).next().is_some()
+    }
+
     pub(super) fn note_change_of_shard(&mut self) {
         (self.steering.is_foreign, self.steering.must_leave) = (true, true);
     }

@@ -99,6 +99,8 @@ impl Plan {
             Some("the source does not own all the slots")
         } else if !is_live_primary(self.source, cluster) {
             Some("the source is not a working primary")
+        } else if cluster.myself().id == self.source && cluster.may_have_lost_data() {
+            Some("the source has restarted, and no replica has confirmed its data yet")
         } else if !is_live_primary(self.target, cluster) {
             Some("the target is not a working primary")
         } else {

@@ -55,10 +55,13 @@ impl Shared {
     /// `db` holds the token.
     pub(super) fn discard_import(&self, db: &mut Db, task: &Task, reason: &str) {
         if self.end_task(task, Err(reason.into())) {
-            let incoming =
-                SlotSet::from_iter(task.plan.slots.iter().filter(|&slot| db.is_incoming(slot)));
-            self.trim(db, &incoming);
+            self.trim_incoming(db, &task.plan.slots);
         }
+    }
+
+    fn trim_incoming(&self, db: &mut Db, slots: &SlotSet) {
+        let incoming = SlotSet::from_iter(slots.iter().filter(|&slot| db.is_incoming(slot)));
+        self.trim(db, &incoming);
     }
 
     /// `db` holds the token.
@@ -84,6 +87,8 @@ impl Shared {
                         cluster.take_slots(&plan.slots);
                     });
                     self.end_task(&task, Ok(()));
+                    // The claim may have been overruled while it was being saved.
+                    self.trim_incoming(db, &plan.slots);
                 }
                 Some(Reaction::Discard(reason)) => self.discard_import(db, &task, reason),
                 None => {}
