@@ -57,10 +57,17 @@ impl<'a> ScanOptions<'a> {
     }
 }
 
-/// Unlike other integers, a cursor may have leading blanks, zeros and a plus sign.
+/// Unlike other integers, a cursor may have leading blanks, zeros and a sign. As in Redis, a
+/// negative one wraps around, unless it is a plain integer.
 pub fn parse_cursor(arg: &[u8]) -> Result<u64, CommandError> {
-    let text = str::from_utf8(arg.trim_ascii_start()).ok();
-    text.and_then(|text| text.parse().ok()).ok_or(INVALID_CURSOR)
+    let number = |text| str::from_utf8(text).ok()?.parse::<u64>().ok();
+    let cursor = match arg.trim_ascii_start() {
+        [b'-', digits @ ..] if resp::parse_i64(arg).is_none() && !digits.starts_with(b"+") => {
+            number(digits).map(u64::wrapping_neg)
+        }
+        text => number(text),
+    };
+    cursor.ok_or(INVALID_CURSOR)
 }
 
 /// The strings of one reply.

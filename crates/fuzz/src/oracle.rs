@@ -77,6 +77,8 @@ impl Connection {
         let is_odd = match &*word(args, 0) {
             // Redis leaves a failed AUTH out of EXEC's reply, which then never ends.
             "AUTH" => self.is_in_transaction,
+            // Redis does not check the keys of the commands that follow it in a transaction again.
+            "ACL" if has(args, "SETUSER") => self.is_in_transaction,
             // Redis still remembers what the connection read before it stopped.
             _ => self.has_stopped_tracking && has(args, CACHE_ID),
         };
