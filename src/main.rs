@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use collections::heap::usage::Counted;
-use config::Config;
+use config::{Config, LogFormat};
 use server::role::log;
 use tikv_jemallocator::Jemalloc;
 
@@ -104,6 +104,9 @@ struct ServerArgs {
 struct ProxyArgs {
     #[command(subcommand)]
     command: Option<ProxyCommand>,
+    /// How the log on standard output is written
+    #[arg(long, value_parser = ["text", "json"], default_value = "text")]
+    log_format: String,
     #[command(flatten)]
     proxy: Option<proxy::Arguments>,
 }
@@ -144,7 +147,9 @@ fn run_proxy(arguments: ProxyArgs) -> anyhow::Result<()> {
         return order.run();
     }
     log::set_role(log::Role::Proxy);
-    log::install(&Config::default())?;
+    let is_json = arguments.log_format == "json";
+    let log_format = if is_json { LogFormat::Json } else { LogFormat::Legacy };
+    log::install(&Config { log_format, ..Config::default() })?;
     proxy::run(arguments.proxy.context("name a proxy.toml or a nutcracker.yml")?)
 }
 
