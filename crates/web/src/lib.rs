@@ -11,6 +11,6 @@ mod source;
 
 pub use port::Port;
 pub use source::{
-    Chart, ClusterNode, HotKey, KeySize, Line, Login, Row, SlowCommand, Source, State, Table, Unit,
-    Walk,
+    Chart, ClusterNode, HotKey, KeySize, Line, Login, Readings, Row, SlowCommand, Source, State,
+    Table, Unit, Walk,
 };

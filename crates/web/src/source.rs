@@ -95,9 +95,12 @@ pub enum Line {
     Each { metric: &'static str, label: &'static str },
     /// A histogram's 50th, 99th and 99.9th percentiles. `scale` turns its unit into the chart's.
     Percentiles { metric: &'static str, scale: f64 },
-    /// Lines and their values, worked out from the metrics before and now.
-    Derived(fn(before: &Metrics, now: &Metrics) -> Vec<(String, Option<f64>)>),
+    /// Worked out from the metrics before and now.
+    Derived(fn(before: &Metrics, now: &Metrics) -> Readings),
 }
+
+/// Each line's name, and its value if it has one now.
+pub type Readings = Vec<(String, Option<f64>)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unit {

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use health::{Kind, Metrics, Value, alerts};
 
-use crate::source::{Chart, Line, Unit};
-
-/// Each line's name, and its value if it has one now.
-pub type Readings = Vec<(String, Option<f64>)>;
+use crate::source::{Chart, Line, Readings, Unit};
 
 pub const COMMANDS: &str = "redis_commands_processed_total";
 /// More could not be told apart.
