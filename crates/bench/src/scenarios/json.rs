@@ -8,7 +8,7 @@ use super::data::Data;
 use super::memory::Overhead;
 use super::speed::{Shape, Workload};
 use crate::contender::{Contender, Kind};
-use crate::report::{Figure, Target};
+use crate::report::{Figure, Section, Target};
 
 /// A request that ends with a document of 209 bytes.
 macro_rules! with_order {
@@ -59,13 +59,14 @@ pub fn speed(contender: &Contender, effort: &Effort) -> Result<Vec<Figure>> {
 pub fn memory(contender: &Contender, _: &Effort) -> Result<Vec<Figure>> {
     let changed = concat!(with_order!("JSON.SET key:<#> $"), "\nJSON.TOGGLE key:<#> $.paid");
     let cases = [
-        ("a JSON document as written, 223 B; a string on the peers", DOCUMENTS),
+        ("a JSON document as written, beyond its 223 B; a string on the peers", DOCUMENTS),
         ("the same, once changed in place", (changed, DOCUMENTS.1)),
     ];
     let measure = |(what, documents)| {
         let data = if contender.kind == Kind::Larder { documents } else { STRINGS };
         let figure = Overhead { what, data, payload: 223 }.measure(contender)?;
-        Ok(Figure { target: Target::None, ..figure })
+        // Outside the section whose mean has a target.
+        Ok(Figure { section: Section::Behaviour, target: Target::None, ..figure })
     };
     cases.into_iter().map(measure).collect()
 }
