@@ -199,7 +199,8 @@ impl Core {
                     link.silent_since = None;
                 }
             }
-            let is_owed = !link.waiters.is_empty() && !(link.may_wait && link.is_ready);
+            let is_blocked = link.may_wait && link.is_ready;
+            let is_owed = !link.waiters.is_empty() && !is_blocked;
             link.silent_since = is_owed.then(|| link.silent_since.unwrap_or(self.now));
             let limit = link.node.reach.access.timeout;
             if link.silent_since.zip(limit).is_some_and(|(since, limit)| self.now - since >= limit)
