@@ -97,7 +97,10 @@ pub trait World {
             let grants = nodes.iter().flat_map(|node| &node.issuer.grants).copied();
             crate::tokens::check(grants.filter(|grant| grant.is_moving == is_moving), &calm_after)
         };
-        shards.iter().find_map(|shard| check(shard, false)).or_else(|| check(&shards.concat(), true))
+        shards
+            .iter()
+            .find_map(|shard| check(shard, false))
+            .or_else(|| check(&shards.concat(), true))
     }
 }
 

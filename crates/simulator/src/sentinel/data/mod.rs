@@ -110,7 +110,12 @@ impl DataNode {
         let write = io.ledger.last_write | tag;
         process.append(io, &[write]);
         process.has_written = true;
-        self.issuer.grant(io.ledger.last_write, tag != 0, process.node.elected_in(), io.ledger.sabotage);
+        self.issuer.grant(
+            io.ledger.last_write,
+            tag != 0,
+            process.node.elected_in(),
+            io.ledger.sabotage,
+        );
         if self.is_alone {
             io.ledger.acknowledged.insert(write);
         } else if process.node.standing().min_replicas_to_ack > 0 {
