@@ -68,6 +68,7 @@ struct Connection {
     expectations: Expectations,
     blocked_in: Option<Args>,
     is_in_transaction: bool,
+    has_logged_in: bool,
     has_tracked: bool,
     has_stopped_tracking: bool,
 }
@@ -79,6 +80,10 @@ impl Connection {
             "AUTH" => self.is_in_transaction,
             // Redis does not check the keys of the commands that follow it in a transaction again.
             "ACL" if has(args, "SETUSER") => self.is_in_transaction,
+            // With a bad count of keys, the two differ in which error a restricted user gets.
+            "EVAL" | "EVAL_RO" if self.has_logged_in => {
+                !word(args, 2).parse::<usize>().is_ok_and(|keys| keys < args.len() - 2)
+            }
             // Redis still remembers what the connection read before it stopped.
             _ => self.has_stopped_tracking && has(args, CACHE_ID),
         };
@@ -92,6 +97,7 @@ impl Connection {
         }
         let stops = name == "RESET" || name == "CLIENT" && has(args, "OFF");
         self.has_stopped_tracking |= self.has_tracked && stops;
+        self.has_logged_in |= name == "AUTH" && !is_refused;
         self.has_tracked |= has(args, CACHE_ID);
     }
 }
@@ -254,6 +260,7 @@ impl Oracle {
                 expectations: Expectations::default(),
                 blocked_in: None,
                 is_in_transaction: false,
+                has_logged_in: false,
                 has_tracked: false,
                 has_stopped_tracking: false,
             }

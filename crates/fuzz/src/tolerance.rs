@@ -40,10 +40,9 @@ pub fn is_comparable(args: &[Vec<u8>]) -> bool {
         }
         // That would close the user's connections.
         "ACL" if word(args, 1) == "DELUSER" => !has(args, "ann"),
-        // A time to live must not end during the run.
-        "RESTORE" if !has(args, "ABSTTL") => !matches!(count, Some(1..1_000_000)),
+        "RESTORE" if !has(args, "ABSTTL") => !count.is_some_and(is_odd_lifetime),
         "EVAL" if word(args, 1).contains("RESTORE") => {
-            !matches!(args.get(5).and_then(|ttl| parse_i64(ttl)), Some(1..1_000_000))
+            !args.get(5).and_then(|ttl| parse_i64(ttl)).is_some_and(is_odd_lifetime)
         }
         // The set named `single` has one member at most.
         "SPOP" => word(args, 1) == "SINGLE" || (args.len() > 2 && !matches!(count, Some(1..1000))),
@@ -155,6 +154,11 @@ pub fn unwrap_script(args: &[Vec<u8>]) -> &[Vec<u8>] {
     } else {
         args
     }
+}
+
+/// It would end during the run, or overflow in Redis.
+fn is_odd_lifetime(millis: i64) -> bool {
+    (1..1_000_000).contains(&millis) || millis > 1 << 62
 }
 
 fn is_short_timeout(seconds: Option<&Vec<u8>>) -> bool {
