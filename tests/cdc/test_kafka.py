@@ -3,6 +3,7 @@
 import base64
 import ctypes
 import json
+import socket
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import pytest
 from confluent_kafka import TopicPartition
 
-from .kafka import DROPPED_CONNECTION, FETCH, NOT_LEADER, Kafka, encode
+from .kafka import DROPPED_CONNECTION, FETCH, NOT_LEADER, Kafka, encode, read_frame, write_frame
 from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, Cache, Pipeline
 from .test_types import KEY_TEXTS, key_rule
 
@@ -240,6 +241,23 @@ def test_compression_faults_and_a_moved_leader_lose_nothing(make: Maker) -> None
 
     group = cdc.kafka.consumer(f"larder_{cdc.name}")
     instance.wait_until(lambda: group.committed([TopicPartition("changes", 1)], 30)[0].offset == 1)
+
+
+def test_a_batch_with_a_wrong_checksum_is_reported_and_passed(make: Maker) -> None:
+    cdc = make("maxwell")
+    cdc.send(cdc.insert("products", {"id": 1, "sku": "intact"}))
+    cdc.kafka.call("partition_set_leader", b"changes", 0, 1)
+
+    def damage(client: socket.socket, broker: socket.socket) -> None:
+        while True:
+            write_frame(broker, read_frame(client))
+            write_frame(client, read_frame(broker).replace(b"intact", b"broken"))
+
+    cdc.kafka.intercept(damage)
+    cdc.fill(["product:1", "product:2", "other"])
+    cdc.run(BY_ID).await_log("is damaged")
+    cdc.settle()
+    assert cdc.keys() == {"other"}
 
 
 def test_the_second_delete_is_on_by_default(make: Maker) -> None:

@@ -18,6 +18,7 @@ use crate::wire::Reader;
 const SESSION_TIMEOUT_MS: i32 = 6000;
 const REBALANCE_TIMEOUT_MS: i32 = 10_000;
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+const FOLLOWERS_HEAD_START: Duration = Duration::from_millis(200);
 const ASSIGNOR: &str = "larder-standby";
 /// Ends the subscription of the member that is reading, so that a newcomer does not displace it.
 const ACTIVE_MARK: &[u8] = b"active";
@@ -151,6 +152,10 @@ impl Membership {
         let members =
             response.array(|member| Ok((member.string()?, member.sized()?.unwrap_or_default())))?;
 
+        if members.len() > 1 {
+            // librdkafka's mock broker refuses a member that syncs after the leader has.
+            tokio::time::sleep(FOLLOWERS_HEAD_START).await;
+        }
         let chosen = members.iter().find(|(_, own)| own.ends_with(ACTIVE_MARK)).or(members.first());
         let nothing = ByPartition::new();
         let request = self.signed().array(&members, |message, member| {

@@ -13,5 +13,6 @@ mod sasl;
 pub use cluster::Cluster;
 pub use consumer::{Bound, Fetched, Fetchers};
 pub use group::Member;
+pub use message::Code;
 pub use producer::Producer;
 pub use records::Record;

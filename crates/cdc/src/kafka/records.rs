@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::message::Message;
 use crate::change::now_ms;
@@ -27,8 +27,11 @@ pub fn read_batch(log: &mut Reader, from: i64) -> Result<Option<(i64, Result<Vec
     let (Ok(base), Ok(Some(batch))) = (log.i64(), log.sized()) else { return Ok(None) };
     let mut batch = Reader(batch);
     let (_epoch, magic, crc) = (batch.i32()?, batch.u8()?, batch.big(4)?);
-    ensure!(magic == MAGIC, "the topic holds messages in the format of Kafka 0.10 or earlier");
-    ensure!(u64::from(checksum(batch.0)) == crc, "the batch at offset {base} is damaged");
+    if magic != MAGIC || u64::from(checksum(batch.0)) != crc {
+        // Its count cannot be trusted either, so it is passed one offset at a time.
+        let error = anyhow!("the batch at offset {base} is damaged, or from before Kafka 0.11");
+        return Ok(Some((base.max(from).saturating_add(1), Err(error))));
+    }
     let (attributes, last_delta) = (batch.i16()?, batch.i32()?);
     let _timestamps_and_producer = batch.take(30)?;
     let count = if attributes & CONTROL_BATCH == 0 { batch.i32()? } else { 0 };

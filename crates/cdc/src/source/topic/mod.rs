@@ -15,16 +15,19 @@ pub use logical::Logical;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Job, Pending, Role, Started};
+use crate::backoff::Backoff;
 use crate::change::{Cause, Table};
 use crate::config::Topics;
-use crate::kafka::{Bound, Cluster, Fetched, Fetchers, Member};
+use crate::kafka::{Bound, Cluster, Code, Fetched, Fetchers, Member};
 use crate::position::{Offsets, Place, Position};
+use crate::stats::Stats;
 
 /// How often to look for new partitions.
 const METADATA_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Reader {
     role: Role,
+    stats: Arc<Stats>,
     group: String,
     cluster: Cluster,
     refreshed_at: Instant,
@@ -38,6 +41,7 @@ impl Reader {
     pub async fn connect(job: &Job, topics: &Topics) -> Result<Reader> {
         Ok(Reader {
             role: job.role,
+            stats: job.stats.clone(),
             group: match job.role {
                 Role::Sink => format!("{}_{}", topics.group, job.stats.reader),
                 _ => topics.group.clone(),
@@ -116,7 +120,15 @@ impl Reader {
             self.refreshed_at = Instant::now();
         }
         let fetchers = self.fetchers.as_mut().context("the topics are not open")?;
-        fetchers.check().await?;
+        // Leaders move often, and joining the group again would take seconds.
+        if let Err(error) = fetchers.check().await {
+            if error.downcast_ref() == Some(&Code::OFFSET_OUT_OF_RANGE) {
+                return Err(error);
+            }
+            Backoff::default().after(&error, &self.stats).await;
+            self.cluster.refresh().await?;
+            *fetchers = Fetchers::start(&self.cluster, &self.offsets).await?;
+        }
         while !pending.is_full() {
             let fetched = match pending.changes.is_empty() {
                 true => timeout_at(deadline, fetchers.batches.recv()).await.ok().flatten(),
