@@ -175,6 +175,7 @@ def test_tls_a_user_and_a_database_number(
         cdc.stack, tmp_path, "larder", "--tls-port", str(port), "--tls-auth-clients", "no", *options
     )
     rules = "+info +select +get +getset +set +del +scan +cluster|slots +asking +tag.list +tag.inval"
+    rules += " +lease.drop"
     server.client.execute_command(f"ACL SETUSER cdc on >pw ~* {rules}")
     cdc.cache = cdc.stack.enter_context(
         type(server.client)(HOST, server.port, db=3, decode_responses=True)

@@ -95,7 +95,7 @@ def test_readers_with_leases_end_up_agreeing_with_the_database(
 ) -> None:
     current, products, is_over = [cache], f"{cdc.name}.products", threading.Event()
     port = listen(cdc.stack, lambda client: forward(client, current[0].port))
-    cdc.cache_settings = f'url = "redis://{HOST}:{port}"\nlongest_fill = "300ms"'
+    cdc.cache_settings = f'url = "redis://{HOST}:{port}"'
     cdc.sql(f"INSERT INTO products SELECT n + 2, 'x', n % 5 FROM {cdc.database.series(198)}")
     cdc.run(BY_ID + '\ntags = ["category:${category_id}"]')
     queries = {

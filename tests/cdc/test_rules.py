@@ -111,13 +111,16 @@ def test_tags_are_invalidated_and_found_when_they_cannot_be_computed(cdc: Databa
 
 @on_one_database
 @on_larder
-def test_a_fill_in_flight_does_not_outlive_a_scan(cdc: DatabasePipeline) -> None:
-    cdc.cache_settings += '\nlongest_fill = "1s"'
+def test_no_fill_in_flight_or_cached_absence_outlives_a_scan(cdc: DatabasePipeline) -> None:
     cdc.run(BY_ID)
-    token = cdc.cache.execute_command("LEASE.GET", "product:1", "PX", 1000)[2]
+    ask = cdc.cache.execute_command
+    keys = ["product:1", "product:9", "other:1"]
+    filling, absent, other = (ask("LEASE.GET", key, "PX", 600_000)[2] for key in keys)
+    assert ask("LEASE.SET", "product:9", absent, "EMPTY", "PX", 600_000) == 1
     cdc.after("", "TRUNCATE products")
-    cdc.cache.execute_command("LEASE.SET", "product:1", token, "VALUE", "old", "PX", 600_000)
-    cdc.await_deletion("product:1")
+    assert ask("LEASE.SET", "product:1", filling, "VALUE", "old", "PX", 600_000) == 0
+    assert ask("LEASE.GET", "product:9")[2] is not None, "the absence is gone, so this is a fill"
+    assert ask("LEASE.SET", "other:1", other, "VALUE", "new", "PX", 600_000) == 1
 
 
 @on_one_database

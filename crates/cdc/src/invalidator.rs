@@ -78,7 +78,7 @@ pub async fn session(job: &Job, settings: &config::Cache) -> Result<Infallible> 
         verified_at: Instant::now(),
         deferred: Sweep::default(),
         second_deletes: Delayed::new(second_delete),
-        second_sweeps: Delayed::new(settings.longest_fill * u32::from(abilities.has_tags)),
+        has_leases: abilities.has_tags,
         unconfirmed: VecDeque::new(),
         rewind: if is_slot { settings.rewind } else { Duration::ZERO },
     };
@@ -110,8 +110,7 @@ struct Invalidator<'a> {
     /// A large transaction scans the cache once, at its end.
     deferred: Sweep,
     second_deletes: Delayed,
-    /// A scan cannot see a fill in flight, so it is repeated once every such lease has ended.
-    second_sweeps: Delayed,
+    has_leases: bool,
     /// Checkpoints that a replica of the cache may not have yet, so the source must keep its log.
     unconfirmed: VecDeque<(Instant, Position)>,
     rewind: Duration,
@@ -131,11 +130,7 @@ impl Invalidator<'_> {
         self.deferred.absorb(mem::take(&mut effects.sweep));
         if !batch.is_partial || self.deferred.len() > MAX_DEFERRED_PATTERNS {
             effects.sweep = mem::take(&mut self.deferred);
-            self.client.sweep(&effects.sweep, self.stats).await?;
-        }
-        if effects.sweep.is_blind {
-            let again = Effects { sweep: effects.sweep.clone(), ..Effects::default() };
-            self.second_sweeps.push(again, &self.done);
+            self.client.sweep(&effects.sweep, self.has_leases, self.stats).await?;
         }
         effects.forget_sets();
         self.second_deletes.push(effects, &self.done);
@@ -163,28 +158,20 @@ impl Invalidator<'_> {
     fn next_deadline(&self) -> Instant {
         let is_saved = self.safe_position() == &self.saved.position;
         let wait = Instant::now() + if is_saved { IDLE } else { SAVE_INTERVAL };
-        [self.second_deletes.due(), self.second_sweeps.due()]
-            .into_iter()
-            .flatten()
-            .fold(wait, Ord::min)
+        self.second_deletes.due().map_or(wait, |due| due.min(wait))
     }
 
     async fn run_delayed(&mut self) -> Result<()> {
-        for delayed in [&mut self.second_deletes, &mut self.second_sweeps] {
-            if let Some(effects) = delayed.take_due().await {
-                self.client.apply(&effects, self.stats).await?;
-                self.client.sweep(&effects.sweep, self.stats).await?;
-            }
+        if let Some(effects) = self.second_deletes.take_due().await {
+            self.client.apply(&effects, self.stats).await?;
+            self.client.sweep(&effects.sweep, self.has_leases, self.stats).await?;
         }
         Ok(())
     }
 
     /// Delayed work lives only in memory, so the checkpoint stays before it.
     fn safe_position(&self) -> &Option<Position> {
-        let firsts =
-            [&self.second_deletes, &self.second_sweeps].map(|delayed| delayed.queue.front());
-        let first = firsts.into_iter().flatten().min_by_key(|work| work.queued_at);
-        first.map_or(&self.done, |work| &work.before)
+        self.second_deletes.queue.front().map_or(&self.done, |work| &work.before)
     }
 
     async fn checkpoint(&mut self, source: &mut Source) -> Result<()> {

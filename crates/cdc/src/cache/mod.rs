@@ -13,12 +13,14 @@ use resp::Value;
 
 use crate::config::{Access, Redis};
 use crate::problem::Problem;
-use crate::rules::{Action, Effects, Reaches, Rule, Sweep};
+use crate::rules::{Action, Effects, Reach, Reaches, Rule, Sweep};
 use crate::stats::Stats;
 
 /// larder's own keys, which no rule reaches.
 pub const OWN_PREFIX: &str = "larder:cdc:";
 const ARGUMENTS_PER_COMMAND: usize = 512;
+/// The server tries each on every lease.
+const MAX_LEASE_PATTERNS: usize = 32;
 const SCAN_COUNT: &[u8] = b"2000";
 /// No key can carry a longer tag, or an empty one, and TAG.INVAL refuses both.
 const MAX_TAG_LEN: usize = 1024;
@@ -115,7 +117,7 @@ impl Client {
         Ok(())
     }
 
-    pub async fn sweep(&mut self, sweep: &Sweep, stats: &Stats) -> Result<()> {
+    pub async fn sweep(&mut self, sweep: &Sweep, has_leases: bool, stats: &Stats) -> Result<()> {
         if sweep.is_empty() {
             return Ok(());
         }
@@ -123,6 +125,9 @@ impl Client {
         loop {
             let owners = self.owners().to_vec();
             for server in 0..self.open_servers().await?.len() {
+                if has_leases {
+                    self.drop_leases(server, sweep).await?;
+                }
                 self.sweep_server(server, sweep, stats).await?;
             }
             if self.is_cluster() {
@@ -133,6 +138,18 @@ impl Client {
                 return Ok(());
             }
         }
+    }
+
+    /// A scan sees neither a fill in flight nor a cached absence. What was filled before this, it finds.
+    async fn drop_leases(&mut self, server: usize, sweep: &Sweep) -> Result<()> {
+        let globs = match (sweep.tags.is_empty(), sweep.keys.len()) {
+            (false, _) => vec![b"*".to_vec()],
+            (true, ..=MAX_LEASE_PATTERNS) => sweep.keys.iter().map(Reach::glob).collect(),
+            (true, _) => vec![Reaches::new(&sweep.keys).glob()],
+        };
+        let args =
+            Vec::from_iter([&b"LEASE.DROP"[..]].into_iter().chain(globs.iter().map(Vec::as_slice)));
+        self.open_servers().await?[server].call(&args).await.map(drop)
     }
 
     async fn sweep_server(&mut self, server: usize, sweep: &Sweep, stats: &Stats) -> Result<()> {

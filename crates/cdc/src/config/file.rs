@@ -57,7 +57,6 @@ struct Server {
     servers: Option<Spanned<Vec<Text>>>,
     second_delete: Option<Text>,
     rewind: Option<Text>,
-    longest_fill: Option<Text>,
     invalidate_at_first_start: Option<Spanned<bool>>,
     name: Option<Text>,
     tables: Option<Spanned<Vec<Text>>>,
@@ -76,7 +75,7 @@ impl Server {
             };
         }
         first_of!(password_env tls seeds replicas streaming format group sasl column_types sentinel
-            sentinel_password_env proxy servers second_delete rewind longest_fill
+            sentinel_password_env proxy servers second_delete rewind
             invalidate_at_first_start name tables backfill tombstones stream max_length headers)
     }
 }
@@ -286,7 +285,6 @@ impl Loader<'_> {
         let cache = Cache {
             second_delete: time(&mut table.second_delete)?,
             rewind: time(&mut table.rewind)?.unwrap_or(Duration::from_secs(60)),
-            longest_fill: time(&mut table.longest_fill)?.unwrap_or(Duration::from_secs(3)),
             invalidates_at_first_start: take(&mut table.invalidate_at_first_start) == Some(true),
             server: self.redis(table, endpoint)?,
         };

@@ -69,8 +69,6 @@ pub struct Cache {
     pub second_delete: Option<Duration>,
     /// How far behind the checkpoint a PostgreSQL slot is kept.
     pub rewind: Duration,
-    /// The longest lease that readers take.
-    pub longest_fill: Duration,
     pub invalidates_at_first_start: bool,
 }
 

@@ -82,8 +82,6 @@ pub struct Effects {
 pub struct Sweep {
     pub keys: HashSet<Reach>,
     pub tags: HashSet<Reach>,
-    /// It stands in for keys or tags that could not be computed.
-    pub is_blind: bool,
 }
 
 impl Sweep {
@@ -98,7 +96,6 @@ impl Sweep {
     pub fn absorb(&mut self, other: Sweep) {
         self.keys.extend(other.keys);
         self.tags.extend(other.tags);
-        self.is_blind |= other.is_blind;
     }
 }
 
@@ -166,20 +163,14 @@ impl Effects {
         for template in rule.key_templates() {
             match template.expand(table, row) {
                 Expansion::Exact(key) => _ = self.keys.insert(key, Action::Delete),
-                Expansion::Many { reach, is_blind } => {
-                    self.sweep.is_blind |= is_blind;
-                    self.sweep.keys.insert(reach);
-                }
+                Expansion::Many(reach) => _ = self.sweep.keys.insert(reach),
                 Expansion::Nothing => {}
             }
         }
         for template in &rule.tags {
             match template.expand(table, row) {
                 Expansion::Exact(tag) => _ = self.tags.insert(tag),
-                Expansion::Many { reach, .. } => {
-                    self.sweep.is_blind = true;
-                    self.sweep.tags.insert(reach);
-                }
+                Expansion::Many(reach) => _ = self.sweep.tags.insert(reach),
                 Expansion::Nothing => {}
             }
         }

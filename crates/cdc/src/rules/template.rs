@@ -19,11 +19,7 @@ enum Part {
 
 pub enum Expansion {
     Exact(Vec<u8>),
-    /// `is_blind` says that a value is unknown.
-    Many {
-        reach: Reach,
-        is_blind: bool,
-    },
+    Many(Reach),
     /// A NULL names no key.
     Nothing,
 }
@@ -113,10 +109,10 @@ impl Template {
             }
         }
         if self.is_pattern {
-            Expansion::Many { reach: Reach::Glob(text), is_blind }
+            Expansion::Many(Reach::Glob(text))
         } else if is_blind {
             pieces.push(Piece::Text(text));
-            Expansion::Many { reach: Reach::Pieces(pieces), is_blind }
+            Expansion::Many(Reach::Pieces(pieces))
         } else {
             Expansion::Exact(text)
         }

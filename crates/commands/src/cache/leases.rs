@@ -4,6 +4,7 @@ use collections::Str;
 use collections::tags::Tag;
 use keyspace::{Db, Expiry, Kept, Lease, Token};
 use resp::{Replied, Reply};
+use spec::glob;
 
 use super::tags::{check_tags, log_added, new_names};
 use super::{check_primary, deadline, wait_until};
@@ -188,6 +189,12 @@ pub fn release(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
         db.release_lease(key);
     }
     Ok(reply.flag(is_held))
+}
+
+/// A scan finds only keys, so whoever deletes by pattern sends this first.
+pub fn drop_matching(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
+    db.revoke_leases(|key| args.rest().iter().any(|pattern| glob::selects(pattern, key)));
+    Ok(reply.ok())
 }
 
 pub fn invalidate(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {

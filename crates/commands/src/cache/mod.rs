@@ -23,6 +23,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("fence.info", locks::info),
     bind("fence.lock", locks::lock),
     bind("fence.unlock", locks::unlock),
+    bind("lease.drop", leases::drop_matching),
     bind("lease.get", leases::get),
     bind("lease.inval", leases::invalidate),
     bind("lease.release", leases::release),

@@ -52,6 +52,19 @@ impl Db {
         }
     }
 
+    /// [`Db::revoke_lease`] for every key that `selects` picks. Needs the token.
+    pub fn revoke_leases(&mut self, selects: impl Fn(&[u8]) -> bool) {
+        if self.keyspace().lease_records() == 0 {
+            return;
+        }
+        for index in 0..self.held.shard_count() {
+            let partition = self.held.shard(index).partition(self.database());
+            let Some(interests) = partition.and_then(|it| it.interests.as_ref()) else { continue };
+            let keys = interests.leases.iter().map(Entry::key).filter(|key| selects(key));
+            Vec::from_iter(keys.map(<[u8]>::to_vec)).iter().for_each(|key| self.revoke_lease(key));
+        }
+    }
+
     /// Keeps something for a key that has no value, in the place of its lease.
     pub fn keep_for(&mut self, key: &[u8], kept: Option<(Kept<'_>, i64)>, hold_until: Option<i64>) {
         self.store_record(key, |db| {

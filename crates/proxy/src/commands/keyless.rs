@@ -50,7 +50,9 @@ fn combination(id: CommandId) -> Option<Combine> {
     let command = id.command();
     let tip = |name| command.tips.split(' ').find_map(|tip| tip.strip_prefix(name));
     Some(match (command.name, tip("request_policy:"), tip("response_policy:")) {
-        ("swapdb" | "save" | "bgsave" | "bgrewriteaof" | "tag.inval", ..) => Combine::AllSucceed,
+        ("swapdb" | "save" | "bgsave" | "bgrewriteaof" | "lease.drop" | "tag.inval", ..) => {
+            Combine::AllSucceed
+        }
         ("randomkey", ..) => Combine::AnyValue,
         ("pubsub|shardchannels", ..) => Combine::Union,
         // A dead shard must not keep a script from the others. It answers NOSCRIPT when it returns.

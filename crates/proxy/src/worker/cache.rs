@@ -55,7 +55,7 @@ impl Cache {
             return;
         }
         match id.command().name {
-            "flushall" | "flushdb" | "swapdb" | "tag.inval" => self.clear(),
+            "flushall" | "flushdb" | "swapdb" | "lease.drop" | "tag.inval" => self.clear(),
             _ => id.command().for_each_key(args, |index, _| _ = self.entries.remove(args[index])),
         }
     }

@@ -24,6 +24,9 @@ pub(super) const COMMANDS: &[Command] = &[
         .keys(&[at(1, "RW delete")])
         .usage("key token:int")
         .summary("Frees a lock if it is still held under the token."),
+    command("lease.drop", -2, "0.1.0", "write all_shards @invalidate @dangerous")
+        .usage("pattern...")
+        .summary("Revokes the leases, absences and stale values of the keys that match."),
     command("lease.get", -2, "0.1.0", "write blocking fast @cache")
         .keys(&[at(1, "RW access insert")])
         .usage("key [PX lease:int] [WAIT timeout:int] [STALE] [REFRESH milliseconds:int]")
