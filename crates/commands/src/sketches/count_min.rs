@@ -61,7 +61,7 @@ pub fn merge(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let (width, depth) = find(db, key).map(|it: &CountMin| (it.width(), it.depth()))?;
     let count = size(&mut args, "CMS: invalid numkeys")?;
     let names = args.take(count).ok_or(CommandError::fixed("CMS: wrong number of keys"))?;
-    if !args.is_empty() && !(args.eat("WEIGHTS") && args.len() == count) {
+    if !(args.is_empty() || args.eat("WEIGHTS") && args.len() == count) {
         return Err(CommandError::fixed("CMS: wrong number of keys/weights"));
     }
     let mut sources = Vec::new();

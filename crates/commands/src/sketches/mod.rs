@@ -166,12 +166,14 @@ fn is_proper_fraction(number: f64) -> bool {
     number > 0.0 && number < 1.0
 }
 
+type Increments<'a> = smallvec::SmallVec<[(&'a [u8], u64); 8]>;
+
 /// The rest of the arguments, as items that each have an increment.
 fn increments<'a>(
     args: Args<'a>,
     command: &str,
     parse: impl Fn(&[u8]) -> Result<u64, CommandError>,
-) -> Result<smallvec::SmallVec<[(&'a [u8], u64); 8]>, CommandError> {
+) -> Result<Increments<'a>, CommandError> {
     let (pairs, []) = args.rest().as_chunks::<2>() else {
         return Err(CommandError::arity(command));
     };

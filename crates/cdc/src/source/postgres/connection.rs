@@ -50,7 +50,12 @@ impl Connection {
         let stream = endpoint.address.connect(None).await?;
         let mut connection = Connection { stream, input: BytesMut::new() };
         if let Some(tls) = endpoint.tls_config() {
-            connection.send(|out| Ok(frontend::ssl_request(out))).await?;
+            connection
+                .send(|out| {
+                    frontend::ssl_request(out);
+                    Ok(())
+                })
+                .await?;
             let answer = within(TIMEOUT, connection.stream.read_u8()).await?;
             ensure!(answer == b'S', Refusal(format!("{endpoint} does not offer TLS")));
             connection.stream = endpoint.address.secure(connection.stream, tls).await?;
