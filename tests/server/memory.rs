@@ -120,3 +120,27 @@ fn scattered_survivors_do_not_pin_the_memory_of_deleted_keys() {
         client.pipeline((0..40_000).step_by(20).map(|number| format!("GET key:{number}")));
     assert!(survivors.iter().all(|value| value.as_bytes() == Some(&[b'v'; VALUE_BYTES])));
 }
+
+#[test]
+fn empty_pages_scattered_among_full_ones_go_back_to_the_system() {
+    let server =
+        ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &["--io-threads", "1"]).unwrap();
+    let mut client = server.client();
+    fill(&mut client, "key", 0..60_000, "");
+    let full = client.info("used_memory_rss");
+    // Runs of 640 keys fill about ten pages, so every huge page stays half in use.
+    let (doomed, kept): (Vec<_>, Vec<_>) = (0..60_000).partition(|number| number / 640 % 2 == 0);
+    client.pipeline(doomed.iter().map(|number| format!("DEL key:{number}")));
+    assert!(eventually(|| client.info("used_memory_rss") < full - 22_000_000));
+    let values = client.pipeline(kept.iter().map(|number| format!("GET key:{number}")));
+    assert!(values.iter().all(|value| value.as_bytes() == Some(&[b'v'; VALUE_BYTES])));
+}
+
+#[test]
+fn a_cache_leaves_room_under_its_limit_for_the_program_itself() {
+    let options = ["--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru", "--io-threads", "1"];
+    let server = ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap();
+    let mut client = server.client();
+    assert_eq!(fill(&mut client, "key", 0..70_000, ""), 0);
+    assert_eq!((client.info("used_memory") + (1 << 19)) >> 20, 62);
+}

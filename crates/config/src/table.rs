@@ -71,7 +71,8 @@ table! {
     }
 
     Effect::Works, "Memory" => {
-        /// 0 sets no limit.
+        /// 0 sets no limit. Above 32 MB, the `allkeys-` policies keep a sixteenth of the excess free, up to
+        /// 16 MB, for the program itself.
         maxmemory: u64 = 0, Bytes(0, U64);
         /// Or `allkeys-` or `volatile-` with `lru`, `lfu`, `lrm` or `random`; or `volatile-ttl`.
         maxmemory_policy: MaxmemoryPolicy = MaxmemoryPolicy::NoEviction, Named;

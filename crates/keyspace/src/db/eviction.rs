@@ -4,7 +4,7 @@
 //! touches no entry. That makes the best of one sample a better choice than Redis's pool.
 
 use collections::{Entry, heap};
-use config::MaxmemoryPolicy;
+use config::{Config, MaxmemoryPolicy};
 use smallvec::SmallVec;
 
 use super::Db;
@@ -36,12 +36,25 @@ impl Keyspace {
     }
 }
 
+/// Where any key may go, eviction starts this much early, to leave room for the program's code and
+/// the heap's holes. Elsewhere that would refuse writes below the limit.
+#[inline]
+fn allowance(config: &Config) -> u64 {
+    use MaxmemoryPolicy::*;
+    match config.maxmemory_policy {
+        AllkeysLru | AllkeysLfu | AllkeysLrm | AllkeysRandom => {
+            (config.maxmemory.saturating_sub(32 << 20) / 16).min(16 << 20)
+        }
+        _ => 0,
+    }
+}
+
 impl Db {
     #[inline(always)]
     pub fn is_over_limit(&self) -> bool {
-        let limit = self.ledger.config.maxmemory;
-        limit != 0
-            && self.keyspace().counted_bytes() as u64 > limit
+        let config = &self.ledger.config;
+        config.maxmemory != 0
+            && self.keyspace().counted_bytes() as u64 > config.maxmemory - allowance(config)
             && !self.leaves_eviction_to_primary()
     }
 

@@ -16,8 +16,6 @@ use crate::recency::Moment;
 use crate::shard::Contents;
 use crate::{Hooks, Keyspace};
 
-/// With this much set aside and not yet collected, writers wait for the snapshot's reader.
-const MAX_BACKLOG: usize = 12 << 20;
 /// A value of this size is too slow to copy while a lock is held.
 const HUGE: usize = 1 << 20;
 
@@ -68,6 +66,12 @@ impl Drop for Pin {
             pinned.swap_remove(at);
         }
     }
+}
+
+/// With this much set aside and not yet collected, writers wait for the snapshot's reader. It is
+/// what carries them through a pause of the disk. As much again may be in the reader's hands.
+fn max_backlog() -> usize {
+    (collections::heap::usage::used_bytes() / 48).max(12 << 20)
 }
 
 fn is_huge(entry: &Entry) -> bool {
@@ -128,7 +132,7 @@ impl Db {
     #[inline(never)]
     pub(crate) fn must_wait_for_snapshot(&self, key: &[u8]) -> bool {
         let (hash, handover) = (hash_bytes(key), &self.keyspace().handover);
-        if handover.backlog_bytes.load(Relaxed) > MAX_BACKLOG {
+        if handover.backlog_bytes.load(Relaxed) > max_backlog() {
             return true;
         }
         let shard = self.held.shard(self.held.shard_for(key).into());
