@@ -9,6 +9,7 @@ mod limits;
 mod memory;
 mod migrate;
 mod persistence;
+mod pipelines;
 mod process;
 mod replication;
 mod scanning;

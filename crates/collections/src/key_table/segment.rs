@@ -1,6 +1,7 @@
 //! One piece of the key table: a short array of buckets, probed in line.
 
 use crate::heap::{BoxedSlice, peek};
+use crate::lookup::prefetch_near;
 use crate::{Entry, EntryTrail, hash_bytes, prefetch};
 
 const SLOTS: usize = 7;
@@ -86,11 +87,18 @@ impl Probe {
     }
 }
 
-/// Where a key's bucket was. It borrows nothing, so the table may have changed since.
+/// Where a key's bucket and segment were. It borrows nothing, so the table may have changed since.
 #[derive(Clone, Copy, Default)]
-pub struct BucketTrail(*const Bucket);
+pub struct BucketTrail(*const Bucket, *const Segment);
 
 impl BucketTrail {
+    /// See [`EntryTrail::draw_near`].
+    #[inline(always)]
+    pub fn draw_near(self) {
+        prefetch_near(self.0);
+        prefetch_near(self.1);
+    }
+
     /// Where the entry with this hash most likely is, or nowhere.
     #[inline(always)]
     pub fn follow(self, hash: u64) -> EntryTrail {
@@ -154,7 +162,7 @@ impl Segment {
         let home = self.buckets.as_ptr().wrapping_add(self.home(probe.fraction));
         prefetch(home);
         prefetch(home.wrapping_add(1));
-        BucketTrail(home)
+        BucketTrail(home, self)
     }
 
     /// The first entry on the probe's path with its tag for which `accepts` holds.

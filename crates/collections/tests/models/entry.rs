@@ -96,3 +96,14 @@ fn a_common_entry_takes_no_more_than_its_bytes_and_two() {
     assert_eq!(Entry::string(&[b'k'; 14], &[b'v'; 32], None).heap_bytes(), 48);
     assert_eq!(Entry::string(&[b'k'; 14], &[b'v'; 32], Some(1)).heap_bytes(), 56);
 }
+
+#[test]
+fn a_copy_past_the_cache_is_exact_at_any_alignment() {
+    let mut source = vec![0; 40_000];
+    Rng::with_seed(5).fill(&mut source);
+    for (kept, skipped) in [(0, 0), (1, 3), (17, 64), (63, 7231), (64, 7233)] {
+        let mut copy = source[..kept].to_vec();
+        larder_collections::append_uncached(&mut copy, &source[skipped..]);
+        assert!(copy == [&source[..kept], &source[skipped..]].concat());
+    }
+}

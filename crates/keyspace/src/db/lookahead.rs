@@ -15,7 +15,7 @@ use crate::locks::shard_of;
 const CAPACITY: usize = 384;
 /// Running this many commands takes longer than a load from memory.
 const STRIDE: usize = 16;
-/// An entry comes to the nearest cache this many commands before its own.
+/// What a lookup reads comes to the nearest cache this many commands before it.
 const NEAR: usize = 2;
 /// The bucket and the entry.
 const KEY_STAGES: usize = 2;
@@ -105,6 +105,7 @@ impl<'a> Lookahead<'a> {
             db.held.remember(key, wanted.hash);
         }
         if let Some(next) = self.wanted.get(index.wrapping_add(NEAR)) {
+            next.bucket.draw_near();
             next.entry.draw_near();
         }
     }
