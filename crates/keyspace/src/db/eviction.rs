@@ -8,6 +8,7 @@ use config::{Config, MaxmemoryPolicy};
 use smallvec::SmallVec;
 
 use super::Db;
+use super::leases::Need;
 use crate::locks::shard_of;
 use crate::{Event, Hooks, Keyspace, Lock};
 
@@ -65,10 +66,16 @@ impl Db {
     /// Evicts a key or a lease record, and leaves its shard locked for the caller to publish what happened and
     /// unlock. May do nothing if the key that it chose was busy. Nothing may be held.
     pub fn evict_one(&mut self) -> Result<(), OutOfMemory> {
-        if self.evict_record(false) {
+        if self.evict_record(Need::InTurn) {
             return Ok(());
         }
-        self.evict_key().or_else(|full| if self.evict_record(true) { Ok(()) } else { Err(full) })
+        self.evict_key().or_else(|full| {
+            if self.evict_record(Need::Spare) || self.evict_record(Need::Any) {
+                Ok(())
+            } else {
+                Err(full)
+            }
+        })
     }
 
     fn evict_key(&mut self) -> Result<(), OutOfMemory> {

@@ -13,6 +13,17 @@ use crate::{Hooks, Keyspace};
 const KEYS_PER_RECORD: usize = 4;
 const SAMPLES: usize = 8;
 
+/// Which records eviction may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    /// Their share, beside keys.
+    InTurn,
+    /// Any without a lease, since no key can go.
+    Spare,
+    /// A lease too, since nothing else can go.
+    Any,
+}
+
 impl Keyspace {
     /// Leases, holds, stale values and cached absences, counted once for each key.
     pub fn lease_records(&self) -> usize {
@@ -138,9 +149,9 @@ impl Db {
         has_more || !ledger.ready.is_empty()
     }
 
-    /// Evicts a record if it is the turn of records, or with `must`, if there is any. Says whether
-    /// it did, and then leaves the shard locked. Nothing may be held.
-    pub(super) fn evict_record(&mut self, must: bool) -> bool {
+    /// Says whether it evicted a record, and then leaves the shard locked. Nothing may be held.
+    pub(super) fn evict_record(&mut self, need: Need) -> bool {
+        let must = need != Need::InTurn;
         if self.keyspace().lease_records() == 0 || self.ledger.wants(Hooks::LOADING) {
             return false;
         }
@@ -156,7 +167,7 @@ impl Db {
                 }
                 let is_crowded = must || records * KEYS_PER_RECORD > keys;
                 let has_turn = records > 0 && (is_crowded || rng.usize(..keys + records) < records);
-                if has_turn && self.evict_record_in(index, must, &mut rng) {
+                if has_turn && self.evict_record_in(index, need, &mut rng) {
                     return true;
                 } else if !must && keys + records > 0 {
                     self.held.release();
@@ -170,7 +181,7 @@ impl Db {
 
     /// A hold always stays, since a fill that came too soon could be stale. A lease stays while
     /// anything else can go, since its loss costs a second read of the database.
-    fn evict_record_in(&mut self, shard: usize, must: bool, rng: &mut fastrand::Rng) -> bool {
+    fn evict_record_in(&mut self, shard: usize, need: Need, rng: &mut fastrand::Rng) -> bool {
         let (epoch, now) = (self.keyspace().leases.epoch(), self.now());
         let tables = self.held.shard(shard).partitions().filter_map(|(database, partition)| {
             Some((database, &partition.interests.as_ref()?.leases))
@@ -180,7 +191,9 @@ impl Db {
             entries.map(move |entry| (database, entry, Record::read(entry, epoch, now)))
         });
         let victim = sampled
-            .filter(|(.., record)| record.hold_until.is_none() && (must || record.lease.is_none()))
+            .filter(|(.., record)| {
+                record.hold_until.is_none() && (need == Need::Any || record.lease.is_none())
+            })
             .min_by_key(|(_, entry, record)| (record.lease.is_some(), entry.deadline()))
             .map(|(database, entry, _)| (database, entry.key().to_vec()));
         let Some((database, key)) = victim else { return false };
