@@ -25,16 +25,8 @@ def installed(tmp_path_factory: pytest.TempPathFactory) -> Path:
     home = tmp_path_factory.mktemp("cargo")
     if "LARDER_BINARY" in os.environ:
         return Path(shutil.copy(LARDER, home))
-    command = [
-        "cargo",
-        "install",
-        "--locked",
-        "--git",
-        ROOT.as_uri(),
-        "--root",
-        str(home),
-        "larder",
-    ]
+    command = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "larder"]
+    command += ["--root", str(home), "--target-dir", str(ROOT / "target/install")]
     subprocess.run(command, cwd=home, check=True)
     return home / "bin" / "larder"
 
