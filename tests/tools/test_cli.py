@@ -171,7 +171,7 @@ def test_passes_messages_on_as_they_come(server: Server, protocol: list[str]) ->
         assert listener.stdout
         wait_until(lambda: server.do("PUBLISH", "news", "hello"))
         lines = [listener.stdout.readline().strip() for _ in range(6)]
-        listener.send_signal(signal.SIGINT)
+        listener.terminate()
     assert lines == ["subscribe", "news", "1", "message", "news", "hello"]
 
 
