@@ -25,8 +25,10 @@ def installed(tmp_path_factory: pytest.TempPathFactory) -> Path:
     home = tmp_path_factory.mktemp("cargo")
     if "LARDER_BINARY" in os.environ:
         return Path(shutil.copy(LARDER, home))
+    # Cargo takes a git checkout for unchanged, so each commit needs a folder of its own.
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
     command = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "larder"]
-    command += ["--root", str(home), "--target-dir", str(ROOT / "target/install")]
+    command += ["--root", str(home), "--target-dir", str(ROOT / "target/install" / commit)]
     subprocess.run(command, cwd=home, check=True)
     return home / "bin" / "larder"
 
