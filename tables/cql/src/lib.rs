@@ -1,0 +1,1 @@
+//! Cassandra's protocol on the table store.

@@ -1,0 +1,1 @@
+//! MongoDB's query language: filters, updates, expressions and pipelines.

@@ -1,0 +1,1 @@
+//! DynamoDB's API on the table store.

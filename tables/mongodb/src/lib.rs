@@ -1,0 +1,1 @@
+//! MongoDB's protocol on the table store.

@@ -1,0 +1,1 @@
+//! `larder tables`: one store, its front ends and its HTTP port.
