@@ -1,6 +1,7 @@
-//! The load generator: a closed loop on one thread, in which each connection sends a pipeline,
-//! waits for all of its replies, and sends the next.
+//! The load generator, on one thread. At full load each connection sends a pipeline, waits for all
+//! of its replies, and sends the next.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -30,6 +31,28 @@ impl Tally {
     fn new() -> Result<Self> {
         Ok(Self { operations: 0, latency: Histogram::new(3)? })
     }
+
+    /// The 50th, 99th and 99.9th, in milliseconds.
+    pub fn percentiles(&self) -> [f64; 3] {
+        [50.0, 99.0, 99.9].map(|percent| self.latency.value_at_percentile(percent) as f64 / 1e6)
+    }
+}
+
+/// Encoded requests, each of the same number of commands.
+pub trait Requests {
+    /// The replies that one request gets.
+    fn commands(&self) -> usize;
+    fn next(&mut self, count: usize) -> &[u8];
+}
+
+impl Requests for Template {
+    fn commands(&self) -> usize {
+        self.commands()
+    }
+
+    fn next(&mut self, count: usize) -> &[u8] {
+        self.next(count)
+    }
 }
 
 struct Connection {
@@ -42,19 +65,28 @@ struct Connection {
 }
 
 impl Connection {
-    fn send(&mut self, template: &mut Template) -> Result<()> {
+    fn send(&mut self, template: &mut impl Requests) -> Result<()> {
         self.awaited = self.requests * template.commands();
         let bytes = template.next(self.requests);
         self.sent_at = Instant::now();
         self.link.send(bytes)
     }
+
+    /// Reads what has arrived, and says whether that ends the round trip.
+    fn receive(&mut self, buffer: &mut [u8]) -> Result<bool> {
+        self.link.flush()?;
+        let replies = self.link.receive(buffer)?;
+        ensure!(replies <= self.awaited, "the server sent a reply too many");
+        self.awaited -= replies;
+        Ok(replies > 0 && self.awaited == 0)
+    }
 }
 
-pub struct Load {
+pub struct Load<R = Template> {
     poll: Poll,
     connections: Vec<Connection>,
     /// An operation is one request from each of these, each in a round trip of its own.
-    turns: Vec<Template>,
+    turns: Vec<R>,
     depth: usize,
     buffer: Vec<u8>,
 }
@@ -66,6 +98,14 @@ impl Load {
         connections: usize,
         depth: usize,
     ) -> Result<Self> {
+        let turns = turns.iter().map(|text| Template::new(text, depth)).collect::<Result<_>>()?;
+        Ok(Self { turns, depth, ..Self::idle(endpoint, connections)? })
+    }
+}
+
+impl<R: Requests> Load<R> {
+    /// Connections that are yet to be [assigned](Self::assign) their requests.
+    pub fn idle(endpoint: &Endpoint, connections: usize) -> Result<Self> {
         let poll = Poll::new()?;
         let connect = |index| {
             let link = Link::connect(endpoint)?;
@@ -75,11 +115,15 @@ impl Load {
         };
         Ok(Self {
             connections: (0..connections).map(connect).collect::<Result<_>>()?,
-            turns: turns.iter().map(|text| Template::new(text, depth)).collect::<Result<_>>()?,
+            turns: Vec::new(),
             buffer: vec![0; READ_SIZE],
             poll,
-            depth,
+            depth: 0,
         })
+    }
+
+    pub fn assign(&mut self, turns: Vec<R>, depth: usize) {
+        (self.turns, self.depth) = (turns, depth);
     }
 
     /// One of the counts of replies, over all connections.
@@ -91,7 +135,7 @@ impl Load {
         let (started, depth) = (Instant::now(), self.depth as u64);
         let mut tally = Tally::new()?;
         // Starts a connection's next operations, if any are left to make.
-        let mut begin = |connection: &mut Connection, first: &mut Template, now: Instant| {
+        let mut begin = |connection: &mut Connection, first: &mut R, now: Instant| {
             let count = match until {
                 Until::Time(time) if now - started < time => depth,
                 Until::Time(_) => 0,
@@ -118,11 +162,7 @@ impl Load {
             );
             for event in &events {
                 let connection = &mut self.connections[event.token().0];
-                connection.link.flush()?;
-                let replies = connection.link.receive(&mut self.buffer)?;
-                ensure!(replies <= connection.awaited, "the server sent a reply too many");
-                connection.awaited -= replies;
-                if replies == 0 || connection.awaited > 0 {
+                if !connection.receive(&mut self.buffer)? {
                     continue;
                 }
                 last_reply = Instant::now();
@@ -136,6 +176,41 @@ impl Load {
             }
         }
         Ok(tally)
+    }
+
+    /// Sends `rate` single requests a second, each on the connection that has been idle longest.
+    /// Latency counts from when a request was due, so a stall counts for all that it holds up.
+    pub fn run_paced(&mut self, rate: u32, time: Duration) -> Result<Tally> {
+        let (started, mut tally) = (Instant::now(), Tally::new()?);
+        let (mut idle, mut due) = (VecDeque::from_iter(0..self.connections.len()), started);
+        let mut events = Events::with_capacity(self.connections.len());
+        while due < started + time || idle.len() < self.connections.len() {
+            if due < started + time
+                && due <= Instant::now()
+                && let Some(at) = idle.pop_front()
+            {
+                let connection = &mut self.connections[at];
+                connection.requests = 1;
+                connection.send(&mut self.turns[0])?;
+                connection.sent_at = due;
+                due += Duration::from_secs(1) / rate;
+            }
+            self.poll.poll(&mut events, Some(Duration::ZERO))?;
+            ensure!(started.elapsed() < time + PATIENCE, "the server stopped answering");
+            for Token(at) in events.iter().map(|event| event.token()) {
+                let connection = &mut self.connections[at];
+                if connection.receive(&mut self.buffer)? {
+                    tally.latency.record(connection.sent_at.elapsed().as_nanos() as u64)?;
+                    tally.operations += 1;
+                    idle.push_back(at);
+                }
+            }
+        }
+        Ok(tally)
+    }
+
+    pub fn reseed(&mut self) {
+        self.turns.iter_mut().for_each(Template::reseed);
     }
 }
 

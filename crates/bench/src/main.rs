@@ -6,6 +6,7 @@ mod load;
 mod replies;
 mod report;
 mod scenarios;
+mod sweep;
 mod template;
 mod usage;
 
@@ -18,6 +19,7 @@ use clap::Parser;
 use crate::contender::{Contender, Cores, Kind};
 use crate::report::Report;
 use crate::scenarios::{Effort, Scenario};
+use crate::sweep::Sweep;
 
 /// Times larder beside Redis and Valkey, which LARDER_REDIS_SERVER and LARDER_VALKEY_SERVER name.
 #[derive(Parser)]
@@ -45,12 +47,16 @@ struct Cli {
     /// An option for larder alone, such as io-backend=mio
     #[arg(long, value_name = "NAME=VALUE")]
     option: Vec<String>,
+    #[command(flatten)]
+    sweep: sweep::Options,
 }
 
 fn main() -> Result<()> {
     let cli = Cli::parse();
-    let scenarios = select(&cli.filters)?;
+    let sweep = cli.sweep.commands.then(|| Sweep::select(&cli.filters)).transpose()?;
+    let scenarios = if sweep.is_some() { Vec::new() } else { select(&cli.filters)? };
     if cli.list {
+        sweep.iter().for_each(Sweep::list);
         scenarios.iter().for_each(|scenario| println!("{}", scenario.name));
         return Ok(());
     }
@@ -68,6 +74,9 @@ fn main() -> Result<()> {
     // Only now, since a build would inherit the one core.
     cores.pin_load()?;
     rlimit::increase_nofile_limit(u64::MAX)?;
+    if let Some(sweep) = sweep {
+        return sweep.run(&contenders, &cli.sweep, cli.rounds, cli.seconds);
+    }
 
     let mut report = Report::new(cli.only);
     let mut failures = 0;

@@ -12,6 +12,8 @@ pub struct ReplyCounter {
     torn_line: Vec<u8>,
     /// Null values seen, at any depth.
     pub nulls: u64,
+    /// Negative numbers at any depth, and whole replies that are zero or an empty array.
+    pub blanks: u64,
     /// Commands refused for want of memory, which only a server under `maxmemory` does.
     pub refusals: u64,
 }
@@ -53,8 +55,11 @@ impl ReplyCounter {
     fn read_line(&mut self, line: &[u8]) -> Result<()> {
         let number =
             |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + usize::from(digit & 15));
+        let is_whole = self.missing == 0;
         self.missing = self.missing.saturating_sub(1);
         match line {
+            [b':', b'-', ..] => self.blanks += 1,
+            [b':' | b'*', b'0', ..] if is_whole => self.blanks += 1,
             [b'+' | b':', ..] => {}
             [b'$' | b'*', b'-', ..] => self.nulls += 1,
             [b'$', len @ .., b'\r', b'\n'] => self.to_skip = number(len) + 2,

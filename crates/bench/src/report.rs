@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use crate::contender::Kind;
 
@@ -16,7 +17,7 @@ pub enum Unit {
 }
 
 impl Unit {
-    fn show(self, value: f64) -> String {
+    pub fn show(self, value: f64) -> String {
         match self {
             Unit::PerCpuSecond if value >= 1e6 => format!("{:.2}M/s", value / 1e6),
             Unit::PerCpuSecond => format!("{:.1}k/s", value / 1e3),
@@ -75,6 +76,8 @@ impl Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {
     Throughput,
+    /// Its latency is that at a fixed rate of requests.
+    Mixed,
     Overhead,
     Behaviour,
 }
@@ -113,14 +116,17 @@ struct Row {
 
 impl Row {
     fn median(&self, kind: Kind, part: impl Fn(&Figure) -> Option<f64>) -> Option<f64> {
-        let mut values: Vec<f64> = self.rounds.get(&kind)?.iter().filter_map(part).collect();
-        values.sort_by(f64::total_cmp);
-        let upper = values.get(values.len() / 2)?;
-        Some(upper.midpoint(values[(values.len() - 1) / 2]))
+        median(self.rounds.get(&kind)?.iter().filter_map(part).collect())
     }
 
     fn value(&self, kind: Kind) -> Option<f64> {
         self.median(kind, |figure| Some(figure.value))
+    }
+
+    fn latency(&self, kind: Kind, percentiles: Range<usize>) -> String {
+        let millis =
+            percentiles.filter_map(|at| self.median(kind, |it| Some(it.latency?.millis[at])));
+        Vec::from_iter(millis.map(|millis| Unit::Millis.show(millis))).join(" / ")
     }
 
     fn ratio(&self) -> Option<f64> {
@@ -131,6 +137,12 @@ impl Row {
             .filter_map(|it| self.value(*it));
         self.sample.target.ratio(self.value(Kind::Larder)?, peers)
     }
+}
+
+pub fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    let upper = values.get(values.len() / 2)?;
+    Some(upper.midpoint(values[(values.len() - 1) / 2]))
 }
 
 pub struct Report {
@@ -187,11 +199,11 @@ impl Report {
             let Figure { what, unit, target, .. } = row.sample;
             write!(out, "| `{}` | {what} |", row.scenario)?;
             for &kind in &self.kinds {
-                write!(
-                    out,
-                    " {} |",
-                    row.value(kind).map(|value| unit.show(value)).unwrap_or_default()
-                )?;
+                let value = row.value(kind).map(|value| unit.show(value)).unwrap_or_default();
+                match section {
+                    Section::Mixed => write!(out, " {value}, {} |", row.latency(kind, 1..3))?,
+                    _ => write!(out, " {value} |")?,
+                }
             }
             let is_met = row.value(Kind::Larder).and_then(|own| target.is_met(own, row.ratio()));
             let ratio = row.ratio().map(|ratio| format!("{ratio:.2}x")).unwrap_or_default();
@@ -208,10 +220,7 @@ impl Report {
         for row in self.rows(Section::Throughput) {
             write!(out, "| `{}` |", row.scenario)?;
             for &kind in &self.kinds {
-                let millis = (0..3)
-                    .filter_map(|at| row.median(kind, |figure| Some(figure.latency?.millis[at])));
-                let millis =
-                    Vec::from_iter(millis.map(|millis| Unit::Millis.show(millis))).join(" / ");
+                let millis = row.latency(kind, 0..3);
                 let busy = row.median(kind, |figure| Some(figure.latency?.busy));
                 write!(
                     out,
@@ -225,7 +234,7 @@ impl Report {
     }
 }
 
-fn verdict(is_met: bool) -> &'static str {
+pub fn verdict(is_met: bool) -> &'static str {
     if is_met { "yes" } else { "**no**" }
 }
 
@@ -233,6 +242,7 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.table(out, Section::Throughput, "Operations in a second of server CPU time")?;
         self.latency_table(out)?;
+        self.table(out, Section::Mixed, "Applications: the same, and p99 / p99.9 at a fixed rate")?;
         self.table(out, Section::Overhead, "Resident bytes for each item, beyond its payload")?;
         let ratios: Vec<f64> = self.rows(Section::Overhead).filter_map(Row::ratio).collect();
         if ratios.len() > 1 {

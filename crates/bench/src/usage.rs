@@ -33,6 +33,13 @@ pub fn thread_cpu_time(pid: u32, name: &str) -> Result<Duration> {
     Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
 }
 
+/// Whether any thread is on a core, or waits for one.
+pub fn is_running(pid: u32) -> Result<bool> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
+    let mut states = threads.filter_map(|it| fs::read_to_string(it.path().join("stat")).ok());
+    Ok(states.any(|state| state.contains(") R ")))
+}
+
 pub fn resident_bytes(pid: u32) -> Result<f64> {
     bytes_in(&format!("/proc/{pid}/status"), "VmRSS:")
 }

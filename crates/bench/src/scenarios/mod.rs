@@ -7,11 +7,13 @@ mod data;
 mod failover;
 mod json;
 mod memory;
+mod mixed;
 mod monitoring;
 mod persistence;
 mod proxy;
 mod replication;
 mod resharding;
+mod scale;
 mod sketches;
 mod speed;
 mod workloads;
@@ -22,6 +24,7 @@ use anyhow::{Context, Result, bail};
 use resp::Value;
 use testkit::Client;
 
+pub use self::speed::CONNECTIONS;
 use crate::contender::Contender;
 use crate::report::{Figure, Report};
 
@@ -51,6 +54,7 @@ enum Work {
     Speed(speed::Workload),
     Overhead(memory::Overhead),
     Proxy(proxy::Work),
+    Mixed(mixed::Application),
     Trial(fn(&Contender, &Effort) -> Result<Vec<Figure>>),
 }
 
@@ -59,6 +63,14 @@ pub fn all() -> Vec<Scenario> {
     let overheads = memory::OVERHEADS.map(|(name, overhead)| (name, Work::Overhead(overhead)));
     let trials = [
         ("churn", Work::Trial(memory::churn)),
+        ("hits-lru", Work::Trial(mixed::lru_hits)),
+        ("hits-lfu", Work::Trial(mixed::lfu_hits)),
+        ("scale-keys", Work::Trial(scale::keys)),
+        ("scale-hash", Work::Trial(scale::hash)),
+        ("scale-list", Work::Trial(scale::list)),
+        ("scale-set", Work::Trial(scale::set)),
+        ("scale-stream", Work::Trial(scale::stream)),
+        ("scale-zset", Work::Trial(scale::sorted_set)),
         ("compression", Work::Trial(compression::varied)),
         ("compression-short", Work::Trial(compression::short)),
         ("sketches", Work::Trial(sketches::beside_exact_structures)),
@@ -82,7 +94,8 @@ pub fn all() -> Vec<Scenario> {
         ("cluster-move", Work::Trial(resharding::move_slots)),
     ];
     let proxies = proxy::ALL.map(|(name, work)| (name, Work::Proxy(work)));
-    let all = speeds.chain(overheads).chain(trials).chain(proxies);
+    let mixes = mixed::APPLICATIONS.map(|(name, it)| (name, Work::Mixed(it)));
+    let all = speeds.chain(mixes).chain(overheads).chain(trials).chain(proxies);
     all.map(|(name, work)| Scenario { name, work }).collect()
 }
 
@@ -118,6 +131,9 @@ impl Scenario {
             }
             Work::Proxy(work) => {
                 work.run(contenders, effort, &mut |kind, it| report.add(self.name, kind, it))
+            }
+            Work::Mixed(application) => {
+                application.run(contenders, effort, &mut |kind, it| report.add(self.name, kind, it))
             }
             Work::Trial(trial) => {
                 take_turns(effort.trials, &mut |at| trial(&contenders[at], effort))
