@@ -17,8 +17,8 @@ use crate::link::{Access, Link, parse_address};
 /// An interruption costs at most one atomic move, and both nodes hold its keys for a while.
 const SLOTS_AT_ONCE: usize = 1024;
 const KEYS_AT_ONCE: usize = 200;
-/// Redis retries a failed import for ever.
-const MAX_RETRIES: i64 = 3;
+/// Redis retries a failed import for ever, ten times a second. A busy source refuses some.
+const MAX_RETRIES: i64 = 50;
 
 #[derive(clap::Args)]
 pub struct Rebalance {
@@ -126,9 +126,11 @@ impl Reshard {
             bar.set_message(format!("{} to {}", cluster.name(from), cluster.name(to)));
             let slots = Vec::from_iter(slots.iter());
             for some in slots.chunks(if is_atomic { SLOTS_AT_ONCE } else { 1 }) {
-                match is_atomic {
-                    true => import(cluster.link(to)?, &some.iter().copied().collect())?,
-                    false => move_by_key(cluster, some[0], from, to)?,
+                if is_atomic {
+                    wait_for_exports(cluster.link(from)?)?;
+                    import(cluster.link(to)?, &some.iter().copied().collect())?;
+                } else {
+                    move_by_key(cluster, some[0], from, to)?;
                 }
                 bar.inc(some.len() as u64);
             }
@@ -176,13 +178,24 @@ fn text<'a>(task: &'a Value, name: &str) -> &'a str {
     field(task, name).and_then(Value::as_str).unwrap_or_default()
 }
 
+fn has_ended(task: &Value) -> bool {
+    field(task, "end_time").and_then(Value::as_integer).is_some_and(|at| at >= 0)
+}
+
+/// A source learns from the bus that its last move is over, later than the target does, and Redis
+/// refuses another until then. The nodes end a move that has stalled.
+fn wait_for_exports(source: &mut Link) -> Result<()> {
+    wait_for("the source's last move to end", Duration::MAX, || {
+        let tasks = source.run("CLUSTER MIGRATION STATUS ALL")?;
+        Ok(tasks.as_items().unwrap_or_default().iter().all(has_ended))
+    })
+}
+
 /// An import goes on when the command that began it is interrupted.
 fn wait_for_imports(link: &mut Link) -> Result<()> {
     let tasks = link.run("CLUSTER MIGRATION STATUS ALL")?;
     for task in tasks.as_items().unwrap_or_default() {
-        let has_ended =
-            field(task, "end_time").and_then(Value::as_integer).is_some_and(|at| at >= 0);
-        if text(task, "operation") == "import" && !has_ended {
+        if text(task, "operation") == "import" && !has_ended(task) {
             println!("Waiting for {} to import slots {}.", link.address, text(task, "slots"));
             follow(link, text(task, "id"))?;
         }

@@ -26,7 +26,7 @@ pub struct Access {
     /// Connects with TLS, trusting the system's authorities and checking the host's name
     #[arg(long, global = true)]
     tls: bool,
-    /// Connects with TLS, trusting any certificate that an authority in this file signed
+    /// Connects with TLS, trusting the authorities in this file. A name is checked, and an address is not
     #[arg(long, global = true, value_name = "FILE")]
     cacert: Option<PathBuf>,
     /// Connects with TLS, showing this certificate
