@@ -11,6 +11,7 @@ mod event;
 mod fencing;
 mod interest;
 mod lease;
+mod local_writes;
 mod locks;
 mod log;
 mod members;
@@ -24,6 +25,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub use clock::Clock;
 use config::Config;
 pub use counters::{Counter, Counters};
+use crossbeam_utils::CachePadded;
 pub use db::{
     CacheSweeper, Census, Compactor, Db, Edit, Expiry, Flush, Hint, InterestCounts, Lookahead,
     OutOfMemory, Repacker, Saved, Snapshot, Survey, Sweeper, Usage, Walk, WrongType,
@@ -55,6 +57,8 @@ bitflags::bitflags! {
         const REPLICA = 128;
         /// A primary that may be about to lose its role.
         const IN_DOUBT = 256;
+        /// A replica whose clients may write.
+        const WRITABLE = 1 << 15;
         /// Active expiry is off.
         const UNSWEPT = 1 << 16;
         /// Under any of these, nothing is removed but by a command.
@@ -62,6 +66,7 @@ bitflags::bitflags! {
     }
 }
 
+/// Every command reads this, so what commands write is padded to cache lines of its own.
 pub struct Keyspace {
     shards: locks::Shards,
     clock: Clock,
@@ -69,13 +74,14 @@ pub struct Keyspace {
     config: RwLock<Arc<Config>>,
     config_version: AtomicU32,
     log: ChangeLog,
+    local_writes: local_writes::LocalWrites,
     reaper: reaper::Reaper,
     compactor: Compactor,
     handover: db::Handover,
     modules: db::ModuleUse,
-    leases: lease::Leases,
+    leases: CachePadded<lease::Leases>,
     tags: db::Tags,
-    fencing: Fencing,
+    fencing: CachePadded<Fencing>,
     counters: Mutex<Vec<Arc<Counters>>>,
 }
 
@@ -97,13 +103,14 @@ impl Keyspace {
             config: RwLock::new(config.clone()),
             config_version: AtomicU32::new(0),
             log: ChangeLog::default(),
+            local_writes: Default::default(),
             reaper: reaper::Reaper::default(),
             compactor: Compactor::default(),
             handover: db::Handover::default(),
             modules,
-            leases: lease::Leases::default(),
+            leases: CachePadded::default(),
             tags,
-            fencing: Fencing::default(),
+            fencing: CachePadded::default(),
             counters: Mutex::default(),
         });
         keyspace.set_config(config);

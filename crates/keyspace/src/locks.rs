@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use collections::hash_bytes;
+use crossbeam_utils::CachePadded;
 use parking_lot::RawMutex;
 use parking_lot::lock_api::{RawMutex as _, RawMutexTimed as _};
 
@@ -41,7 +42,7 @@ struct Locked {
 #[derive(Clone)]
 pub(crate) struct Shards {
     all: Arc<[Locked]>,
-    token: Arc<RawMutex>,
+    token: Arc<CachePadded<RawMutex>>,
 }
 
 // SAFETY: a shard is reached only through `Held`, which has its lock.
@@ -55,7 +56,7 @@ impl Shards {
             shard: UnsafeCell::default(),
         };
         let count = if by_slot { MAX_SHARDS } else { STANDALONE_SHARDS };
-        Self { all: (0..count).map(locked).collect(), token: Arc::new(RawMutex::INIT) }
+        Self { all: (0..count).map(locked).collect(), token: Arc::new(RawMutex::INIT.into()) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Keeps the process's memory close to what its data needs, and that under `maxmemory`.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -12,14 +13,13 @@ use crate::shared::Shared;
 const KEEP_IDLE: usize = 512 * 1024;
 /// Waste below this is never worth a pass over the keyspace.
 const MIN_WASTE: usize = 1 << 20;
-/// Writers look at the waste after evicting this many bytes.
+/// Each writer looks at the waste after evicting this many bytes.
 const CHECK_EVERY: usize = 256 * 1024;
 
 #[derive(Default)]
 pub struct MemoryKeeper {
     /// Waste that the last compaction could not remove.
     stubborn_bytes: AtomicUsize,
-    evicted_since_check: AtomicUsize,
     /// The least that the heap has held since jemalloc last gave its free pages back.
     low_water: AtomicUsize,
 }
@@ -63,10 +63,11 @@ impl MemoryKeeper {
     /// Evicted keys leave holes, which values of another size cannot use. Writers that outrun the
     /// background compaction therefore do it themselves.
     fn keep_footprint(&self, db: &mut Db, evicted: usize) {
-        if self.evicted_since_check.fetch_add(evicted, Relaxed) < CHECK_EVERY {
-            return;
+        thread_local!(static SINCE_CHECK: Cell<usize> = const { Cell::new(0) });
+        let since_check = SINCE_CHECK.take() + evicted;
+        if since_check < CHECK_EVERY {
+            return SINCE_CHECK.set(since_check);
         }
-        self.evicted_since_check.store(0, Relaxed);
         if self.is_wasteful(64) {
             self.compact(db, || {});
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use acl::Users;
 use config::Config;
+use crossbeam_utils::CachePadded;
 use keyspace::{Clock, Keyspace};
 use net::{Backend, Mailbox};
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -65,6 +66,7 @@ bitflags::bitflags! {
     }
 }
 
+/// Every command reads this, so what commands write is padded to cache lines of its own.
 pub struct Shared {
     pub keyspace: Arc<Keyspace>,
     pub routes: Routes,
@@ -72,14 +74,14 @@ pub struct Shared {
     pub backend: Backend,
     pub ticker: Ticker,
     pub listeners: Listeners,
-    pub clients: Clients,
+    pub clients: CachePadded<Clients>,
     /// Present in cluster mode.
     pub cluster: Option<crate::cluster::Bus>,
     pub users: RwLock<Users>,
     pub acl_log: Mutex<acl::Log>,
     pub memory: MemoryKeeper,
-    pub pubsub: PubSub,
-    pub tracking: Tracking,
+    pub pubsub: CachePadded<PubSub>,
+    pub tracking: CachePadded<Tracking>,
     pub monitors: Monitors,
     pub hot_keys: HotKeys,
     pub http: Mutex<Option<web::Port>>,
@@ -91,21 +93,17 @@ pub struct Shared {
     pub slot_stats: crate::slots::SlotStats,
     pub pause: Pause,
     pub shutdown: Shutdown,
-    pub persistence: Persistence,
-    pub durability: Durability,
-    pub replication: Replication,
-    pub scripting: Scripting,
+    pub persistence: CachePadded<Persistence>,
+    pub durability: CachePadded<Durability>,
+    pub replication: CachePadded<Replication>,
+    pub scripting: CachePadded<Scripting>,
     pub observer: Observer,
     /// Held from reading the configuration to replacing or rewriting it.
     pub configuring: Mutex<()>,
-    pub blocked_clients: AtomicUsize,
-    gates: Padded<AtomicU32>,
+    pub blocked_clients: CachePadded<AtomicUsize>,
+    gates: CachePadded<AtomicU32>,
     stopping: (Mutex<()>, Condvar),
 }
-
-#[derive(Default)]
-#[repr(align(128))]
-struct Padded<T>(T);
 
 /// What other threads may know of a worker.
 #[repr(align(128))]
@@ -113,7 +111,7 @@ pub struct WorkerHandle {
     pub mailbox: Mailbox<Mail>,
     pub connections: AtomicUsize,
     /// The memory that its connections hold.
-    pub client_bytes: AtomicUsize,
+    pub client_bytes: CachePadded<AtomicUsize>,
     /// Some of its connections wait for writes to become safe.
     pub is_holding: AtomicBool,
     /// Some of its connections are replicas.
@@ -131,7 +129,7 @@ impl Shared {
         let worker = |_| WorkerHandle {
             mailbox: Mailbox::new(),
             connections: AtomicUsize::new(0),
-            client_bytes: AtomicUsize::new(0),
+            client_bytes: CachePadded::default(),
             is_holding: AtomicBool::new(false),
             is_feeding: AtomicBool::new(false),
             stats: Arc::new(WorkerStats::new()),
@@ -144,15 +142,15 @@ impl Shared {
             observer: Observer::new(&config, &ticker, clock.unix_ms()),
             configuring: Mutex::default(),
             ticker,
-            clients: Clients::default(),
+            clients: CachePadded::default(),
             cluster: crate::cluster::Bus::open(&config, &clock)?,
             users: RwLock::new(crate::security::load_users(&config)?),
             // After what else can fail, so that a server that will not start takes no connections.
             listeners: Listeners::open(&config)?,
             acl_log: Mutex::default(),
             memory: MemoryKeeper::default(),
-            pubsub: PubSub::default(),
-            tracking: Tracking::default(),
+            pubsub: CachePadded::default(),
+            tracking: CachePadded::default(),
             monitors: Monitors::default(),
             hot_keys: HotKeys::new(config.io_threads),
             http: Mutex::default(),
@@ -163,12 +161,12 @@ impl Shared {
             slot_stats: Default::default(),
             pause: Pause::default(),
             shutdown: Shutdown::default(),
-            persistence: Persistence::new(disk, clock.unix_ms()),
-            durability: Durability::default(),
-            replication: Replication::new(&config),
-            scripting: Scripting::default(),
-            blocked_clients: AtomicUsize::new(0),
-            gates: Padded::default(),
+            persistence: Persistence::new(disk, clock.unix_ms()).into(),
+            durability: CachePadded::default(),
+            replication: Replication::new(&config).into(),
+            scripting: CachePadded::default(),
+            blocked_clients: CachePadded::default(),
+            gates: CachePadded::default(),
             stopping: Default::default(),
             keyspace: Keyspace::new(Arc::new(config), clock),
         }))
@@ -176,13 +174,13 @@ impl Shared {
 
     #[inline(always)]
     pub fn gates(&self) -> Gates {
-        Gates::from_bits_retain(self.gates.0.load(Ordering::Relaxed))
+        Gates::from_bits_retain(self.gates.load(Ordering::Relaxed))
     }
 
     pub fn set_gates(&self, gates: Gates, closed: bool) {
         match closed {
-            true => self.gates.0.fetch_or(gates.bits(), Ordering::SeqCst),
-            false => self.gates.0.fetch_and(!gates.bits(), Ordering::SeqCst),
+            true => self.gates.fetch_or(gates.bits(), Ordering::SeqCst),
+            false => self.gates.fetch_and(!gates.bits(), Ordering::SeqCst),
         };
     }
 

@@ -4,10 +4,12 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
+
 /// A thread publishes its count once it is this far off, so that threads share no hot line.
 const STEP: isize = 32 * 1024;
 
-static PUBLISHED: AtomicIsize = AtomicIsize::new(0);
+static PUBLISHED: CachePadded<AtomicIsize> = CachePadded::new(AtomicIsize::new(0));
 
 thread_local! {
     static UNPUBLISHED: Cell<isize> = const { Cell::new(0) };

@@ -9,7 +9,7 @@ use crate::shared::Gates;
 pub fn info(page: &mut Page) {
     let shared = page.shared;
     let (config, now) = (shared.keyspace.config(), shared.keyspace.clock().unix_ms());
-    let super::Persistence { saver, journal, loading, .. } = &shared.persistence;
+    let super::Persistence { saver, journal, loading, .. } = &*shared.persistence;
     let is_loading = shared.gates().contains(Gates::LOADING);
     let status = |has_failed: bool| if has_failed { "err" } else { "ok" };
     let seconds = |millis: Option<i64>| millis.map_or(-1, |millis| millis / 1000);

@@ -1,0 +1,117 @@
+//! Measures what would limit a server on many cores: each lock that all threads can meet, with
+//! nothing between its uses. Two threads that only contend show the most that it lets through.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Barrier};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use config::Config;
+use larder_keyspace::{Clock, Contended, Db, Expiry, Keyspace};
+
+const KEYS: usize = 20_000;
+const VALUE: &[u8] = &[b'v'; 32];
+const ROUNDS: usize = 7;
+const ROUND: Duration = Duration::from_millis(100);
+
+type Operation = fn(&mut Db, &[u8]) -> Result<(), Contended>;
+
+struct Case {
+    name: &'static str,
+    operation: Operation,
+    keys: usize,
+    is_logged: bool,
+}
+
+const CASES: [Case; 7] = [
+    Case { name: "reads of any key", operation: get, keys: KEYS, is_logged: false },
+    Case { name: "writes to any key", operation: set, keys: KEYS, is_logged: false },
+    Case { name: "the same, logged", operation: set, keys: KEYS, is_logged: true },
+    Case { name: "the log alone", operation: log, keys: KEYS, is_logged: true },
+    Case { name: "reads of one key", operation: get, keys: 1, is_logged: false },
+    Case { name: "writes to one key", operation: set, keys: 1, is_logged: false },
+    Case { name: "reads under the token", operation: roam, keys: KEYS, is_logged: false },
+];
+
+fn get(db: &mut Db, key: &[u8]) -> Result<(), Contended> {
+    db.lock_key(key, false)?;
+    read(db, key);
+    Ok(())
+}
+
+fn roam(db: &mut Db, key: &[u8]) -> Result<(), Contended> {
+    db.lock_roaming()?;
+    read(db, key);
+    Ok(())
+}
+
+fn read(db: &mut Db, key: &[u8]) {
+    db.begin_command(false);
+    black_box(db.string(key).ok().flatten().map(|value| value[0]));
+    db.unlock();
+}
+
+fn set(db: &mut Db, key: &[u8]) -> Result<(), Contended> {
+    db.lock_key(key, true)?;
+    db.begin_command(true);
+    db.set_string(key, VALUE, Expiry::Clear);
+    db.end_command(&[b"SET", key, VALUE]);
+    db.unlock();
+    Ok(())
+}
+
+fn log(db: &mut Db, key: &[u8]) -> Result<(), Contended> {
+    db.log(&[b"SET", key, VALUE]);
+    db.unlock();
+    Ok(())
+}
+
+impl Case {
+    /// Operations a second, by all threads together.
+    fn run(&self, keyspace: &Arc<Keyspace>, keys: &[Vec<u8>], threads: usize) -> f64 {
+        let (start, is_over) = (Barrier::new(threads + 1), AtomicBool::new(false));
+        let work = || {
+            let (mut db, mut rng, mut done) = (Db::new(keyspace.clone()), fastrand::Rng::new(), 0);
+            start.wait();
+            while !is_over.load(Relaxed) {
+                match (self.operation)(&mut db, &keys[rng.usize(..self.keys)]) {
+                    Ok(()) => done += 1,
+                    Err(Contended) => db.renew_patience(),
+                }
+            }
+            done
+        };
+        thread::scope(|scope| {
+            let workers = Vec::from_iter((0..threads).map(|_| scope.spawn(work)));
+            start.wait();
+            let started = Instant::now();
+            thread::sleep(ROUND);
+            is_over.store(true, Relaxed);
+            let seconds = started.elapsed().as_secs_f64();
+            let done = workers.into_iter().map(|worker| worker.join().expect("no thread panics"));
+            done.sum::<u64>() as f64 / seconds
+        })
+    }
+
+    fn median(&self, keys: &[Vec<u8>], threads: usize) -> f64 {
+        let keyspace = Keyspace::new(Arc::new(Config::default()), Clock::manual(0));
+        let mut db = Db::new(keyspace.clone());
+        keys.iter().try_for_each(|key| set(&mut db, key)).expect("no other thread runs");
+        keyspace.keep_backlog(self.is_logged.then_some(1 << 20));
+        let mut rounds = [(); ROUNDS].map(|()| self.run(&keyspace, keys, threads));
+        rounds.sort_by(f64::total_cmp);
+        rounds[ROUNDS / 2]
+    }
+}
+
+fn main() {
+    let keys = Vec::from_iter((0..KEYS).map(|number| format!("key:{number:010}").into_bytes()));
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    println!("| Work | Each, alone | One thread | {cores} threads |\n|---|---|---|---|");
+    for case in CASES {
+        let (alone, together) = (case.median(&keys, 1), case.median(&keys, cores));
+        let (nanos, alone, together) = (1e9 / alone, alone / 1e6, together / 1e6);
+        println!("| {} | {nanos:.0} ns | {alone:.1}M/s | {together:.1}M/s |", case.name);
+    }
+}
