@@ -22,7 +22,7 @@ pub mod varint;
 pub mod zset;
 
 pub use blob::{Blob, Splice};
-pub use entry::{Entry, EntryTrail, Kind, Part, Str, StrMut, Usage};
+pub use entry::{Entry, EntryTrail, Kind, Next, Part, Rest, Str, StrMut, Usage};
 pub use heap::{Boxed, BoxedSlice};
 pub use key_table::{Approach, BucketTrail, KeyTable, Verdict};
 pub use lookup::{hash_bytes, prefetch};

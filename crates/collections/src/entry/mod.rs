@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 use std::slice;
 use std::sync::{Arc, atomic};
 
-pub use prefetch::{EntryTrail, Part};
+pub use prefetch::{EntryTrail, Next, Part, Rest};
 use shape::{Layout, Shape};
 pub use string::{Str, StrMut};
 

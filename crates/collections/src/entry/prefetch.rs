@@ -1,7 +1,7 @@
 //! Loads an entry, and what a command wants of its value, ahead of time.
 
 use super::shape::Layout;
-use super::{ADDRESS, Entry, Str};
+use super::{ADDRESS, Entry};
 use crate::heap::peek;
 use crate::lookup::prefetch_near;
 use crate::prefetch;
@@ -50,16 +50,61 @@ impl EntryTrail {
         prefetch_near(self.0.wrapping_add(56));
     }
 
-    /// Once those have arrived, loads the rest. Says whether the value lies elsewhere.
+    #[inline(always)]
+    pub fn prefetch_line(self) {
+        prefetch(self.0);
+    }
+
+    /// Once the first bytes have arrived, loads what can be found without the entry's lock.
     #[inline]
-    pub fn prefetch_rest(self) -> bool {
-        let Some(word) = peek(self.0) else { return false };
-        let Some(layout) = Layout::from_first_word(word) else { return true };
+    pub fn prefetch_rest(self, part: Part<'_>) -> Rest {
+        let Some(word) = peek(self.0) else { return Rest::Loading };
+        let Some(layout) = Layout::from_first_word(word) else { return Rest::BehindEntry };
+        let shape = layout.shape;
+        if !shape.apart && matches!(part, Part::Bytes(..)) {
+            return Rest::BehindEntry;
+        }
         for at in (120..layout.size().min(FURTHEST) + 63).step_by(64) {
             prefetch(self.0.wrapping_add(at));
         }
-        layout.shape.apart
+        match shape.apart {
+            false => Rest::Loading,
+            true if shape.kind.is_plain_string() => {
+                self.prefetch_shared_header(layout.value_at());
+                Rest::BehindHeader
+            }
+            true => Rest::BehindEntry,
+        }
     }
+
+    /// Loads a long string's reference counts, and the vector that follows them.
+    #[inline]
+    fn prefetch_shared_header(self, pointer_at: usize) {
+        let place = self.0.wrapping_add(pointer_at);
+        let word = |at| u128::from(peek(place.wrapping_add(at)).unwrap_or(0));
+        let address = (word(7) << 64 | word(0)) >> (place.addr() % 8 * 8);
+        let vector = std::ptr::without_provenance::<usize>(address as usize);
+        prefetch(vector.wrapping_sub(2));
+        prefetch(vector.wrapping_add(2));
+    }
+}
+
+/// Where a value stands after [`EntryTrail::prefetch_rest`].
+pub enum Rest {
+    /// All of it is on its way.
+    Loading,
+    /// It is a long string, and the way to it is known once its header has arrived.
+    BehindHeader,
+    /// [`Entry::prefetch_value`] can go on at once.
+    BehindEntry,
+}
+
+/// What is left to load after [`Entry::prefetch_value`].
+pub enum Next {
+    Nothing,
+    Stage,
+    /// One place in a long string. It mostly misses the TLB, so it is best loaded with others.
+    Spot(EntryTrail),
 }
 
 impl Entry {
@@ -73,39 +118,33 @@ impl Entry {
         (0..lines).for_each(|line| prefetch(self.start().wrapping_add(64 * line)));
     }
 
-    /// Once the start has arrived, takes one more step on the way to a part of the value. Says
-    /// whether another follows.
+    /// Once the start has arrived, takes one more step on the way to a part of the value.
     #[inline]
-    pub fn prefetch_value(&self, part: Part<'_>, stage: u8) -> bool {
+    pub fn prefetch_value(&self, part: Part<'_>, stage: u8) -> Next {
         if let Some(large) = self.large() {
-            return large
-                .prefetch(if let Part::Member(member) = part { member } else { b"" }, stage);
+            let member = if let Part::Member(member) = part { member } else { b"" };
+            return if large.prefetch(member, stage) { Next::Stage } else { Next::Nothing };
         }
-        match self.as_str() {
-            Some(Str::Shared(shared)) if stage == 0 => {
-                shared.prefetch_header();
-                return true;
-            }
-            Some(string) => prefetch_string(string.bytes(), part),
-            None => {}
-        }
-        false
+        self.as_str().map_or(Next::Nothing, |string| prefetch_string(string.bytes(), part))
     }
 }
 
 #[inline]
-fn prefetch_string(bytes: &[u8], part: Part<'_>) {
+fn prefetch_string(bytes: &[u8], part: Part<'_>) -> Next {
     let load = |at: usize| prefetch(bytes.as_ptr().wrapping_add(at));
     match part {
         Part::Nothing => {}
         // Finding each page is much of what a long copy waits for.
         Part::Whole => (0..bytes.len()).step_by(4096).take(16).for_each(load),
         Part::Member(member) => {
+            let register = crate::hyperloglog::register_offset(bytes.len(), member);
             let bit = || resp::parse_u64(member).map(|bit| bit as usize / 8);
-            load(0);
-            load(
-                crate::hyperloglog::register_offset(bytes.len(), member).or_else(bit).unwrap_or(0),
-            );
+            // A HyperLogLog's header is read too.
+            if register.is_some() {
+                load(0);
+            }
+            let at = register.or_else(bit).unwrap_or(0);
+            return Next::Spot(EntryTrail(bytes.as_ptr().wrapping_add(at)));
         }
         Part::Bytes(first, last) => {
             let (first, last) = (first as usize, bytes.len().min(last as usize));
@@ -113,4 +152,5 @@ fn prefetch_string(bytes: &[u8], part: Part<'_>) {
             load(last);
         }
     }
+    Next::Nothing
 }

@@ -27,13 +27,6 @@ impl<'a> Shared<'a> {
         Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(self.0) }))
     }
 
-    /// Loads the reference counts, and the vector that follows them.
-    #[inline]
-    pub(super) fn prefetch_header(self) {
-        crate::prefetch(self.0.cast::<usize>().wrapping_sub(2));
-        crate::prefetch(self.0.cast::<usize>().wrapping_add(2));
-    }
-
     pub(super) fn capacity(self) -> usize {
         self.vec().capacity()
     }

@@ -7,7 +7,7 @@
 //! together run in parallel.
 
 use arrayvec::ArrayVec;
-use collections::{Approach, BucketTrail, EntryTrail, Part};
+use collections::{Approach, BucketTrail, EntryTrail, Next, Part, Rest};
 
 use super::Db;
 use crate::locks::shard_of;
@@ -158,22 +158,40 @@ fn begin_stage(db: &Db, stage: usize, stride: &mut [Wanted<'_>]) {
     }
 }
 
+/// Taking a lock waits for the loads before it, so all are taken before any load is started.
 fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) {
-    let mut last = None;
-    for wanted in stride.iter_mut().filter(|wanted| !matches!(wanted.part, Part::Nothing)) {
-        if stage == 0 && !matches!(wanted.part, Part::Bytes(..)) && !wanted.entry.prefetch_rest() {
-            wanted.part = Part::Nothing;
-            continue;
-        }
-        // Commands on one large collection tend to come in runs.
-        let key = (wanted.hash, wanted.database);
-        if last.is_none_or(|(known, _)| known != key) {
-            last = wanted.approach(db).and_then(Approach::guess).map(|entry| (key, entry));
-        }
-        if !last.is_some_and(|(_, entry)| entry.prefetch_value(wanted.part, stage)) {
-            wanted.part = Part::Nothing;
+    let (mut entries, mut last) = ([None; STRIDE], None);
+    for (entry, wanted) in entries.iter_mut().zip(&mut *stride) {
+        let rest = match wanted.part {
+            Part::Nothing => continue,
+            part if stage == 0 => wanted.entry.prefetch_rest(part),
+            _ => Rest::BehindEntry,
+        };
+        match rest {
+            Rest::Loading => wanted.part = Part::Nothing,
+            Rest::BehindHeader => {}
+            Rest::BehindEntry => {
+                // Commands on one large collection tend to come in runs.
+                let key = (wanted.hash, wanted.database);
+                if last.is_none_or(|(known, _)| known != key) {
+                    last = wanted.approach(db).and_then(Approach::guess).map(|entry| (key, entry));
+                }
+                *entry = last.map(|(_, entry)| entry);
+            }
         }
     }
+    let mut spots = ArrayVec::<_, STRIDE>::new();
+    for (entry, wanted) in entries.iter().zip(stride) {
+        match entry.map(|entry| entry.prefetch_value(wanted.part, stage)) {
+            None | Some(Next::Stage) => {}
+            Some(Next::Nothing) => wanted.part = Part::Nothing,
+            Some(Next::Spot(spot)) => {
+                (wanted.part, wanted.entry) = (Part::Nothing, spot);
+                spots.push(spot);
+            }
+        }
+    }
+    spots.iter().for_each(|spot| spot.prefetch_line());
 }
 
 impl Db {
