@@ -208,7 +208,9 @@ impl<R: Requests> Load<R> {
         }
         Ok(tally)
     }
+}
 
+impl Load<Template> {
     pub fn reseed(&mut self) {
         self.turns.iter_mut().for_each(Template::reseed);
     }

@@ -5,6 +5,7 @@
 //! | field | stands for |
 //! |---|---|
 //! | `<000..500>` | a random number from the range, with as many digits as its start |
+//! | `<~000..500>` | the same by Zipf's law: the nth most popular number comes 1/n as often |
 //! | `<+9>` | the previous field's number plus 9, with as many digits |
 //! | `<#>`, `<#8>` | the count of requests made so far, in ten digits or in eight |
 //! | `<32b>` | 32 fixed bytes that do not compress |
@@ -21,6 +22,7 @@ const DIGIT: u8 = 0;
 #[derive(Clone, Debug)]
 enum Source {
     Random(Range<u64>),
+    Skewed(Range<u64>),
     PreviousPlus(u64),
     Counter,
 }
@@ -65,6 +67,11 @@ impl Template {
         })
     }
 
+    /// Makes its random numbers differ from those of a template that has run before it.
+    pub fn reseed(&mut self) {
+        self.rng = self.rng.fork();
+    }
+
     /// The replies that one request gets.
     pub fn commands(&self) -> usize {
         self.commands
@@ -78,6 +85,7 @@ impl Template {
             for field in &self.fields {
                 number = match &field.source {
                     Source::Random(range) => self.rng.u64(range.clone()),
+                    Source::Skewed(range) => skewed(&mut self.rng, range),
                     Source::PreviousPlus(step) => number + step,
                     Source::Counter => self.counter,
                 };
@@ -87,6 +95,14 @@ impl Template {
         }
         batch
     }
+}
+
+/// Popular numbers are scattered over the range, so that their data is too.
+fn skewed(rng: &mut Rng, range: &Range<u64>) -> u64 {
+    const PRIME: u64 = 2_147_483_647;
+    let len = range.end - range.start;
+    let rank = (len as f64).powf(rng.f64()) as u64;
+    range.start + rank * PRIME % len
 }
 
 fn write_digits(digits: &mut [u8], mut number: u64) {
@@ -110,10 +126,12 @@ fn expand(word: &str, sources: &mut Vec<(Source, usize)>) -> Result<Vec<u8>> {
             bytes.extend((0..len.parse()?).map(|_: usize| rng.alphanumeric() as u8));
         } else {
             let (source, width) = match field.split_once("..") {
-                Some((start, end)) => {
+                Some((marked, end)) => {
+                    let start = marked.trim_start_matches('~');
+                    let source = if start == marked { Source::Random } else { Source::Skewed };
                     let range = start.parse()?..end.parse()?;
                     ensure!(range.end <= 10_u64.pow(start.len() as u32), "the range is too wide");
-                    (Source::Random(range), start.len())
+                    (source(range), start.len())
                 }
                 None if field == "#" => (Source::Counter, COUNTER_DIGITS),
                 None if let Some(width) = field.strip_prefix('#') => {

@@ -76,7 +76,11 @@ pub struct Track<'a> {
 impl Workload {
     pub fn prepare(&self, contender: &Contender) -> Result<Track<'_>> {
         let (server, door) = if let Shape::Tls | Shape::Handshakes { .. } = self.shape {
-            start_with_tls(contender, matches!(self.shape, Shape::Handshakes { resumes: true }))?
+            start_with_tls(
+                contender,
+                &[],
+                matches!(self.shape, Shape::Handshakes { resumes: true }),
+            )?
         } else {
             let server = match self.shape {
                 Shape::Clustered => resharding::lone_node(|options| contender.start(options))?,
@@ -160,7 +164,6 @@ pub fn throughput(
     let (started, cpu_before) = (Instant::now(), usage::cpu_time(pid)?);
     let tally = run()?;
     let cpu = usage::cpu_time(pid)? - cpu_before;
-    let percentile = |percent| tally.latency.value_at_percentile(percent) as f64 / 1e6;
     Ok(Figure {
         section: Section::Throughput,
         what,
@@ -168,27 +171,29 @@ pub fn throughput(
         unit: Unit::PerCpuSecond,
         target: Target::Over(target),
         latency: Some(Latency {
-            millis: [50.0, 99.0, 99.9].map(percentile),
+            millis: tally.percentiles(),
             busy: 100.0 * cpu.div_duration_f64(started.elapsed()),
         }),
     })
 }
 
 /// Starts a server with a certificate made for the occasion, and returns its TLS port too.
-fn start_with_tls(contender: &Contender, resumes: bool) -> Result<(ServerProcess, Endpoint)> {
+pub fn start_with_tls(
+    contender: &Contender,
+    options: &[&str],
+    resumes: bool,
+) -> Result<(ServerProcess, Endpoint)> {
     let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
     let pem = tempfile::NamedTempFile::new()?;
     fs::write(&pem, identity.cert.pem() + &identity.signing_key.serialize_pem())?;
     let (path, port) = (pem.path().to_string_lossy(), testkit::free_port()?);
-    let server = contender.start(
-        &[
-            ["--tls-port", &port.to_string()],
-            ["--tls-cert-file", &path],
-            ["--tls-key-file", &path],
-            ["--tls-auth-clients", "no"],
-        ]
-        .concat(),
-    )?;
+    let tls = [
+        ["--tls-port", &port.to_string()],
+        ["--tls-cert-file", &path],
+        ["--tls-key-file", &path],
+        ["--tls-auth-clients", "no"],
+    ];
+    let server = contender.start(&[options, tls.as_flattened()].concat())?;
     // The plain port may open before the file has been read.
     ask(&mut server.client(), &["PING"])?;
 
