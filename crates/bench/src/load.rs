@@ -92,6 +92,10 @@ pub struct Load<R = Template> {
 }
 
 impl Load {
+    pub fn reseed(&mut self) {
+        self.turns.iter_mut().for_each(Template::reseed);
+    }
+
     pub fn connect(
         endpoint: &Endpoint,
         turns: &[&str],
@@ -207,12 +211,6 @@ impl<R: Requests> Load<R> {
             }
         }
         Ok(tally)
-    }
-}
-
-impl Load<Template> {
-    pub fn reseed(&mut self) {
-        self.turns.iter_mut().for_each(Template::reseed);
     }
 }
 
