@@ -1,6 +1,7 @@
 """What `cargo install --git` and the Debian package give a user, outside the checkout.
 
-Both share one release build. LARDER_BINARY names a binary to package in its place.
+Both share one build. It is not optimised, which would take a third of CI's time; LARDER_BINARY
+names a release build to check in its place.
 """
 
 import json
@@ -21,14 +22,15 @@ KEYS = 200_000
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory: pytest.TempPathFactory) -> Path:
+def installed(bytes_per_key: float, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Comes after the checkout's build has been measured, since cargo replaces that."""
     home = tmp_path_factory.mktemp("cargo")
     if "LARDER_BINARY" in os.environ:
         return Path(shutil.copy(LARDER, home))
-    # Cargo takes a git checkout for unchanged, so each commit needs a folder of its own.
+    # Cargo takes a git checkout for unchanged, unless its commit is named.
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
-    command = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "larder"]
-    command += ["--root", str(home), "--target-dir", str(ROOT / "target/install" / commit)]
+    command = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "--rev", commit, "larder"]
+    command += ["--debug", "--root", str(home), "--target-dir", str(ROOT / "target")]
     subprocess.run(command, cwd=home, check=True)
     return home / "bin" / "larder"
 
