@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use formats::conf;
+
 use crate::error::lossy;
 use crate::selector::is_one_word;
-use crate::user::{Rules, join_selectors, split_at_spaces};
+use crate::user::{Rules, join_selectors};
 use crate::{AclError, RuleError, Users};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 impl Users {
     /// Replaces all users with those of an ACL file. If it has faults, lists them and changes
@@ -21,18 +21,21 @@ impl Users {
             let cause = error.split(" (os error").next().unwrap_or_default();
             AclError::Load(format!("Error loading ACLs, opening file '{file}': {cause}"))
         })?;
-        let lines =
-            text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text).split(|&byte| byte == b'\n');
+        self.load_text(&text, &file.to_string())
+    }
 
+    /// The same, for the contents of the file with that name.
+    pub fn load_text(&mut self, text: &[u8], file: &str) -> Result<(), AclError> {
         let mut users = BTreeMap::new();
         let mut faults = String::new();
-        for (number, line) in (1..).zip(lines.map(<[u8]>::trim_ascii)) {
-            if line.is_empty() || line.starts_with(b"#") {
-                continue;
-            }
+        if text.starts_with(b"\xff\xfe") || text.starts_with(b"\xfe\xff") {
+            return Err(AclError::Load(format!("{file} is UTF-16; save it as UTF-8")));
+        }
+        for conf::Line { number, text } in conf::lines(text) {
             let place = format!("{file}:{number}");
-            faults += &match &split_at_spaces(line)[..] {
-                [keyword, name, words @ ..] if keyword == b"user" => {
+            faults += &match &words(text)[..] {
+                [] => continue,
+                [keyword, name, words @ ..] if keyword.eq_ignore_ascii_case(b"user") => {
                     let shown = lossy(name);
                     if !is_one_word(name) {
                         format!("'{place}: username '{shown}' contains invalid characters. ")
@@ -98,4 +101,12 @@ impl Users {
         }
         (rules, faults)
     }
+}
+
+/// A line's words, up to its comment. After a line's start, only a `#` that stands alone opens one,
+/// since the rule for a password's hash begins with it too.
+fn words(line: &[u8]) -> Vec<Vec<u8>> {
+    let is_comment = line.trim_ascii_start().starts_with(b"#");
+    let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    words.take_while(|word| !is_comment && *word != b"#").map(Vec::from).collect()
 }

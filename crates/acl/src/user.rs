@@ -240,6 +240,6 @@ pub(crate) fn join_selectors(words: &[impl AsRef<[u8]>]) -> Result<Vec<Vec<u8>>,
     Ok(rules)
 }
 
-pub(crate) fn split_at_spaces(text: &[u8]) -> Vec<Vec<u8>> {
+fn split_at_spaces(text: &[u8]) -> Vec<Vec<u8>> {
     text.split(|byte| *byte == b' ').filter(|word| !word.is_empty()).map(Vec::from).collect()
 }

@@ -15,18 +15,23 @@ use crate::{AclError, User};
 pub const DEFAULT_USER: &[u8] = b"default";
 
 /// Every change is applied whole or not at all.
-#[derive(Debug)]
 pub struct Users {
     by_name: BTreeMap<Vec<u8>, Arc<User>>,
     next_serial: u64,
+    /// The rule that `requirepass` stands for.
+    default_password: Vec<u8>,
     /// `acl-pubsub-default`: whether new users and selectors start with every channel.
     pub all_channels_by_default: bool,
 }
 
 impl Default for Users {
     fn default() -> Self {
-        let mut users =
-            Self { by_name: BTreeMap::new(), next_serial: 0, all_channels_by_default: false };
+        let mut users = Self {
+            by_name: BTreeMap::new(),
+            next_serial: 0,
+            default_password: b"nopass".into(),
+            all_channels_by_default: false,
+        };
         users.replace_all(BTreeMap::new());
         users
     }
@@ -78,6 +83,7 @@ impl Users {
     pub fn set_default_password(&mut self, password: Option<&[u8]>) {
         let rule = password.map_or(b"nopass".to_vec(), |password| [b">", password].concat());
         self.set(DEFAULT_USER, &[b"resetpass", &rule[..]]).expect("any password is valid");
+        self.default_password = rule;
     }
 
     /// ACL DELUSER. Says how many of the users existed.
@@ -108,12 +114,12 @@ impl Users {
     }
 
     /// Users that keep their names keep their connections. If `default` is not among the new
-    /// ones, it may do everything and needs no password.
+    /// ones, it may do everything, with the password of `requirepass` if there is one.
     pub(crate) fn replace_all(&mut self, mut new: BTreeMap<Vec<u8>, Rules>) {
         new.entry(DEFAULT_USER.to_vec()).or_insert_with(|| {
             let mut rules = Rules::new(true);
-            for rule in ["on", "nopass", "allkeys", "allcommands"] {
-                rules.apply(rule.as_bytes(), true).expect("a valid rule");
+            for rule in [&b"on"[..], &self.default_password, b"allkeys", b"allcommands"] {
+                rules.apply(rule, true).expect("a valid rule");
             }
             rules
         });

@@ -32,6 +32,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use config::Config;
+pub use source::fuzzing;
 use tokio::runtime::{Builder, Runtime};
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use std::ops::Range;
 use collections::hash::LargeHash;
 use collections::list::{End, LargeList, Limit};
 use collections::set::LargeSet;
-use collections::zset::{LargeZSet, Order};
+use collections::zset::{LargeZSet, Limits, Order};
 use collections::{Blob, Collection, Entry};
 use keyspace::{Db, Event};
 use memchr::{memchr, memmem};
@@ -26,6 +26,7 @@ const ITEMS_PER_EFFECT: usize = 1024;
 
 fn sort(db: &mut Db, args: Args, may_store: bool, reply: &mut Reply) -> Outcome {
     let request = Request::parse(args, may_store, db.config().cluster_enabled)?;
+    unpack_sorted_set(db, request.key);
     db.count_lookups(true);
     let elements = match db.entry(request.key) {
         Some(entry) => request.arrange(db, entry)?,
@@ -48,6 +49,17 @@ fn sort(db: &mut Db, args: Args, may_store: bool, reply: &mut Reply) -> Outcome 
     let items: Vec<Blob> = values.map(look_up).collect();
     store(db, destination, &items);
     Ok(reply.count(items.len()))
+}
+
+/// Redis sorts only the large form, and leaves the set in it, which OBJECT ENCODING shows.
+fn unpack_sorted_set(db: &mut Db, key: &[u8]) {
+    let stored = db.glance(key).and_then(Entry::stored::<LargeZSet>);
+    if stored.is_some_and(|stored| !LargeZSet::view(stored).is_large()) {
+        _ = db.update::<LargeZSet, _, CommandError>(key, |mut zset, _| {
+            zset.expect_members(usize::MAX, Limits::default());
+            Ok(())
+        });
+    }
 }
 
 /// The result is logged, not the command: ties and other keys' deadlines could make a replay differ.

@@ -22,4 +22,4 @@ pub use mailbox::Mailbox;
 pub use outbound::{Dialer, Outbound};
 pub use reactor::{Close, Event, Reactor};
 pub use socket::{Address, Listener, Stream, raise_open_files_limit};
-pub use tls::{ClientAuth, TlsAcceptor, TlsConnector, TlsError, TlsSettings};
+pub use tls::{ClientAuth, TlsAcceptor, TlsConnector, TlsError, TlsSettings, read_pem};

@@ -9,6 +9,7 @@ mod class;
 mod commands;
 mod control;
 mod frame;
+pub mod fuzzing;
 mod hot_keys;
 mod monitors;
 mod node;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::interpreter::Purpose;
 use crate::stdlib::{add_functions, functions};
 use crate::vm::{Exit, Frame, Native, Result, Table, Value, c_integer};
-use crate::{BadCommand, Failure, REDIS_VERSION, Sha, to_lua};
+use crate::{BadCommand, Failure, Sha, to_lua};
 
 const FUNCTIONS: &[(&str, Native)] = &[
     ("acl_check_cmd", acl_check_cmd),
@@ -44,9 +44,9 @@ pub fn table<'s>(lua: &mut Frame<'s>, purpose: Purpose) -> Result<Table<'s>> {
 pub fn basics<'s>(lua: &mut Frame<'s>) -> Result<Table<'s>> {
     let table = functions(lua, &[("log", log)], Value::Nil)?;
     (0..).zip(LOG_LEVELS).try_for_each(|(level, name)| lua.set(table, name, level))?;
-    let [major, minor, patch] = REDIS_VERSION;
-    lua.set(table, "REDIS_VERSION", format!("{major}.{minor}.{patch}").as_str())?;
-    lua.set(table, "REDIS_VERSION_NUM", i32::from_be_bytes([0, major, minor, patch]))?;
+    let parts = spec::REDIS_VERSION.split('.').filter_map(|part| part.parse::<i32>().ok());
+    lua.set(table, "REDIS_VERSION", spec::REDIS_VERSION)?;
+    lua.set(table, "REDIS_VERSION_NUM", parts.fold(0, |number, part| number << 8 | part))?;
     Ok(table)
 }
 

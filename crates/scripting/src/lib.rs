@@ -22,9 +22,6 @@ use resp::Reply;
 pub use scripts::{Scripts, Sha};
 pub use shebang::ScriptFlags;
 
-/// The version of Redis whose behaviour scripts see.
-const REDIS_VERSION: [u8; 3] = [8, 8, 0];
-
 /// The most memory that one Lua state may take.
 const MAX_MEMORY: usize = 2 << 30;
 

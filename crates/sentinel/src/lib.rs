@@ -6,6 +6,7 @@ mod clients;
 mod commands;
 mod driver;
 mod file;
+pub mod fuzzing;
 mod http;
 mod links;
 mod options;

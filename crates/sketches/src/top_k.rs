@@ -13,6 +13,8 @@ use crate::table::{self, BAD_SHAPE, MAX_BYTES, MAX_DEPTH, TooLarge};
 pub const MAX_K: usize = 1 << 20;
 /// A fingerprint and its count.
 const CELL: usize = 8;
+/// How many times one increment lowers a cell by chance, before the average takes over.
+const DRAWN_STEPS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
@@ -155,7 +157,10 @@ impl TopK {
         if self.settings.decay == 1.0 {
             return (count.saturating_sub(tries), tries.saturating_sub(count));
         }
-        while count > 0 && tries > 0 {
+        for _ in 0..DRAWN_STEPS {
+            if count == 0 || tries == 0 {
+                break;
+            }
             let (chance, draw) = (power(self.settings.decay, count), self.luck.fraction());
             // Many tries are not made one by one: the wait for a success is geometric.
             let failures = match tries {
@@ -166,7 +171,18 @@ impl TopK {
             count -= u32::from(failures < tries);
             tries = tries.saturating_sub(failures.saturating_add(1));
         }
-        (count, tries)
+        if count > 0 && tries > 0 { self.wear_down_at_once(count, tries) } else { (count, tries) }
+    }
+
+    /// A step down from `n` takes `decay ^ -n` tries on average, and the sum of those is geometric.
+    fn wear_down_at_once(&mut self, count: u32, tries: u32) -> (u32, u32) {
+        let (rate, gap) = (-libm::log(self.settings.decay), 1.0 - self.settings.decay);
+        let lacking = libm::expm1(rate * f64::from(count)) / gap - f64::from(tries);
+        if lacking <= 0.0 {
+            return (0, (-lacking as u32).min(tries - 1));
+        }
+        let left = libm::log1p(lacking * gap) / rate;
+        (((left + self.luck.fraction()) as u32).clamp(1, count), 0)
     }
 
     /// The first step also passes an equal count, so that among equals the newest is not the next

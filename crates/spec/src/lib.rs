@@ -18,3 +18,6 @@ pub use help::help;
 pub use lookup::{ResolveError, find, id, resolve};
 pub use slot::{SLOT_COUNT, hash_tag, slot, slot_of_pattern};
 pub use table::{CommandId, all, count};
+
+/// The Redis whose behaviour larder follows. Clients choose their features by it.
+pub const REDIS_VERSION: &str = "8.8.0";

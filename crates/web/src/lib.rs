@@ -5,6 +5,7 @@
 
 mod dashboard;
 mod guard;
+mod places;
 mod port;
 mod site;
 mod source;

@@ -16,16 +16,15 @@ use net::Listener;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 use crate::dashboard::IDLE_PERIOD;
+use crate::places::{Place, Places};
 use crate::site::{Site, plain};
 use crate::source::Source;
 
-/// Further connections wait in the kernel's queue.
-const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 32 << 10;
 /// For a handshake, for the next request, and for the last reply to be read.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -36,7 +35,7 @@ const ANSWERING_THREADS: usize = 4;
 /// Serves until it is dropped.
 pub struct Port {
     site: Arc<Site>,
-    places: Arc<Semaphore>,
+    places: Arc<Places>,
     runtime: Handle,
     doors: Vec<Door>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
@@ -70,7 +69,7 @@ impl Port {
         })?;
         let mut port = Self {
             site,
-            places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            places: Places::new(),
             runtime: handle,
             doors: Vec::new(),
             running: Some((stop, thread)),
@@ -116,7 +115,7 @@ async fn keep_history(site: Arc<Site>) {
     }
 }
 
-async fn accept(listener: TcpListener, site: Arc<Site>, places: Arc<Semaphore>) {
+async fn accept(listener: TcpListener, site: Arc<Site>, places: Arc<Places>) {
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
@@ -127,33 +126,38 @@ async fn accept(listener: TcpListener, site: Arc<Site>, places: Arc<Semaphore>) 
                 continue;
             }
         };
-        let Ok(place) = places.clone().acquire_owned().await else { return };
         let site = site.clone();
-        tokio::spawn(async move {
-            if let Err(error) = serve(stream, peer.ip(), site).await {
+        let connection = |place| async move {
+            if let Err(error) = serve(stream, peer.ip(), site, place).await {
                 tracing::debug!("The HTTP connection of {peer} failed: {error}");
             }
-            drop(place);
-        });
+        };
+        places.admit(connection).await;
     }
 }
 
-async fn serve(stream: TcpStream, peer: IpAddr, site: Arc<Site>) -> io::Result<()> {
+async fn serve(stream: TcpStream, peer: IpAddr, site: Arc<Site>, place: Place) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let Some(tls) = site.source().tls() else { return converse(stream, peer, site).await };
+    let Some(tls) = site.source().tls() else { return converse(stream, peer, site, place).await };
     let handshake = tokio_rustls::TlsAcceptor::from(tls.config()).accept(stream);
-    converse(timeout(PATIENCE, handshake).await??, peer, site).await
+    converse(timeout(PATIENCE, handshake).await??, peer, site, place).await
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: IpAddr,
     site: Arc<Site>,
+    place: Place,
 ) -> io::Result<()> {
     let service = service_fn(|request: hyper::Request<_>| {
-        let (site, (head, _)) = (site.clone(), request.into_parts());
+        let (site, place, (head, _)) = (site.clone(), place.clone(), request.into_parts());
+        place.note_request();
         async move {
-            let answer = spawn_blocking(move || site.answer(&head, peer)).await;
+            let answer = spawn_blocking(move || {
+                let _held = place;
+                site.answer(&head, peer)
+            });
+            let answer = answer.await;
             let stopping = |_| plain(StatusCode::SERVICE_UNAVAILABLE, "The process is stopping.");
             Ok::<_, Infallible>(answer.unwrap_or_else(stopping))
         }

@@ -28,6 +28,26 @@ fn a_file_from_any_editor_loads() {
 }
 
 #[test]
+fn tabs_capitals_comments_and_line_endings_change_nothing() {
+    let [mut clean, mut typed] = [(); 2].map(|()| Users::default());
+    load(&mut clean, "user a on >p#w ~k +get\nuser b off").unwrap();
+    load(&mut typed, "#users\rUSER\ta\tON >p#w ~k +GET # the shop\ruser b off\t#").unwrap();
+    assert_eq!(typed.file_text(), clean.file_text());
+    assert!(load(&mut typed, b"\xff\xfeu\0s\0").unwrap_err().contains("UTF-16"));
+}
+
+#[test]
+fn a_file_that_leaves_out_the_default_user_keeps_its_password() {
+    let mut users = Users::default();
+    users.set_default_password(Some(b"secret"));
+    load(&mut users, "user a on >pw").unwrap();
+    assert!(!users.default_user().is_open());
+    assert!(users.authenticate(b"default", b"secret").is_some());
+    load(&mut users, "user default on nopass").unwrap();
+    assert!(users.default_user().is_open());
+}
+
+#[test]
 fn loading_keeps_the_connections_of_users_that_remain() {
     let mut users = users("on");
     let old = users.get(b"u").unwrap().clone();

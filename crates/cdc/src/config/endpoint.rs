@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fmt, fs, slice};
+use std::{env, fmt, slice};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
@@ -133,7 +133,8 @@ pub struct Tls {
 impl TlsFiles {
     pub fn load(&self, folder: &Path) -> Result<Tls> {
         let read = |path: &PathBuf| {
-            fs::read(folder.join(path)).with_context(|| format!("cannot read {}", path.display()))
+            net::read_pem(&folder.join(path))
+                .with_context(|| format!("cannot read {}", path.display()))
         };
         let authorities = self.ca_file.as_ref().map(read).transpose()?;
         let identity = match (&self.cert_file, &self.key_file) {

@@ -109,6 +109,10 @@ impl Config {
         let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let text = String::from_utf8(bytes);
         let text = text.ok().with_context(|| format!("{} is not UTF-8", path.display()))?;
+        Self::parse(&text, path)
+    }
+
+    pub fn parse(text: &str, path: &Path) -> Result<Config> {
         Loader { path, text: text.trim_start_matches('\u{feff}') }.config()
     }
 }
@@ -160,8 +164,8 @@ impl Loader<'_> {
 
     fn config(&self) -> Result<Config> {
         let mut file: File = toml::from_str(self.text).map_err(|error| {
-            let place = self.place(error.span().map_or(0, |span| span.start));
-            anyhow!("{place}: {}", without_quoted_text(error.message()))
+            let mistake = formats::describe_mistake(self.text, error.span(), error.message());
+            anyhow!("{}, {mistake}", self.path.display())
         })?;
         let name = self.take(&mut file.name, |name| checked_name(name))?.unwrap_or("cdc".into());
         let rules: Vec<_> = file.rule.iter().map(|rule| self.rule(rule)).collect::<Result<_>>()?;
@@ -415,12 +419,4 @@ fn checked_topic(name: &str) -> Result<String> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     ensure!(is_plain && (1..250).contains(&name.len()), "the URL must end with a topic's name");
     Ok(name.into())
-}
-
-/// serde quotes a string that it did not expect.
-fn without_quoted_text(message: &str) -> String {
-    match (message.find("string \""), message.rfind('"')) {
-        (Some(start), Some(end)) => format!("{}string{}", &message[..start], &message[end + 1..]),
-        _ => message.into(),
-    }
 }

@@ -103,13 +103,20 @@ async fn fetch(
     mut offsets: Offsets,
     sender: mpsc::Sender<Fetched>,
 ) -> Result<Infallible> {
+    let mut round = 0;
     loop {
         // A consumer; no isolation, so an aborted write only invalidates; and no fetch session.
         let request =
             Message::default().i32(-1).i32(MAX_WAIT_MS).i32(1).i32(MAX_BYTES).i8(0).i32(0).i32(-1);
-        let request = request.partitions(&offsets, |message, &offset| {
-            message.i32(-1).i64(offset).i64(-1).i32(MAX_PARTITION_BYTES)
+        // A broker fills its answer in the order of the request, and only the first partition may
+        // exceed its share. In a fixed order, busy partitions would starve the rest (KIP-74).
+        let request = request.array(rotated(&offsets, round), |message, (topic, partitions)| {
+            let partitions = rotated(partitions, round / offsets.len());
+            message.string(topic).array(partitions, |message, (&number, &offset)| {
+                message.i32(number).i32(-1).i64(offset).i64(-1).i32(MAX_PARTITION_BYTES)
+            })
         });
+        round += 1;
         let response = broker.call(FETCH, request.i32(0)).await?;
         let mut response = Reader(&response);
         response.throttle_and_error_code()?;
@@ -133,4 +140,11 @@ async fn fetch(
             }
         }
     }
+}
+
+fn rotated<T>(items: impl IntoIterator<Item = T>, by: usize) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    let by = by % items.len().max(1);
+    items.rotate_left(by);
+    items
 }

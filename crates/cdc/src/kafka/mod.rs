@@ -15,4 +15,4 @@ pub use consumer::{Bound, Fetched, Fetchers};
 pub use group::Member;
 pub use message::Code;
 pub use producer::Producer;
-pub use records::Record;
+pub use records::{Record, read_batch};

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 pub use reach::{Reach, Reaches};
-use template::Expansion;
-pub use template::Template;
+
+pub use template::{Expansion, Template};
 
 use crate::change::{Cell, Change, Interest, Kind, Row, Table};
 use crate::position::checksum;

@@ -1,5 +1,6 @@
 //! Readers of a log. A batch is handed over only once its changes can be seen in the database.
 
+pub mod fuzzing;
 mod mysql;
 mod postgres;
 mod topic;

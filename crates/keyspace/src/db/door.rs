@@ -444,6 +444,10 @@ impl Db {
             moment.touch(entry, || ledger.rng().u32(..));
         }
         if !changed || is_new && removes {
+            // A write that leaves its key missing, as HSETEX can, is still a write.
+            if signals {
+                ledger.signal_written(partition, key);
+            }
             return Some(result);
         }
         let after = entry.deadline();

@@ -421,7 +421,15 @@ impl Ledger {
 
     #[inline(always)]
     fn is_logging(&self) -> bool {
-        self.keyspace.hooks() & (Hooks::LOG | Hooks::REPLICA) == Hooks::LOG && !self.effects_muted
+        let hooks = self.keyspace.hooks();
+        hooks.contains(Hooks::LOG)
+            && !self.effects_muted
+            && (!hooks.contains(Hooks::REPLICA) || self.writes_locally())
+    }
+
+    #[inline(always)]
+    fn writes_locally(&self) -> bool {
+        self.keyspace.hooks().contains(Hooks::REPLICA | Hooks::WRITABLE) && !self.replaying
     }
 
     #[inline(always)]
@@ -436,7 +444,13 @@ impl Ledger {
     #[inline(always)]
     fn commit(&mut self, atomic: bool) {
         if !self.effects.is_empty() {
-            let end = self.keyspace.log.append(&mut self.effects, atomic);
+            // A local write has no offset in the log, so no replica is waited for.
+            let end = if self.writes_locally() {
+                self.keyspace.append_local(&mut self.effects);
+                0
+            } else {
+                self.keyspace.log.append(&mut self.effects, atomic)
+            };
             if std::mem::take(&mut self.effects.has_writes) {
                 self.logged_to = Some(end);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
 };
@@ -11,6 +11,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use webpki::EndEntityCert;
 
 use super::settings::provider;
 use super::{TlsError, TlsSettings, files, suites};
@@ -30,15 +31,16 @@ impl TlsConnector {
         if authorities.is_empty() {
             return Err(TlsError::Missing("tls-ca-cert-file or tls-ca-cert-dir"));
         }
-        Self::build(settings, provider, Some(identity), authorities)
+        Self::build(settings, provider, Some(identity), authorities, Names::Ignored)
     }
 
     /// For a client, which needs no certificate of its own. If `settings` names no authorities, it
-    /// trusts the system's, and then checks the host's name too.
+    /// trusts the system's, and then every certificate must name its host.
     pub fn for_client(settings: &TlsSettings) -> Result<Self, TlsError> {
         let provider = provider(settings)?;
         let identity = settings.cert_file.as_ref().map(|_| files::identity(settings, &provider));
-        Self::build(settings, provider, identity.transpose()?, files::authorities(settings)?)
+        let (identity, authorities) = (identity.transpose()?, files::authorities(settings)?);
+        Self::build(settings, provider, identity, authorities, Names::CheckedIfListed)
     }
 
     fn build(
@@ -46,6 +48,7 @@ impl TlsConnector {
         provider: Arc<CryptoProvider>,
         identity: Option<CertifiedKey>,
         mut authorities: RootCertStore,
+        names: Names,
     ) -> Result<Self, TlsError> {
         let algorithms = provider.signature_verification_algorithms;
         let config = ClientConfig::builder_with_provider(provider)
@@ -54,7 +57,7 @@ impl TlsConnector {
             authorities.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             config.with_root_certificates(authorities)
         } else {
-            let verifier = Arc::new(AnyName { authorities, algorithms });
+            let verifier = Arc::new(OwnAuthorities { authorities, algorithms, names });
             config.dangerous().with_custom_certificate_verifier(verifier)
         };
         let config = match identity {
@@ -65,20 +68,30 @@ impl TlsConnector {
     }
 }
 
-/// Checks the chain but not the name, as Redis does: after a failover, nodes know each other by IP
-/// addresses that their certificates do not list.
+/// After a failover, nodes are known by IP addresses that their certificates do not list, and many
+/// private certificates list no name at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Names {
+    /// As between Redis's nodes.
+    Ignored,
+    /// A host that is dialled by its name must be among the names in its certificate, if that has
+    /// any. Otherwise a public authority in the file would vouch for each of its customers.
+    CheckedIfListed,
+}
+
 #[derive(Debug)]
-struct AnyName {
+struct OwnAuthorities {
+    names: Names,
     authorities: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for AnyName {
+impl ServerCertVerifier for OwnAuthorities {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
+        host: &ServerName<'_>,
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
@@ -90,6 +103,14 @@ impl ServerCertVerifier for AnyName {
             now,
             self.algorithms.all,
         )?;
+        let lists_names =
+            EndEntityCert::try_from(certificate).is_ok_and(|it| it.valid_dns_names().count() > 0);
+        if self.names == Names::CheckedIfListed
+            && matches!(host, ServerName::DnsName(_))
+            && lists_names
+        {
+            verify_server_name(&parsed, host)?;
+        }
         Ok(ServerCertVerified::assertion())
     }
 

@@ -1,8 +1,8 @@
 //! Certificates and keys, read from PEM files.
 
 use std::fmt::Display;
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use memchr::memmem;
 use pkcs8::{EncryptedPrivateKeyInfoRef, SecretDocument};
@@ -14,6 +14,15 @@ use rustls::sign::CertifiedKey;
 
 use super::{TlsError, TlsSettings};
 
+/// A PEM file without byte order marks, each of which would hide the section that it stands before.
+/// Files that were joined can have several.
+pub fn read_pem(path: &Path) -> io::Result<Vec<u8>> {
+    let pem = fs::read(path)?;
+    let lines = pem.split_inclusive(|byte| *byte == b'\n');
+    Ok(Vec::from_iter(lines.map(|line| line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line)))
+        .concat())
+}
+
 /// A file, and the option that named it.
 #[derive(Clone, Copy)]
 struct Named<'a>(&'static str, &'a Path);
@@ -24,7 +33,7 @@ impl Named<'_> {
     }
 
     fn read(self) -> Result<Vec<u8>, TlsError> {
-        fs::read(self.1).map_err(|error| self.error(error))
+        read_pem(self.1).map_err(|error| self.error(error))
     }
 
     fn certificates(self) -> Result<Vec<CertificateDer<'static>>, TlsError> {

@@ -9,5 +9,6 @@ mod subject;
 mod suites;
 
 pub use connector::TlsConnector;
+pub use files::read_pem;
 pub(crate) use session::Session;
 pub use settings::{ClientAuth, TlsAcceptor, TlsError, TlsSettings};

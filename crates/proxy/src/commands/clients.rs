@@ -2,13 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use identity::{Facts, Kill, Kind, LibraryField, Listing};
 use resp::Reply;
 
-use super::{Args, Call, Outcome, Refusal, SYNTAX, integer, is, lower};
+use super::{Args, Call, Outcome, SYNTAX, integer, is, lower};
 use crate::shared::{Mail, Profile, Shared};
 use crate::worker::Replies;
-
-type Filter<'a> = Box<dyn Fn(&Profile) -> bool + 'a>;
 
 impl Call {
     pub(super) fn client_command(&self, name: &str, args: Args, reply: &mut Reply) -> Outcome {
@@ -26,16 +25,11 @@ impl Call {
             ("caching", [word]) => return self.set_caching(word, reply),
             ("getredir", _) => return Ok(reply.integer(self.redirect_id())),
             ("trackinginfo", _) => return Ok(self.describe_tracking(reply)),
-            ("setname", [text]) => profile.details.lock().name = client_name(text)?,
-            ("setinfo", [option, text]) => {
-                let (option, mut details) = (lower(option), profile.details.lock());
-                let field = match option.as_str() {
-                    "lib-name" => &mut details.library_name,
-                    "lib-ver" => &mut details.library_version,
-                    _ => return Err(format!("ERR Unrecognized option '{option}'").into()),
-                };
-                *field = label(&option, text)?;
-            }
+            ("setname", [text]) => profile.details.lock().name = identity::client_name(text)?,
+            ("setinfo", [option, text]) => match identity::library_info(option, text)? {
+                (LibraryField::Name, text) => profile.details.lock().library_name = text,
+                (LibraryField::Version, text) => profile.details.lock().library_version = text,
+            },
             ("reply", [mode]) => {
                 let replies = &mut self.client().session.replies;
                 *replies = match lower(mode).as_str() {
@@ -54,52 +48,35 @@ impl Call {
     }
 
     fn list(&self, args: Args, reply: &mut Reply) -> Outcome {
-        let filters = match args {
-            [] => Vec::new(),
-            [name, values @ ..]
-                if is(name, "id") && !values.is_empty()
-                    || is(name, "type") && values.len() == 1 =>
-            {
-                values.iter().map(|value| filter(name, value)).collect::<Result<_, _>>()?
-            }
-            _ => return Err(SYNTAX.into()),
-        };
         let mut all = self.worker.shared.clients_of(self.site);
-        all.retain(|profile| filters.is_empty() || filters.iter().any(|selects| selects(profile)));
+        all.sort_by_key(|profile| profile.id);
+        let all = Listing::parse(args)?.select(all, |profile| (profile.id, kind_of(profile)));
         Ok(reply.text(String::from_iter(all.iter().map(|it| describe(it, &self.worker.shared)))))
     }
 
     fn kill(&self, args: Args, reply: &mut Reply) -> Outcome {
-        let (own_id, is_old_form) = (self.client().profile.id, args.len() == 1);
-        let (mut filters, mut spares_caller) = (Vec::new(), !is_old_form);
-        for pair in args.chunks(2) {
-            match pair {
-                [address] if is_old_form => filters.push(filter(b"addr", address)?),
-                [name, value] if is(name, "skipme") && (is(value, "yes") || is(value, "no")) => {
-                    spares_caller = is(value, "yes");
-                }
-                [name, value] => filters.push(filter(name, value)?),
-                _ => return Err(SYNTAX.into()),
-            }
-        }
+        let own_id = self.client().profile.id;
+        let order = Kill::parse(args, own_id, &self.view().accounts.users.read())?;
         let mut doomed = self.worker.shared.clients_of(self.site);
-        doomed.retain(|it| !(spares_caller && it.id == own_id) && filters.iter().all(|f| f(it)));
+        doomed.retain(|profile| {
+            let user = profile.details.lock().user.clone();
+            order.selects(&Facts {
+                id: profile.id,
+                kind: kind_of(profile),
+                peer: &profile.peer,
+                local: &profile.local,
+                user: &user,
+                age_seconds: age_of(profile),
+            })
+        });
         for profile in &doomed {
             if profile.id == own_id { self.leave() } else { profile.post(Mail::Kill) }
         }
-        match doomed.len() {
-            0 if is_old_form => Err("ERR No such client".into()),
-            _ if is_old_form => Ok(reply.ok()),
-            count => Ok(reply.count(count)),
-        }
+        Ok(order.answer(doomed.len(), reply)?)
     }
 
     fn unblock(&self, id: i64, manner: Args, reply: &mut Reply) -> Outcome {
-        let with_error = match manner {
-            [] => false,
-            [word] if is(word, "timeout") || is(word, "error") => is(word, "error"),
-            _ => return Err("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR".into()),
-        };
+        let with_error = identity::unblocks_with_error(manner)?;
         let target = self.worker.shared.find_client(self.site, id.cast_unsigned());
         let target = target.filter(|profile| profile.details.lock().is_blocked);
         target
@@ -109,21 +86,8 @@ impl Call {
     }
 }
 
-fn filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>, Refusal> {
-    let is_subscriber = |profile: &Profile| profile.details.lock().subscriptions != [0; 3];
-    let number = || integer(value).map(i64::cast_unsigned);
-    Ok(match (lower(name).as_str(), lower(value).as_str()) {
-        ("id", _) => number().map(|id| Box::new(move |it: &Profile| it.id == id))?,
-        ("maxage", _) => number().map(|age| Box::new(move |it: &Profile| age_of(it) >= age))?,
-        ("addr", _) => Box::new(move |it| it.peer.to_string().as_bytes() == value),
-        ("laddr", _) => Box::new(move |it| it.local.to_string().as_bytes() == value),
-        ("user", _) => Box::new(move |it| it.details.lock().user == value),
-        ("type", "normal") => Box::new(move |it| !is_subscriber(it)),
-        ("type", "pubsub") => Box::new(is_subscriber),
-        ("type", "master" | "primary" | "slave" | "replica") => Box::new(|_| false),
-        ("type", kind) => return Err(format!("ERR Unknown client type '{kind}'").into()),
-        _ => return Err(SYNTAX.into()),
-    })
+fn kind_of(profile: &Profile) -> Kind {
+    Kind::of_client(profile.details.lock().subscriptions != [0; 3])
 }
 
 fn age_of(profile: &Profile) -> u64 {
@@ -155,17 +119,4 @@ pub fn describe(profile: &Profile, shared: &Shared) -> String {
         details.library_name,
         details.library_version,
     )
-}
-
-pub fn client_name(text: &[u8]) -> Result<String, Refusal> {
-    label("Client names", text)
-}
-
-fn label(what: &str, text: &[u8]) -> Result<String, Refusal> {
-    if !text.iter().all(u8::is_ascii_graphic) {
-        return Err(
-            format!("ERR {what} cannot contain spaces, newlines or special characters.").into()
-        );
-    }
-    Ok(String::from_utf8_lossy(text).into_owned())
 }

@@ -1,10 +1,9 @@
 //! What a client says about its own connection, which the proxy answers itself.
 
-use acl::DEFAULT_USER;
-use resp::{Protocol, Replied, Reply};
+use identity::Greeting;
+use resp::{Replied, Reply};
 
-use super::clients::client_name;
-use super::{Args, Call, Outcome, REDIS_VERSION, Refusal, SYNTAX, integer, lower, wrong_arity};
+use super::{Args, Call, Outcome, SYNTAX, integer, wrong_arity};
 use crate::frame;
 use crate::worker::{Fault, Session};
 
@@ -18,15 +17,9 @@ impl Call {
             ("ping", []) => reply.simple("PONG"),
             ("ping" | "echo", [message]) => reply.bulk(message),
             ("hello", _) => self.hello(args, reply)?,
-            ("auth", [_]) if self.view().accounts.users.read().default_user().is_nopass() => {
-                return Err("ERR AUTH <password> called without any password configured for the \
-                            default user. Are you sure your configuration is correct?"
-                    .into());
-            }
-            ("auth", [password]) => {
-                self.log_in("AUTH", DEFAULT_USER, password).map(|()| reply.ok())?
-            }
-            ("auth", [user, password]) => {
+            ("auth", _) => {
+                let (user, password) =
+                    identity::credentials(args, &self.view().accounts.users.read())?;
                 self.log_in("AUTH", user, password).map(|()| reply.ok())?
             }
             ("quit", _) => {
@@ -45,54 +38,16 @@ impl Call {
     }
 
     fn hello(&self, args: Args, reply: &mut Reply) -> Outcome {
-        let protocol = match args.first().map(|version| resp::parse_i64(version)) {
-            None => self.lane().protocol,
-            Some(Some(2)) => Protocol::Resp2,
-            Some(Some(3)) => Protocol::Resp3,
-            Some(Some(_)) => return Err("NOPROTO unsupported protocol version".into()),
-            Some(None) => {
-                return Err("ERR Protocol version is not an integer or out of range".into());
-            }
-        };
-        let (mut options, mut login, mut name) = (args.get(1..).unwrap_or_default(), None, None);
-        while let [option, rest @ ..] = options {
-            options = match (lower(option).as_str(), rest) {
-                ("auth", [user, password, rest @ ..]) => {
-                    login = Some((user, password));
-                    rest
-                }
-                ("setname", [text, rest @ ..]) => {
-                    name = Some(client_name(text)?);
-                    rest
-                }
-                _ => {
-                    return Err(Refusal(
-                        [b"ERR Syntax error in HELLO option '", *option, b"'"].concat(),
-                    ));
-                }
-            };
-        }
+        let Greeting { protocol, login, name } = Greeting::parse(args)?;
         login.map_or(Ok(()), |(user, password)| self.log_in("HELLO", user, password))?;
         let mut client = self.client();
         if !client.session.is_logged_in {
-            return Err("NOAUTH HELLO must be called with the client already authenticated, \
-                        otherwise the HELLO <proto> AUTH <user> <pass> option can be used to \
-                        authenticate the client and select the RESP protocol version at the same time"
-                .into());
+            return Err(Greeting::NO_LOGIN.into());
         }
         name.into_iter().for_each(|name| client.profile.details.lock().name = name);
+        let protocol = protocol.unwrap_or(client.session.lane.protocol);
         (client.session.lane.protocol, reply.protocol) = (protocol, protocol);
-        reply.map(7);
-        ["server", "redis", "version", REDIS_VERSION, "proto"]
-            .iter()
-            .for_each(|it| _ = reply.bulk(it));
-        reply.count(protocol as usize);
-        reply.bulk("id");
-        reply.integer(client.profile.id.cast_signed());
-        ["mode", "standalone", "role", "master", "modules"]
-            .iter()
-            .for_each(|it| _ = reply.bulk(it));
-        Ok(reply.array(0))
+        Ok(Greeting::answer(client.profile.id, "standalone", Some("master"), reply))
     }
 
     fn set_monitoring(&self, is_on: bool) {

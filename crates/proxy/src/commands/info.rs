@@ -16,9 +16,6 @@ use crate::frame;
 use crate::routing::Site;
 use crate::shared::Shared;
 
-/// The version whose commands the proxy can route.
-pub const REDIS_VERSION: &str = "8.8.0";
-
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The fields that are summed over the primaries, by section.
 const SUMMED: [(&str, &[&str]); 3] = [
@@ -79,7 +76,7 @@ fn own_sections(shared: &Shared, sites: &[&Site]) -> Sections {
     let nodes = || sites.iter().flat_map(|site| &site.backends).flat_map(|backend| &backend.nodes);
     let last_move = sites.iter().find_map(|site| site.table.last_move.as_ref());
     let server = fields(&[
-        ("redis_version", &REDIS_VERSION),
+        ("redis_version", &spec::REDIS_VERSION),
         ("larder_version", &env!("CARGO_PKG_VERSION")),
         ("redis_mode", &"standalone"),
         ("multiplexing_api", &shared.io_backend),

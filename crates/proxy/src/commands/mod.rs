@@ -21,7 +21,7 @@ use std::time::Instant;
 use resp::{Replied, Reply};
 use spec::{CommandId, Flags};
 
-pub use self::info::{REDIS_VERSION, own_info};
+pub use self::info::own_info;
 pub use self::pubsub::{Subscription, is_node_local};
 pub use self::tracking::Tracking;
 pub use self::transactions::{Transaction, Watch};
@@ -215,7 +215,7 @@ impl Call {
             name if name.starts_with("client|") => {
                 self.client_command(id.own_name(), &rest[1..], reply)
             }
-            name if name.starts_with("acl|") => self.acl_command(id.own_name(), &rest[1..], reply),
+            name if name.starts_with("acl|") => self.acl_command(args, reply),
             _ => self.keyless(id, args, reply).await,
         }
     }
@@ -247,6 +247,12 @@ impl From<&str> for Refusal {
 impl From<String> for Refusal {
     fn from(message: String) -> Self {
         Self(message.into())
+    }
+}
+
+impl From<identity::Refusal> for Refusal {
+    fn from(message: identity::Refusal) -> Self {
+        Self(message)
     }
 }
 

@@ -1,20 +1,23 @@
 //! Logging in, permissions and ACL. Users are the proxy's own; servers see only the proxy's login.
 
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use acl::{AclError, Context, Reason, Users};
+use acl::{AclError, Context, Log, Reason, User, Users};
+use identity::{Accounts, WRONG_PASSWORD};
 use resp::Reply;
-use spec::{Categories, CommandId, Flags};
+use spec::{CommandId, Flags};
 
 use super::clients::describe;
 use super::keyed::sort_patterns;
-use super::{Args, Call, Outcome, Refusal, SYNTAX, integer, is, keyless, lower};
+use super::{Args, Call, Outcome, Refusal, keyless};
 use crate::class::TRAITS;
 use crate::shared::Mail;
+use crate::worker::View;
 
 const LOG_LEN: usize = 128;
-const DEFAULT_LOG_COUNT: usize = 10;
-const DEFAULT_PASSWORD_BITS: i64 = 256;
 
 impl Call {
     pub(super) fn log_in(
@@ -26,7 +29,7 @@ impl Call {
         let user = self.view().accounts.users.read().authenticate(name, password).cloned();
         let Some(user) = user else {
             self.log_refusal(Reason::Auth, command.as_bytes(), name);
-            return Err("WRONGPASS invalid username-password pair or user is disabled.".into());
+            return Err(WRONG_PASSWORD.into());
         };
         let session = &mut self.client().session;
         (session.user, session.is_logged_in) = (user, true);
@@ -72,78 +75,51 @@ impl Call {
         self.view().accounts.refusals.lock().record(refusal, LOG_LEN, unix_millis());
     }
 
-    pub(super) fn acl_command(&self, name: &str, args: Args, reply: &mut Reply) -> Outcome {
-        let view = self.view();
-        let (users, log) = (&view.accounts.users, &view.accounts.refusals);
-        let exists = |id| keyless::refusal(id).is_none();
-        let file = || view.settings.acl_file.as_ref().ok_or("ERR the proxy has no acl_file");
-        Ok(match (name, args) {
-            ("whoami", _) => reply.bulk(self.client().session.user.name()),
-            ("users", _) => reply.bulks(users.read().iter().map(|user| user.name())),
-            ("list", _) => reply.bulks(users.read().iter().map(|user| user.line())),
-            ("getuser", [name]) => match users.read().get(name) {
-                Some(user) => user.write(reply),
-                None => reply.null(),
-            },
-            ("setuser", [name, rules @ ..]) => {
-                self.change_users(|it| it.set(name, rules)).map(|()| reply.ok())?
-            }
-            ("deluser", names) => reply.count(self.change_users(|it| it.delete(names))?),
-            ("load", _) => {
-                let path = file()?;
-                self.change_users(|users| users.load_file(path)).map(|()| reply.ok())?
-            }
-            ("save", _) => {
-                let saved = config::replace_file(file()?, &users.read().file_text());
-                saved
-                    .map(|()| reply.ok())
-                    .map_err(|error| format!("ERR cannot save the users: {error}"))?
-            }
-            ("dryrun", [name, request @ ..]) => {
-                match users.read().dry_run(name, request, exists)? {
-                    Some(explanation) => reply.bulk(explanation),
-                    None => reply.ok(),
-                }
-            }
-            ("genpass", []) => reply.bulk(acl::generate_password(DEFAULT_PASSWORD_BITS)?),
-            ("genpass", [bits]) => reply.bulk(acl::generate_password(integer(bits)?)?),
-            ("cat", []) => reply.bulks(Vec::from_iter(Categories::all().names())),
-            ("cat", [name]) => {
-                let category = Categories::named(name);
-                let category =
-                    category.ok_or_else(|| format!("ERR Unknown category '{}'", lower(name)))?;
-                let members = spec::all()
-                    .filter(|id| id.command().categories.contains(category) && exists(*id));
-                reply.bulks(Vec::from_iter(members.map(|id| id.command().name)))
-            }
-            ("log", [word]) if is(word, "reset") => {
-                log.lock().clear();
-                reply.ok()
-            }
-            ("log", []) => log.lock().write(DEFAULT_LOG_COUNT, unix_millis(), reply),
-            ("log", [count]) => {
-                log.lock().write(integer(count)?.max(0) as usize, unix_millis(), reply)
-            }
-            _ => return Err(SYNTAX.into()),
-        })
+    pub(super) fn acl_command(&self, request: Args, reply: &mut Reply) -> Outcome {
+        Ok(identity::acl_command(&mut Asker { call: self, view: self.view() }, request, reply)?)
+    }
+}
+
+struct Asker<'a> {
+    call: &'a Call,
+    view: View,
+}
+
+impl Accounts for Asker<'_> {
+    fn caller(&self) -> Arc<User> {
+        self.call.client().session.user.clone()
+    }
+
+    fn users(&self) -> impl Deref<Target = Users> {
+        self.view.accounts.users.read()
     }
 
     fn change_users<R>(
-        &self,
+        &mut self,
         change: impl FnOnce(&mut Users) -> Result<R, AclError>,
-    ) -> Result<R, Refusal> {
-        let result = change(&mut self.view().accounts.users.write())?;
-        self.worker.shared.tell_workers(|| Mail::UsersChanged);
+    ) -> Result<R, AclError> {
+        let result = change(&mut self.view.accounts.users.write())?;
+        self.call.worker.shared.tell_workers(|| Mail::UsersChanged);
         Ok(result)
+    }
+
+    fn refusals(&mut self) -> impl DerefMut<Target = Log> {
+        self.view.accounts.refusals.lock()
+    }
+
+    fn file(&self) -> Option<PathBuf> {
+        self.view.settings.acl_file.clone()
+    }
+
+    fn has_command(&self, id: CommandId) -> bool {
+        keyless::refusal(id).is_none()
+    }
+
+    fn unix_millis(&self) -> u64 {
+        unix_millis()
     }
 }
 
 fn unix_millis() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
-}
-
-impl From<AclError> for Refusal {
-    fn from(error: AclError) -> Self {
-        error.to_string().into()
-    }
 }

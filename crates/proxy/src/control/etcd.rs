@@ -3,7 +3,6 @@
 //! `<prefix>/table` holds the table. `<prefix>/proxies/<id>` lives as long as its proxy's lease, and
 //! holds the revision of the table that all of that proxy's requests now follow.
 
-use std::fs;
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -186,8 +185,9 @@ fn decode(value: &Value) -> Result<Vec<u8>> {
 }
 
 fn tls_config(settings: &EtcdSettings) -> Result<TlsConfig> {
-    let read =
-        |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    let read = |path: &Path| {
+        net::read_pem(path).with_context(|| format!("cannot read {}", path.display()))
+    };
     let certificates = |path: &Path| -> Result<Vec<Certificate<'static>>> {
         let pem = read(path)?;
         let found = Vec::from_iter(parse_pem(&pem).filter_map(|item| match item {

@@ -25,7 +25,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::etcd::Etcd;
 use self::mover::Progress;
-use self::reload::{Door, set_users};
+use self::reload::{Door, check_access};
 use self::store::Membership;
 use self::watcher::Watcher;
 use crate::routing::{MoveRequest, Site, Table};
@@ -87,7 +87,7 @@ struct SiteParts {
 pub fn check(settings: Settings) -> Result<()> {
     settings.etcd.map(Etcd::new).transpose()?;
     for frontend in &settings.frontends {
-        set_users(&mut acl::Users::default(), frontend)?;
+        check_access(frontend)?;
         frontend.tls.as_ref().map(net::TlsAcceptor::new).transpose()?;
     }
     settings.backends.into_values().try_for_each(|backend| Watcher::new(backend, None).map(drop))

@@ -49,7 +49,7 @@ impl Control {
     pub(super) async fn apply(self: &Rc<Self>, settings: Settings) -> Result<()> {
         let mut doors = Vec::new();
         for (index, frontend) in settings.frontends.iter().enumerate() {
-            set_users(&mut Users::default(), frontend)?;
+            check_access(frontend)?;
             let tls = frontend.tls.as_ref().map(TlsAcceptor::new).transpose()?;
             for listen in &frontend.listen {
                 let is_new =
@@ -140,7 +140,29 @@ impl Control {
     }
 }
 
-pub fn set_users(users: &mut Users, frontend: &Frontend) -> Result<()> {
+/// The proxy lends its clients its own login, so an open door to it is one to every server.
+pub fn check_access(frontend: &Frontend) -> Result<()> {
+    let mut users = Users::default();
+    set_users(&mut users, frontend)?;
+    if !(frontend.is_protected && users.default_user().is_open()) {
+        return Ok(());
+    }
+    let asks_for_certificates = frontend.tls.as_ref().is_some_and(|tls| tls.ca_cert_file.is_some());
+    for listen in frontend.listen.iter().filter(|listen| !(listen.is_tls && asks_for_certificates))
+    {
+        let Endpoint::Tcp { host, port } = &listen.endpoint else { continue };
+        let addresses = (host.as_str(), *port).to_socket_addrs();
+        ensure!(
+            addresses.into_iter().flatten().all(|it| it.ip().to_canonical().is_loopback()),
+            "anyone who reaches {} would be served without a password. Set `password`, or on a \
+             network that you trust, `protected_mode = false`",
+            listen.endpoint
+        );
+    }
+    Ok(())
+}
+
+fn set_users(users: &mut Users, frontend: &Frontend) -> Result<()> {
     if let Some(path) = &frontend.acl_file {
         return Ok(users.load_file(path)?);
     }

@@ -39,6 +39,8 @@ pub struct Frontend {
     /// Each user's name, and then its rules.
     pub users: Vec<Vec<String>>,
     pub acl_file: Option<PathBuf>,
+    /// Clients who need not log in may come only from this machine.
+    pub is_protected: bool,
     pub trust_scripts: bool,
     /// Twemproxy passes on no administration, so a pool's clients do not gain it by the change.
     pub withholds_admin: bool,
@@ -190,20 +192,19 @@ impl Settings {
     /// A name that ends in `.yml` or `.yaml` is Twemproxy's file.
     pub fn load(path: &Path) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let load = || {
-            let text = read_text(path)?;
-            if extension == "yml" || extension == "yaml" {
-                nutcracker::parse(&text)
-            } else {
-                native::parse(&text)
-            }
-        };
-        load().with_context(|| format!("cannot use {}", path.display()))
+        let is_yaml = extension == "yml" || extension == "yaml";
+        let settings = read_text(path).and_then(|text| Self::parse(&text, is_yaml));
+        settings.with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    pub fn parse(text: &str, is_yaml: bool) -> Result<Self> {
+        if is_yaml { nutcracker::parse(text) } else { native::parse(text) }
     }
 }
 
 fn read_text(path: &Path) -> Result<String> {
-    let text = String::from_utf8(fs::read(path)?).context("it is not UTF-8 text")?;
+    let text =
+        String::from_utf8(fs::read(path)?).context("it is not UTF-8 text; save it as that")?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 

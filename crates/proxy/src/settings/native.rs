@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use net::{ClientAuth, TlsSettings};
 use serde::Deserialize;
 use toml_edit::{DocumentMut, Item};
@@ -29,6 +29,7 @@ struct File {
     #[serde(default)]
     users: Vec<String>,
     acl_file: Option<PathBuf>,
+    protected_mode: Option<bool>,
     #[serde(default)]
     trust_scripts: bool,
     tls: Option<ListenerTls>,
@@ -110,7 +111,9 @@ struct BackendTls {
 }
 
 pub fn parse(text: &str) -> Result<Settings> {
-    let file: File = toml_edit::de::from_str(text)?;
+    let file: File = toml_edit::de::from_str(text).map_err(|error| {
+        anyhow!("{}", formats::describe_mistake(text, error.span(), error.message()))
+    })?;
     let version = file.version.unwrap_or(VERSION);
     ensure!(version == VERSION, "it has version {version}, and this larder reads {VERSION}");
     ensure!(file.threads.is_none_or(|n| (1..=1024).contains(&n)), "threads must be 1 to 1024");
@@ -160,6 +163,7 @@ pub fn parse(text: &str) -> Result<Settings> {
         output_limit: file.output_limit_bytes.unwrap_or(DEFAULT_OUTPUT_LIMIT),
         users: parse_users(file.password.as_deref(), &file.users)?,
         acl_file: file.acl_file,
+        is_protected: file.protected_mode.unwrap_or(true),
         trust_scripts: file.trust_scripts,
         withholds_admin: false,
         backends: names,
@@ -175,6 +179,8 @@ fn parse_users(password: Option<&str>, lines: &[String]) -> Result<Vec<Vec<Strin
     let mut users = Vec::from_iter(lines.iter().map(words).filter(|words| !words.is_empty()));
     if users.iter().any(|words| words[0] == "default") {
         ensure!(password.is_none(), "password cannot be combined with a user named default");
+    } else if password.is_none() && !users.is_empty() {
+        users.push(vec!["default".into(), "off".into()]);
     } else {
         users.push(default_user(password));
     }

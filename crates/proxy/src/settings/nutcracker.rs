@@ -74,6 +74,7 @@ impl Pool {
             output_limit: DEFAULT_OUTPUT_LIMIT,
             users: vec![default_user(self.redis_auth.as_deref())],
             acl_file: None,
+            is_protected: false,
             trust_scripts: true,
             withholds_admin: true,
             backends: vec![name.into()],

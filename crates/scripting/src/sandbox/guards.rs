@@ -3,9 +3,10 @@
 
 use std::ffi::CString;
 
+use super::frozen::refuse_frozen;
 use crate::failure::before_nul;
 use crate::stdlib::Buffer;
-use crate::vm::{Exit, Fault, Frame, Result, Value};
+use crate::vm::{Exit, Fault, Frame, Result, Value, c_integer};
 
 pub fn loadstring(lua: &mut Frame<'_>) -> Result<Exit> {
     let source = lua.text_arg(1)?;
@@ -57,6 +58,18 @@ pub fn unpack(lua: &mut Frame<'_>) -> Result<Exit> {
         }
     }
     lua.delegate()
+}
+
+/// The original moves every index above the position, also those that hold nothing, and no hook runs
+/// meanwhile. From the lowest position that takes a minute.
+pub fn insert(lua: &mut Frame<'_>) -> Result<Exit> {
+    const LOWEST_POSITION: i32 = -100_000;
+    if lua.arg_count() == 3
+        && lua.number_in(lua.arg(2))?.is_some_and(|at| (c_integer(at) as i32) < LOWEST_POSITION)
+    {
+        return Err(Fault::argument(2, "position out of bounds"));
+    }
+    refuse_frozen(lua)
 }
 
 /// Lua runs no hook inside the handler of an error that a hook raised, so once the script has been

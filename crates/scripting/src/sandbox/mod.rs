@@ -29,7 +29,7 @@ const LIBRARY_WRAPPERS: &[(&str, &[(&str, Native)])] = &[
     ("coroutine", &[("create", guards::new_coroutine), ("wrap", guards::new_coroutine)]),
     ("math", stdlib::MATH),
     ("string", stdlib::STRING),
-    ("table", &[("foreach", read_through), ("insert", refuse_frozen)]),
+    ("table", &[("foreach", read_through), ("insert", guards::insert)]),
 ];
 
 /// Replaces the state's globals, and returns the real table behind the new ones.

@@ -1,10 +1,10 @@
 //! The commands of a connection, and SHUTDOWN.
 
 use commands::{Args, CommandError, Outcome};
+use identity::{Facts, Greeting, Kill, Kind, LibraryField, Listing};
 use resp::Reply;
-use server::role::{Greeting, client_name, library_label};
 
-use super::{Handlers, error};
+use super::Handlers;
 use crate::clients::Client;
 use crate::driver::Driver;
 use crate::options::lower;
@@ -20,7 +20,7 @@ pub const HANDLERS: Handlers = &[
     ("client|list", list),
     ("client|setinfo", set_info),
     ("client|setname", |_, client, mut args, reply| {
-        client.name = client_name(args.bytes()?)?;
+        client.name = identity::client_name(args.bytes()?).map_err(CommandError::new)?;
         Ok(reply.ok())
     }),
     ("hello", hello),
@@ -43,12 +43,12 @@ fn ping(_: &mut Driver, client: &mut Client, args: Args, reply: &mut Reply) -> O
 }
 
 fn hello(driver: &mut Driver, client: &mut Client, args: Args, reply: &mut Reply) -> Outcome {
-    let greeting = Greeting::parse(args)?;
+    let greeting = Greeting::parse(args.rest()).map_err(CommandError::new)?;
     if let Some((user, password)) = greeting.login {
         driver.log_in(client, b"HELLO", user, password)?;
     }
     if !client.is_logged_in {
-        return Err(Greeting::NO_LOGIN);
+        return Err(CommandError::fixed(Greeting::NO_LOGIN));
     }
     if let Some(name) = greeting.name {
         client.name = name;
@@ -59,76 +59,40 @@ fn hello(driver: &mut Driver, client: &mut Client, args: Args, reply: &mut Reply
 }
 
 fn set_info(_: &mut Driver, client: &mut Client, mut args: Args, reply: &mut Reply) -> Outcome {
-    let (option, value) = (args.bytes()?, args.bytes()?);
-    let field = match lower(option).as_str() {
-        "lib-name" => &mut client.library_name,
-        "lib-ver" => &mut client.library_version,
-        _ => return Err(CommandError::new([b"ERR Unrecognized option '", option, b"'"].concat())),
-    };
-    *field = library_label(option, value)?;
+    match identity::library_info(args.bytes()?, args.bytes()?).map_err(CommandError::new)? {
+        (LibraryField::Name, text) => client.library_name = text,
+        (LibraryField::Version, text) => client.library_version = text,
+    }
     Ok(reply.ok())
 }
 
-type Filter<'a> = Box<dyn Fn(&Client) -> bool + 'a>;
-
-fn filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>, CommandError> {
-    let number = || resp::parse_u64(value).ok_or(CommandError::NOT_AN_INTEGER);
-    Ok(match (lower(name).as_str(), lower(value).as_str()) {
-        ("id", _) => number().map(|id| Box::new(move |client: &Client| client.id == id))?,
-        ("maxage", _) => number().map(|age| {
-            Box::new(move |client: &Client| client.connected_at.elapsed().as_secs() >= age)
-        })?,
-        ("addr", _) => Box::new(move |client| client.peer.to_string().as_bytes() == value),
-        ("laddr", _) => Box::new(move |client| client.local.to_string().as_bytes() == value),
-        ("user", _) => Box::new(move |client| client.user.name() == value),
-        ("type", "normal") => Box::new(|client| client.subscriptions() == 0),
-        ("type", "pubsub") => Box::new(|client| client.subscriptions() > 0),
-        ("type", "master" | "primary" | "slave" | "replica") => Box::new(|_| false),
-        ("type", kind) => return Err(error(format_args!("ERR Unknown client type '{kind}'"))),
-        _ => return Err(CommandError::SYNTAX),
-    })
+fn kind_of(client: &Client) -> Kind {
+    Kind::of_client(client.subscriptions() > 0)
 }
 
 fn list(driver: &mut Driver, caller: &mut Client, args: Args, reply: &mut Reply) -> Outcome {
+    let listing = Listing::parse(args.rest()).map_err(CommandError::new)?;
     let mut all = Vec::from_iter(driver.clients.values().chain([&*caller]));
-    match args.rest() {
-        [] => {}
-        [name, ids @ ..] if lower(name) == "id" && !ids.is_empty() => {
-            let ids: Option<Vec<u64>> = ids.iter().map(|id| resp::parse_u64(id)).collect();
-            let mut ids = ids.ok_or(CommandError::fixed("ERR Invalid client ID"))?;
-            ids.sort_unstable();
-            all.retain(|client| ids.binary_search(&client.id).is_ok());
-        }
-        [name, kind] if lower(name) == "type" => {
-            let selects = filter(name, kind)?;
-            all.retain(|client| selects(client));
-        }
-        _ => return Err(CommandError::SYNTAX),
-    }
     all.sort_by_key(|client| client.id);
-    Ok(reply.text(String::from_iter(all.iter().map(|client| client.describe() + "\n"))))
+    let listed = listing.select(all, |client| (client.id, kind_of(client)));
+    Ok(reply.text(String::from_iter(listed.iter().map(|client| client.describe() + "\n"))))
 }
 
-fn kill(driver: &mut Driver, caller: &mut Client, mut args: Args, reply: &mut Reply) -> Outcome {
-    let is_old_form = args.len() == 1;
-    let (mut filters, mut spares_caller) = (Vec::new(), !is_old_form);
-    while let Some(word) = args.optional() {
-        match lower(word).as_str() {
-            _ if is_old_form => filters.push(filter(b"addr", word)?),
-            "skipme" => {
-                spares_caller =
-                    crate::options::yes_or_no(args.bytes()?).or(Err(CommandError::SYNTAX))?
-            }
-            _ => filters.push(filter(word, args.bytes()?)?),
-        }
-    }
-    let selects = |client: &Client| filters.iter().all(|selects| selects(client));
-    caller.is_closing = !spares_caller && selects(caller);
-    match driver.kill_clients(|_, _, client| selects(client)) + usize::from(caller.is_closing) {
-        0 if is_old_form => Err(CommandError::fixed("ERR No such client")),
-        _ if is_old_form => Ok(reply.ok()),
-        killed => Ok(reply.count(killed)),
-    }
+fn kill(driver: &mut Driver, caller: &mut Client, args: Args, reply: &mut Reply) -> Outcome {
+    let order = Kill::parse(args.rest(), caller.id, &driver.users).map_err(CommandError::new)?;
+    let selects = |client: &Client| {
+        order.selects(&Facts {
+            id: client.id,
+            kind: kind_of(client),
+            peer: &client.peer,
+            local: &client.local,
+            user: client.user.name(),
+            age_seconds: client.connected_at.elapsed().as_secs(),
+        })
+    };
+    caller.is_closing = selects(caller);
+    let killed = driver.kill_clients(|_, _, client| selects(client));
+    order.answer(killed + usize::from(caller.is_closing), reply).map_err(CommandError::new)
 }
 
 /// A sentinel has no data to save, so the flags change nothing.

@@ -7,7 +7,7 @@ use std::path::Path;
 use acl::Reason;
 use commands::{Args, CommandError, Outcome};
 use resp::{Replied, Reply};
-use server::role::{REDIS_VERSION, cpu_fields};
+use server::role::cpu_fields;
 use spec::describe::Catalog;
 use topology::sentinel::GroupView;
 
@@ -84,7 +84,7 @@ pub fn info_text(
 fn server(page: &mut Page) {
     let Driver { config, run_id, started_at, reactor, .. } = page.driver;
     let uptime = started_at.elapsed().as_secs();
-    page.field("redis_version", REDIS_VERSION);
+    page.field("redis_version", spec::REDIS_VERSION);
     page.field("server_name", "larder");
     page.field("larder_version", env!("CARGO_PKG_VERSION"));
     page.field("redis_mode", "sentinel");

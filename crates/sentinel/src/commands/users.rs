@@ -1,58 +1,34 @@
 //! AUTH and ACL.
 
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use acl::{AclError, Context, DEFAULT_USER, Reason, Refusal, Users};
+use acl::{AclError, Context, Log, Reason, Refusal, User, Users};
 use commands::{Args, CommandError, Outcome};
+use identity::{Accounts, WRONG_PASSWORD};
 use resp::Reply;
-use server::role::{NO_PASSWORD_SET, WRONG_PASSWORD, acl_command};
+use spec::CommandId;
 
-use super::{Handlers, error, exists};
+use super::{Handlers, exists};
 use crate::clients::Client;
 use crate::driver::Driver;
 
 pub const HANDLERS: Handlers = &[
     ("auth", auth),
-    ("acl|cat", |_, _, args, reply| acl_command::categories(args, exists, reply)),
-    ("acl|deluser", |driver, client, args, reply| {
-        Ok(reply.count(driver.change_users(client, |users| users.delete(args.rest()))?))
-    }),
-    ("acl|dryrun", |driver, _, mut args, reply| {
-        Ok(match driver.users.dry_run(args.bytes()?, args.rest(), exists).map_err(error)? {
-            Some(explanation) => reply.bulk(explanation),
-            None => reply.ok(),
-        })
-    }),
-    ("acl|genpass", |_, _, args, reply| acl_command::new_password(args, reply)),
-    ("acl|getuser", |driver, _, mut args, reply| {
-        Ok(match driver.users.get(args.bytes()?) {
-            Some(user) => user.write(reply),
-            None => reply.null(),
-        })
-    }),
-    (
-        "acl|list",
-        |driver, _, _, reply| Ok(reply.bulks(driver.users.iter().map(|user| user.line()))),
-    ),
-    ("acl|load", |driver, client, _, reply| {
-        let path = driver.config.aclfile.clone().ok_or(acl_command::NO_FILE)?;
-        driver.change_users(client, |users| users.load_file(&path)).map(|()| reply.ok())
-    }),
-    ("acl|log", |driver, _, args, reply| {
-        acl_command::show_log(&mut driver.acl_log, unix_millis(), args, reply)
-    }),
-    ("acl|save", |driver, _, _, reply| {
-        let path = driver.config.aclfile.as_ref().ok_or(acl_command::NO_FILE)?;
-        acl_command::save_to(path, &driver.users).map(|()| reply.ok())
-    }),
-    ("acl|setuser", |driver, client, mut args, reply| {
-        let name = args.bytes()?;
-        driver.change_users(client, |users| users.set(name, args.rest())).map(|()| reply.ok())
-    }),
-    ("acl|users", |driver, _, _, reply| {
-        Ok(reply.bulks(driver.users.iter().map(|user| user.name())))
-    }),
-    ("acl|whoami", |_, client, _, reply| Ok(reply.bulk(client.user.name()))),
+    ("acl|cat", acl),
+    ("acl|deluser", acl),
+    ("acl|dryrun", acl),
+    ("acl|genpass", acl),
+    ("acl|getuser", acl),
+    ("acl|list", acl),
+    ("acl|load", acl),
+    ("acl|log", acl),
+    ("acl|save", acl),
+    ("acl|setuser", acl),
+    ("acl|users", acl),
+    ("acl|whoami", acl),
 ];
 
 pub fn unix_millis() -> u64 {
@@ -60,13 +36,52 @@ pub fn unix_millis() -> u64 {
 }
 
 fn auth(driver: &mut Driver, client: &mut Client, args: Args, reply: &mut Reply) -> Outcome {
-    let (name, password) = match *args.rest() {
-        [_] if driver.users.default_user().is_nopass() => return Err(NO_PASSWORD_SET),
-        [password] => (DEFAULT_USER, password),
-        [name, password] => (name, password),
-        _ => return Err(CommandError::SYNTAX),
-    };
+    let credentials = identity::credentials(args.rest(), &driver.users);
+    let (name, password) = credentials.map_err(CommandError::new)?;
     driver.log_in(client, args.all()[0], name, password).map(|()| reply.ok())
+}
+
+fn acl(driver: &mut Driver, client: &mut Client, args: Args, reply: &mut Reply) -> Outcome {
+    identity::acl_command(&mut Asker { driver, client }, args.all(), reply)
+        .map_err(CommandError::new)
+}
+
+struct Asker<'a> {
+    driver: &'a mut Driver,
+    client: &'a mut Client,
+}
+
+impl Accounts for Asker<'_> {
+    fn caller(&self) -> Arc<User> {
+        self.client.user.clone()
+    }
+
+    fn users(&self) -> impl Deref<Target = Users> {
+        &self.driver.users
+    }
+
+    fn change_users<R>(
+        &mut self,
+        change: impl FnOnce(&mut Users) -> Result<R, AclError>,
+    ) -> Result<R, AclError> {
+        change(&mut self.driver.users).inspect(|_| self.driver.follow_users(self.client))
+    }
+
+    fn refusals(&mut self) -> impl DerefMut<Target = Log> {
+        &mut self.driver.acl_log
+    }
+
+    fn file(&self) -> Option<PathBuf> {
+        self.driver.config.aclfile.clone()
+    }
+
+    fn has_command(&self, id: CommandId) -> bool {
+        exists(id)
+    }
+
+    fn unix_millis(&self) -> u64 {
+        unix_millis()
+    }
 }
 
 impl Driver {
@@ -79,7 +94,7 @@ impl Driver {
     ) -> Result<(), CommandError> {
         let Some(user) = self.users.authenticate(name, password) else {
             self.log_refusal(client, Reason::Auth, command, name);
-            return Err(WRONG_PASSWORD);
+            return Err(CommandError::fixed(WRONG_PASSWORD));
         };
         (client.user, client.is_logged_in) = (user.clone(), true);
         Ok(())
@@ -103,14 +118,9 @@ impl Driver {
         self.acl_log.record(refusal, self.config.acllog_max_len, unix_millis());
     }
 
-    /// Clients take up the change at once, and those that it leaves no right to stay are closed.
-    /// The users reach sentinel.conf with its next rewrite.
-    fn change_users<R>(
-        &mut self,
-        caller: &mut Client,
-        change: impl FnOnce(&mut Users) -> Result<R, AclError>,
-    ) -> Result<R, CommandError> {
-        let result = change(&mut self.users).map_err(error)?;
+    /// Clients take up a change of users at once, and those that it leaves no right to stay are
+    /// closed. The users reach sentinel.conf with its next rewrite.
+    fn follow_users(&mut self, caller: &mut Client) {
         for client in self.clients.values_mut().chain([caller]) {
             match self.users.latest(&client.user) {
                 Some(user) => {
@@ -128,6 +138,5 @@ impl Driver {
         if self.config.aclfile.is_none() {
             self.config.users = self.users.iter().map(|user| user.words()).collect();
         }
-        Ok(result)
     }
 }

@@ -172,6 +172,11 @@ impl Wire<'_> {
     }
 
     fn accept(&mut self, cluster: &mut Cluster, stream: Stream) {
+        // The bus asks for no password, and whoever joins by it can become this node's primary.
+        if self.tls.is_none() && !stream.peer().is_local() && self.shared.is_protected(&self.config)
+        {
+            return tracing::debug!("Protected mode keeps {} off the cluster bus", stream.peer());
+        }
         let (net::Address::Tcp(remote), net::Address::Tcp(local)) = (stream.peer(), stream.local())
         else {
             return;

@@ -1,6 +1,6 @@
 //! Logging in and out.
 
-use acl::{DEFAULT_USER, Reason};
+use acl::Reason;
 use commands::{Args, CommandError, Outcome};
 use resp::Reply;
 
@@ -9,22 +9,9 @@ use crate::dispatch::{Binding, Call, bind};
 
 pub const HANDLERS: &[Binding] = &[bind("auth", auth)];
 
-pub const NO_PASSWORD_SET: CommandError = CommandError::fixed(
-    "ERR AUTH <password> called without any password configured for the default user. Are you \
-     sure your configuration is correct?",
-);
-pub const WRONG_PASSWORD: CommandError =
-    CommandError::fixed("WRONGPASS invalid username-password pair or user is disabled.");
-
 fn auth(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
-    let (name, password) = match *args.rest() {
-        [_] if call.shared().users.read().default_user().is_nopass() => {
-            return Err(NO_PASSWORD_SET);
-        }
-        [password] => (DEFAULT_USER, password),
-        [name, password] => (name, password),
-        _ => return Err(CommandError::SYNTAX),
-    };
+    let credentials = identity::credentials(args.rest(), &call.shared().users.read());
+    let (name, password) = credentials.map_err(CommandError::new)?;
     log_in_by(args.all()[0], call, name, password)?;
     Ok(reply.ok())
 }
@@ -49,7 +36,7 @@ fn log_in_by(
 ) -> Result<(), CommandError> {
     let Some(user) = call.shared().users.read().authenticate(name, password).cloned() else {
         call.log_refusal(Reason::Auth, command, name);
-        return Err(WRONG_PASSWORD);
+        return Err(CommandError::fixed(identity::WRONG_PASSWORD));
     };
     call.conn.modes.remove(Modes::STRANGER);
     call.conn.set_user(user);

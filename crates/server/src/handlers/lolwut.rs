@@ -2,8 +2,8 @@
 
 use commands::{Args, Outcome};
 use resp::Reply;
+use spec::REDIS_VERSION;
 
-use super::connection::REDIS_VERSION;
 use crate::dispatch::{Binding, Call, bind};
 
 pub const HANDLERS: &[Binding] = &[bind("lolwut", lolwut)];

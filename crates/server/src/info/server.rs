@@ -4,9 +4,9 @@ use std::path::Path;
 
 use net::Address;
 use nix::sys::resource::UsageWho;
+use spec::REDIS_VERSION;
 
 use super::Page;
-use crate::handlers::connection::REDIS_VERSION;
 use crate::observe::system;
 use crate::process::Supervisor;
 

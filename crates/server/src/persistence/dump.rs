@@ -9,10 +9,10 @@ use collections::Entry;
 use config::{Config, MaxmemoryPolicy};
 use keyspace::{Db, Saved, Snapshot, Usage, Walk};
 use resp::write_request;
+use spec::REDIS_VERSION;
 use storage::{BaseFormat, Draft, FileReader, OnFile, with_suffix};
 
 use super::SaveError;
-use crate::handlers::connection::REDIS_VERSION;
 use crate::shared::Shared;
 
 const WRITE_BYTES: usize = 512 * 1024;

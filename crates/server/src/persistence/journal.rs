@@ -27,6 +27,8 @@ pub struct Journal {
     /// Offsets in the change log. All before `synced` is in files that the manifest names.
     written: AtomicU64,
     synced: AtomicU64,
+    /// How many of a writable replica's [`Keyspace::local_bytes`] have been written.
+    local_written: AtomicU64,
     /// Held through each sync, so that nobody takes a file for synced while one is failing.
     pub(super) syncing: Mutex<()>,
     trouble: Mutex<Option<Trouble>>,
@@ -53,6 +55,8 @@ enum Stage {
 
 pub(super) struct Writer {
     cursor: LogCursor,
+    /// The cursor's.
+    offset: u64,
     pub file: Arc<dyn DiskFile>,
     file_size: u64,
     /// Read from the log but not yet written.
@@ -99,6 +103,7 @@ impl Journal {
     pub(super) fn unwritten_bytes(&self, keyspace: &Keyspace) -> u64 {
         if self.is_on() {
             keyspace.log().end().saturating_sub(self.written.load(SeqCst))
+                + keyspace.local_bytes().saturating_sub(self.local_written.load(SeqCst))
         } else {
             0
         }
@@ -112,10 +117,12 @@ impl Journal {
 }
 
 impl Writer {
-    /// Takes what the log holds, and returns the offset of its end.
+    /// Takes what the log holds, and returns how many local bytes there have been so far.
     fn read_log(&mut self, keyspace: &Keyspace) -> u64 {
         let before = self.pending.len();
-        let end = keyspace.log().read(&self.cursor, usize::MAX, &mut self.pending);
+        let local_bytes;
+        (self.offset, local_bytes) =
+            keyspace.read_with_local_writes(&self.cursor, self.offset, &mut self.pending);
         if self.pending.len() > before {
             let mut lead = std::mem::take(&mut self.preface);
             let second = keyspace.clock().unix_ms() / 1000;
@@ -128,7 +135,7 @@ impl Writer {
                 self.pending.splice(before..before, lead);
             }
         }
-        end
+        local_bytes
     }
 
     /// Returns how many bytes the file grew by.
@@ -157,7 +164,7 @@ impl Shared {
 
     pub(super) fn write_with(&self, writer: &mut Option<Writer>) -> bool {
         let (journal, Some(writer)) = (&self.persistence.journal, writer) else { return true };
-        let end = writer.read_log(&self.keyspace);
+        let (local_bytes, end) = (writer.read_log(&self.keyspace), writer.offset);
         if journal.has_failed_sync() {
             writer.pending.clear();
             return false;
@@ -172,6 +179,16 @@ impl Shared {
         }
         let config = self.keyspace.config();
         self.note_latency(&config, "aof-write", self.ticker.now().saturating_sub(started));
+        if local_bytes != journal.local_written.load(SeqCst) {
+            // These have no offset by which their replies could be held.
+            if config.appendfsync == AppendFsync::Always
+                && let Err(error) = writer.file.sync()
+            {
+                self.note_trouble(&error, Stage::SyncFailed);
+                return false;
+            }
+            journal.local_written.store(local_bytes, SeqCst);
+        }
         if journal.written.swap(end, SeqCst) != end && config.appendfsync == AppendFsync::Always {
             journal.nudge();
         }
@@ -247,10 +264,13 @@ impl Shared {
                 log.selected().into_iter().for_each(|database| {
                     resp::write_request(&mut preface, &["SELECT", &database.to_string()])
                 });
-                Writer { cursor, file, file_size, pending: Vec::new(), preface, stamped_second: 0 }
+                let (offset, pending) = (log.end(), Vec::new());
+                Writer { cursor, offset, file, file_size, pending, preface, stamped_second: 0 }
             }),
         );
         old.into_iter().for_each(|old| self.keyspace.close_log(old.cursor));
+        self.keyspace.keep_local_writes(writer.is_some());
+        journal.local_written.store(self.keyspace.local_bytes(), SeqCst);
         journal.written.store(log.end(), SeqCst);
         journal.is_on.store(writer.is_some(), SeqCst);
         journal.is_named.store(is_named, SeqCst);
@@ -302,7 +322,7 @@ pub fn sync_forever(shared: Arc<Shared>) {
             AppendFsync::EverySec => now.abs_diff(synced_at) >= 1000,
             AppendFsync::No => false,
         };
-        let written = journal.written.load(SeqCst);
+        let written = journal.written.load(SeqCst) + journal.local_written.load(SeqCst);
         if (is_due || shared.durability.wants_sync(journal.synced()))
             && written > synced_to
             && shared.sync_journal()

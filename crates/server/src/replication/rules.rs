@@ -62,6 +62,7 @@ impl Shared {
             service.is_guarded || matches!(service.writes, Writes::Held | Writes::ReadOnly);
         self.keyspace.set_hooks(Hooks::IN_DOUBT, is_in_doubt && !service.is_replica);
         let is_writable = service.is_replica && !config.replica_read_only;
+        self.keyspace.set_hooks(Hooks::WRITABLE, is_writable);
         let mut gates = [
             (Gates::READ_ONLY, service.writes == Writes::ReadOnly && !is_writable),
             (Gates::WRITABLE_REPLICA, is_writable),

@@ -115,11 +115,13 @@ impl Cluster {
 
     pub(super) fn load(&mut self, text: &str) -> Result<(), BadFile> {
         let (mut has_myself, mut last) = (false, 0);
+        let text = text.trim_start_matches('\u{feff}');
         for (line, words) in
             (1..).zip(text.lines().map(|line| Vec::from_iter(line.split_ascii_whitespace())))
         {
             let outcome = match words.as_slice() {
                 [] => continue,
+                [first, ..] if first.starts_with('#') => continue,
                 ["vars", pairs @ ..] => self.load_vars(pairs),
                 words => self.load_member(words, &mut has_myself),
             };

@@ -191,6 +191,12 @@ fn a_file_is_written_as_it_was_read() {
 }
 
 #[test]
+fn a_file_that_an_editor_saved_reads_the_same() {
+    let edited = format!("\u{feff}# the east shard\n\n{}", file()).replace('\n', " \r\n");
+    assert_eq!(start(&edited).unwrap().file_text(), file());
+}
+
+#[test]
 fn a_damaged_file_is_refused_or_read_without_a_panic() {
     let (mut rng, mut refused) = (fastrand::Rng::with_seed(2), 0);
     for _ in 0..2000 {

@@ -19,7 +19,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 pub use catalogue::Definitions;
-use decoder::{Decoder, ROTATE};
+pub(super) use decoder::Decoder;
+use decoder::ROTATE;
 use futures_util::{FutureExt, StreamExt};
 use mysql_async::{BinlogStream, BinlogStreamRequest, Sid};
 use server::{

@@ -17,14 +17,17 @@ use crate::wire::Reader;
 /// For what waits on other sessions, such as making a slot.
 pub const LONG_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
-/// The first five fix how values are printed, and the last four free the lock and the slot of an
+/// The first six fix how values are printed, and the last four free the lock and the slot of an
 /// instance whose machine has died.
-const SETTINGS: [(&str, &str); 12] = [
+const SETTINGS: [(&str, &str); 14] = [
     ("client_encoding", "UTF8"),
     ("DateStyle", "ISO"),
     ("TimeZone", "UTC"),
     ("bytea_output", "hex"),
     ("extra_float_digits", "3"),
+    ("IntervalStyle", "postgres"),
+    // A policy then fails a backfill, where it would silently leave rows out.
+    ("row_security", "off"),
     ("application_name", "larder_cdc"),
     ("statement_timeout", "0"),
     ("idle_in_transaction_session_timeout", "0"),
@@ -84,6 +87,7 @@ impl Connection {
             let (tag, body) = self.message(TIMEOUT).await?;
             let mut body = Reader(&body);
             if tag == b'Z' {
+                ensure!(scram.is_none(), "the server did not prove that it knows the password");
                 return Ok(());
             } else if tag != b'R' {
                 continue;

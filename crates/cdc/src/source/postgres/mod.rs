@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use catalogue::{Catalogue, quoted_table};
 use connection::{Connection, LONG_TIMEOUT, Purpose, lsn_text, parse_lsn};
 use feed::Feed;
-use pgoutput::Decoder;
+pub(super) use pgoutput::Decoder;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use tokio::time::Instant;
 

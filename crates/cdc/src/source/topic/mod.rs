@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use json::Decoder;
+pub(super) use json::Decoder;
 pub use logical::Logical;
 use tokio::time::{Instant, timeout_at};
 

@@ -3,6 +3,7 @@
 mod others;
 
 use commands::{Args, CommandError, Outcome};
+use identity::LibraryField;
 use resp::Reply;
 
 use crate::connection::Modes;
@@ -23,25 +24,9 @@ pub const HANDLERS: &[Binding] = &[
     bind("client|unblock", others::unblock),
 ];
 
-/// Text that cannot break CLIENT LIST's line apart.
-fn label(text: &[u8]) -> Option<String> {
-    text.iter().all(u8::is_ascii_graphic).then(|| String::from_utf8_lossy(text).into_owned())
-}
-
-/// The value of an option of CLIENT SETINFO.
-pub fn library_label(option: &[u8], value: &[u8]) -> Result<String, CommandError> {
-    let problem = b" cannot contain spaces, newlines or special characters.";
-    label(value).ok_or_else(|| CommandError::new([b"ERR ", option, problem].concat()))
-}
-
-pub fn client_name(text: &[u8]) -> Result<String, CommandError> {
-    label(text).ok_or(CommandError::fixed(
-        "ERR Client names cannot contain spaces, newlines or special characters.",
-    ))
-}
-
 fn setname(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
-    call.worker.shared.name_client(call.conn, client_name(args.bytes()?)?);
+    let name = identity::client_name(args.bytes()?).map_err(CommandError::new)?;
+    call.worker.shared.name_client(call.conn, name);
     Ok(reply.ok())
 }
 
@@ -51,14 +36,12 @@ fn getname(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn setinfo(call: &mut Call, mut args: Args, reply: &mut Reply) -> Outcome {
-    let (option, value) = (args.bytes()?, args.bytes()?);
+    let info = identity::library_info(args.bytes()?, args.bytes()?);
     let mut profile = call.conn.client.profile.lock();
-    let field = match &*commands::Keyword::new(option) {
-        b"LIB-NAME" => &mut profile.library_name,
-        b"LIB-VER" => &mut profile.library_version,
-        _ => return Err(CommandError::new([b"ERR Unrecognized option '", option, b"'"].concat())),
-    };
-    *field = library_label(option, value)?;
+    match info.map_err(CommandError::new)? {
+        (LibraryField::Name, text) => profile.library_name = text,
+        (LibraryField::Version, text) => profile.library_version = text,
+    }
     Ok(reply.ok())
 }
 
