@@ -1,0 +1,114 @@
+//! The data folder: its lock, its format and its room.
+
+use std::ffi::CString;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, FORMAT_VERSION, Result};
+
+const FORMAT_FILE: &str = "FORMAT";
+const FORMAT_WORDS: &str = "larder tables ";
+/// Is there until the folder is whole, so that a crash while it is made leaves no doubt.
+const UNFINISHED_FILE: &str = "UNFINISHED";
+const ENGINE: &str = "engine";
+const SCRATCH: &str = "scratch";
+
+pub(crate) struct Folder {
+    pub path: PathBuf,
+    /// Locked for as long as it is open.
+    handle: File,
+    pub is_new: bool,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let (path, handle) = (path.canonicalize()?, File::open(path)?);
+        handle.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::InUse(path.clone()),
+            TryLockError::Error(error) => error.into(),
+        })?;
+        let mut folder = Self { path, handle, is_new: false };
+        match fs::read(folder.path.join(FORMAT_FILE)) {
+            Ok(format) => folder.check_format(&String::from_utf8_lossy(&format))?,
+            Err(error) if error.kind() == ErrorKind::NotFound => folder.begin()?,
+            Err(error) => return Err(error.into()),
+        }
+        remove_folder(&folder.scratch())?;
+        fs::create_dir(folder.scratch())?;
+        Ok(folder)
+    }
+
+    fn check_format(&self, format: &str) -> Result<()> {
+        match format.trim().strip_prefix(FORMAT_WORDS).and_then(|number| number.parse().ok()) {
+            Some(FORMAT_VERSION) if self.engine().is_dir() => Ok(()),
+            Some(FORMAT_VERSION) => Err(self.unsuitable("has lost its `engine` folder")),
+            Some(found) if found > FORMAT_VERSION => {
+                Err(Error::LaterFormat { path: self.path.clone(), found, known: FORMAT_VERSION })
+            }
+            _ => Err(self.unsuitable("has a FORMAT file that larder did not write")),
+        }
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        let unfinished = self.path.join(UNFINISHED_FILE);
+        if !unfinished.exists() {
+            for entry in fs::read_dir(&self.path)? {
+                if entry?.file_name() != "lost+found" {
+                    return Err(self.unsuitable("is not empty, and holds no table store"));
+                }
+            }
+        }
+        File::create(unfinished)?;
+        self.handle.sync_all()?;
+        self.is_new = true;
+        Ok(remove_folder(&self.engine())?)
+    }
+
+    /// Declares a new folder whole.
+    pub fn finish(&self) -> Result<()> {
+        if self.is_new {
+            let unfinished = self.path.join(UNFINISHED_FILE);
+            let mut file = File::create(&unfinished)?;
+            writeln!(file, "{FORMAT_WORDS}{FORMAT_VERSION}")?;
+            file.sync_all()?;
+            fs::rename(unfinished, self.path.join(FORMAT_FILE))?;
+            self.handle.sync_all()?;
+            self.path.parent().map(|parent| File::open(parent)?.sync_all()).transpose()?;
+        }
+        Ok(())
+    }
+
+    pub fn unsuitable(&self, reason: &'static str) -> Error {
+        Error::Unsuitable { path: self.path.clone(), reason }
+    }
+
+    pub fn engine(&self) -> PathBuf {
+        self.path.join(ENGINE)
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.path.join(SCRATCH)
+    }
+
+    pub fn free_bytes(&self) -> io::Result<u64> {
+        let path = CString::new(self.path.as_os_str().as_bytes())?;
+        let mut figures = MaybeUninit::<libc::statvfs>::uninit();
+        // SAFETY: both pointers are valid for the call, which fills `figures` if it returns 0.
+        let figures = unsafe {
+            if libc::statvfs(path.as_ptr(), figures.as_mut_ptr()) != 0 {
+                return Err(io::Error::last_os_error());
+            }
+            figures.assume_init()
+        };
+        Ok((u128::from(figures.f_bavail) * u128::from(figures.f_frsize)) as u64)
+    }
+}
+
+fn remove_folder(path: &Path) -> io::Result<()> {
+    if path.exists() { fs::remove_dir_all(path) } else { Ok(()) }
+}

@@ -1,0 +1,59 @@
+//! Keeps the write buffers within the budget, and writes off a disk that is nearly full.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use fjall::AbstractTree;
+use lsm_tree::Memtable;
+
+use crate::Result;
+use crate::engine::Tree;
+use crate::store::Core;
+
+pub(super) const PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(super) struct Buffers {
+    /// Held until the engine has let go of them. Freeing one takes long, and the engine would do
+    /// it under a lock that every reader needs.
+    retired: Vec<Arc<Memtable>>,
+}
+
+impl Buffers {
+    pub fn tend(&mut self, core: &Core) -> Result<()> {
+        let engine = &core.engine;
+        watch_disk(core)?;
+        if engine.check().is_err() {
+            return Ok(());
+        }
+        let filling = Tree::ALL.map(|tree| (tree, engine.tree(tree).tree.active_memtable()));
+        if filling.iter().map(|(_, buffer)| buffer.size()).sum::<u64>() > engine.budget.buffer_bytes
+            && let Some((tree, buffer)) = filling.into_iter().max_by_key(|(_, it)| it.size())
+        {
+            engine.tree(tree).rotate_memtable()?;
+            self.retired.push(buffer);
+        }
+        if !self.retired.is_empty() {
+            // The engine would keep a buffer that is on disk already until it retired the next.
+            let unneeded = engine.database.supervisor.snapshot_tracker.get_seqno_safe_to_gc();
+            for tree in Tree::ALL.map(|tree| engine.tree(tree)) {
+                let mut versions = tree.tree.get_version_history_lock();
+                versions.maintenance(tree.path(), unneeded).map_err(fjall::Error::from)?;
+            }
+            self.retired.retain(|buffer| Arc::strong_count(buffer) > 1);
+        }
+        Ok(())
+    }
+}
+
+/// A write that really fails ends all writing until a restart, so writes are refused before that.
+pub(super) fn watch_disk(core: &Core) -> Result<()> {
+    let is_full = core.engine.folder.free_bytes()? < core.upkeep.reserved_disk_bytes;
+    match (core.engine.is_disk_full.swap(is_full, Relaxed), is_full) {
+        (false, true) => tracing::warn!("The disk is nearly full: only deletes are accepted"),
+        (true, false) => tracing::info!("The disk has room again"),
+        _ => {}
+    }
+    Ok(())
+}
