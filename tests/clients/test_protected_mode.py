@@ -4,6 +4,7 @@ Each test runs this file again in a network namespace of its own, which has no w
 its loopback interface a second address.
 """
 
+import select
 import socket
 import ssl
 import subprocess
@@ -16,7 +17,7 @@ from support import HOST, LARDER, PATIENCE_SECONDS, is_listening, running, wait_
 
 # From the block that is reserved for documentation.
 OUTSIDE = "192.0.2.1"
-PORT, TLS_PORT = 7000, 7001
+PORT, TLS_PORT, NODE_PORT, BUS_PORT = 7000, 7001, 7002, 7003
 
 
 @pytest.mark.parametrize("backend", ["auto", "mio"])
@@ -55,6 +56,19 @@ def check(tls: ssl.SSLContext) -> None:
     assert_strangers_hear("+OK", "AUTH secret")
 
 
+def check_bus() -> None:
+    def greet(source: str) -> socket.socket:
+        return socket.create_connection((HOST, BUS_PORT), PATIENCE_SECONDS, (source, 0))
+
+    def is_open(link: socket.socket) -> bool:
+        return not select.select([link], [], [], 0)[0]
+
+    # Connections are taken in order, so the end of the second shows that the first has been judged.
+    with greet(HOST) as neighbour, greet(OUTSIDE) as stranger:
+        assert stranger.recv(1) == b""
+        assert is_open(neighbour)
+
+
 def main(backend: str, folder: str) -> None:
     pem = f"{folder}/server.pem"
     for command in [
@@ -71,6 +85,10 @@ def main(backend: str, folder: str) -> None:
     with running([*LARDER, *options.split()]):
         wait_until(lambda: is_listening(PORT) and is_listening(TLS_PORT))
         check(ssl.create_default_context(cafile=pem))
+    options = f"--bind {HOST} --port {NODE_PORT} --dir {folder} --cluster-port {BUS_PORT}"
+    with running([*LARDER, *options.split(), "--cluster-enabled", "yes", "--dbfilename", "node"]):
+        wait_until(lambda: is_listening(BUS_PORT))
+        check_bus()
 
 
 if __name__ == "__main__":

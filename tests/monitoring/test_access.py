@@ -3,6 +3,7 @@
 import socket
 import ssl
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 from redis import Redis
@@ -97,6 +98,25 @@ def test_bad_requests_are_refused_and_harm_nothing(lab: Lab) -> None:
         raw.sendall(b"*1\r\n$4\r\nPING\r\n")
         assert raw.recv(100).startswith(b"HTTP/1.1 400")
     assert node.get("/healthz").status == 200
+
+
+def test_idle_peers_give_way_to_those_that_ask(lab: Lab) -> None:
+    node = lab.server()
+    with ExitStack() as stack:
+        address = (HOST, node.http_port)
+        idle = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(256)]
+        assert node.get("/healthz").status == 200
+        assert idle[0].recv(1) == b""
+        idle[-1].sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert b" 200 " in idle[-1].recv(100)
+
+
+def test_the_head_of_a_request_has_a_limit(lab: Lab) -> None:
+    node = lab.server()
+    assert node.get("/healthz", headers={"Padding": "x" * 32_000}).status == 200
+    with socket.create_connection((HOST, node.http_port), 60) as raw:
+        raw.sendall(b"GET / HTTP/1.1\r\nPadding: ".ljust(32 << 10, b"x"))
+        assert raw.recv(100).startswith(b"HTTP/1.1 431")
 
 
 def test_it_follows_a_change_of_bind(lab: Lab) -> None:

@@ -166,6 +166,7 @@ def test_routes_go_by_prefix_and_then_by_slot(stage: Stage) -> None:
 
 
 TOML = 'listen = "127.0.0.1:1"\n'
+OPEN = 'listen = "0.0.0.0:1"\n'
 ONE = '[backends.a]\nservers = ["127.0.0.1:2"]\n'
 YAML = yaml_pool("a", 1, ["127.0.0.1:2:1"])
 
@@ -183,6 +184,9 @@ YAML = yaml_pool("a", 1, ["127.0.0.1:2:1"])
         ("a.toml", TOML + ONE + 'cluster = ["127.0.0.1:3"]', "exactly one of"),
         ("a.toml", TOML + ONE + 'mirror = "a"', "another back end"),
         ("a.toml", TOML + 'users = ["ann +nosuch"]\n' + ONE, 'in user "ann"'),
+        ("a.toml", OPEN + ONE, "would be served without a password"),
+        ("a.toml", TOML + "password = hunter2\n" + ONE, "line 2"),
+        ("a.toml", TOML + 'threads = "hunter2"\n' + ONE, "line 2"),
         ("a.yml", YAML + "  hash: sha1\n", "unknown variant `sha1`"),
         ("a.yml", YAML + "  timeout: soon\n", "timeout must be a whole number"),
         ("a.yml", YAML + "   - 127.0.0.1:2:4\n", "two servers are named"),
@@ -199,6 +203,23 @@ def test_a_faulty_file_is_refused_with_the_cause(
     checked = larder("proxy", tmp_path / name, "--check")
     assert checked.status != 0
     assert cause in checked.errors
+    assert "hunter2" not in checked.errors
+
+
+@pytest.mark.parametrize(
+    "line", ['password = "a"', 'users = ["ann on >a"]', "protected_mode = false"]
+)
+def test_other_machines_may_be_served_behind_a_login_or_by_choice(
+    tmp_path: Path, line: str
+) -> None:
+    (tmp_path / "a.toml").write_text(f"{OPEN}{line}\n{ONE}")
+    assert larder("proxy", tmp_path / "a.toml", "--check").status == 0
+
+
+def test_naming_users_shuts_out_those_who_name_none(stage: Stage) -> None:
+    client = stage.proxy('users = ["ann on >a ~* +@all"]\n' + pool(stage.servers(1))).client
+    assert client("GET", "a").startswith("NOAUTH")
+    assert [client("AUTH", "ann", "a"), client("GET", "a")] == ["OK", None]
 
 
 def test_clients_past_the_limit_are_refused(stage: Stage) -> None:

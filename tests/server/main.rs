@@ -16,5 +16,6 @@ mod scanning;
 mod security;
 mod sentinel;
 mod slots;
+mod stated_limits;
 mod tls;
 mod transcripts;

@@ -18,6 +18,21 @@ type Words<'a> = &'a [&'a [u8]];
 
 const SYNTAX: &str = "ERR syntax error";
 
+/// Whether a request starts with this because it is HTTP. A web page can make a browser post to any
+/// port, with commands in the body, so such a connection must be closed.
+pub fn is_http(first_word: &[u8]) -> bool {
+    is(first_word, "post") || is(first_word, "host:")
+}
+
+/// For a command of a RESP2 subscriber, whose replies could be taken for messages.
+pub fn only_listening(command: &str) -> Refusal {
+    format!(
+        "ERR Can't execute '{command}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
+         RESET are allowed in this context"
+    )
+    .into()
+}
+
 fn is(word: &[u8], keyword: &str) -> bool {
     word.eq_ignore_ascii_case(keyword.as_bytes())
 }

@@ -128,6 +128,35 @@ fn a_writable_replica_keeps_its_writes_to_itself_and_expires_them() {
     assert!(eventually(|| writable.ok("DBSIZE") == Value::Integer(1)));
 }
 
+/// Their data may differ.
+fn catch_up(replica: &Node, primary: &Node) {
+    let offset = |node: &Node| node.client().info("master_repl_offset");
+    let wanted = offset(primary);
+    assert!(eventually(|| offset(replica) >= wanted));
+}
+
+#[test]
+fn a_writable_replica_has_its_own_writes_in_its_aof_in_their_order() {
+    for fsync in ["always", "everysec"] {
+        let (primary, files) = (Node::start(""), format!("--appendonly yes --appendfsync {fsync}"));
+        let mut writable =
+            primary.replica(&format!("{files} --replica-read-only no --min-replicas-to-ack 1"));
+        writable.shows("aof_rewrite_scheduled", "0");
+        writable.shows("aof_rewrite_in_progress", "0");
+        let mut writer = primary.client();
+        writer.pipeline(["SELECT 1", "RPUSH list a"]);
+        catch_up(&writable, &primary);
+        writable.client().pipeline(["SELECT 1", "RPUSH list own", "SELECT 2", "INCR count"]);
+        writer.ok("RPUSH list b");
+        catch_up(&writable, &primary);
+        writable.ok("EVAL \"redis.call('SET', 'last', 1)\" 0");
+        let digest = writable.ok("DEBUG DIGEST");
+        assert_ne!(digest, primary.ok("DEBUG DIGEST"));
+        writable.restart(&files);
+        assert_eq!(writable.ok("DEBUG DIGEST"), digest);
+    }
+}
+
 #[test]
 fn a_replica_leaves_eviction_to_its_primary() {
     let primary = Node::start("");

@@ -108,3 +108,12 @@ fn bad_hellos_and_bad_requests_harm_nobody() {
     assert!(refusal(client.read().unwrap()).starts_with("ERR Protocol error"));
     assert!(sentinel.shows("sentinels=2"));
 }
+
+#[test]
+fn a_web_page_cannot_post_commands() {
+    let (sentinel, _) = start("");
+    let mut browser = sentinel.client();
+    browser.send_raw(b"POST / HTTP/1.1\r\nHost: a\r\n\r\nSENTINEL REMOVE cache\r\n").unwrap();
+    assert_eq!(browser.read_or_closed().unwrap(), None);
+    sentinel.client().ok("SENTINEL MASTER cache");
+}

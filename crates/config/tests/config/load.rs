@@ -133,3 +133,21 @@ fn a_relative_include_starts_at_dir_and_a_cycle_is_refused() {
         "{error}"
     );
 }
+
+#[test]
+fn includes_and_files_are_read_up_to_their_limits() {
+    let nested = |levels: usize| {
+        let folder = Folder::with("");
+        folder.include("1.conf");
+        for level in 1..levels {
+            let next = folder.path(&format!("{}.conf", level + 1));
+            folder.write(&format!("{level}.conf"), format!("include {}", next.display()));
+        }
+        folder.write(&format!("{levels}.conf"), "port 1");
+        folder.load(&[]).map(|config| config.port).map_err(|error| error.to_string())
+    };
+    assert_eq!(nested(32), Ok(1));
+    assert!(nested(33).unwrap_err().contains("32 levels"));
+    assert!(problem(vec![b'#'; (64 << 20) + 1]).contains("larger than 64 MB"));
+    assert!(load("io-threads 128").io_threads == 128 && problem("io-threads 129").contains("128"));
+}

@@ -1,6 +1,8 @@
-use std::fs;
+use std::net::TcpListener;
+use std::time::Duration;
+use std::{fs, thread};
 
-use larder_net::{TlsAcceptor, TlsSettings};
+use larder_net::{ClientAuth, Dialer, TlsAcceptor, TlsConnector, TlsSettings};
 use pkcs8::pkcs5::pbes2::Parameters;
 use pkcs8::{LineEnding, PrivateKeyInfoRef};
 use rustls::version::TLS13;
@@ -79,4 +81,51 @@ fn a_directory_of_authorities_is_read_as_openssl_reads_it() {
         assert!(ping(rig, &server, &ours.client(&TLS13, Some(hashed.issue("a")))).is_ok());
         assert!(ping(rig, &server, &ours.client(&TLS13, Some(stray.issue("a")))).is_err());
     });
+}
+
+#[test]
+fn files_from_windows_are_read_whole() {
+    let (authority, other) = (Authority::generate(), Authority::generate());
+    let mut settings = settings_for(&authority);
+    let as_saved = |pem: &str| format!("\u{feff}{}", pem.replace('\n', "\r\n"));
+    for path in [&settings.cert_file, &settings.key_file].into_iter().flatten() {
+        fs::write(path, as_saved(&fs::read_to_string(path).unwrap())).unwrap();
+    }
+    let joined = [&other, &authority].map(|it| as_saved(&it.issuer.pem())).concat();
+    settings.ca_cert_file = Some(authority.write("joined.crt", &joined));
+    let server = TlsAcceptor::new(&settings).unwrap();
+    on_each_backend(|rig| {
+        for issuer in [&authority, &other] {
+            ping(rig, &server, &authority.client(&TLS13, Some(issuer.issue("ann")))).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_client_checks_the_name_that_it_dialled_against_those_that_are_listed() {
+    let authority = Authority::generate();
+    let is_trusted = |names: &[&str], host| {
+        let key = rcgen::KeyPair::generate().unwrap();
+        let params =
+            rcgen::CertificateParams::new(Vec::from_iter(names.iter().map(|it| it.to_string())));
+        let certificate = params.unwrap().signed_by(&key, &authority.issuer).unwrap();
+        let settings = TlsSettings {
+            cert_file: Some(authority.write("named.crt", &certificate.pem())),
+            key_file: Some(authority.write("named.key", &key.serialize_pem())),
+            auth_clients: ClientAuth::Off,
+            ..settings_for(&authority)
+        };
+        let config = TlsAcceptor::new(&settings).unwrap().config();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        thread::spawn(move || {
+            let mut server = rustls::ServerConnection::new(config).unwrap();
+            _ = server.complete_io(&mut listener.accept().unwrap().0);
+        });
+        let tls = Some(TlsConnector::for_client(&settings).unwrap());
+        Dialer { timeout: Duration::from_secs(60), source: None, tls }.dial(host, port).is_ok()
+    };
+    assert!(is_trusted(&["localhost"], "localhost"));
+    assert!(!is_trusted(&["other.example"], "localhost"));
+    assert!(is_trusted(&["other.example"], "127.0.0.1") && is_trusted(&[], "localhost"));
 }

@@ -122,8 +122,7 @@ impl Call {
         reply: &mut Reply,
     ) -> Outcome {
         self.worker.core().refresh_user(self.key);
-        // A web page can make a browser post to this port, with commands in the body.
-        if self.client().life >= Life::Leaving || is(args[0], "post") || is(args[0], "host:") {
+        if self.client().life >= Life::Leaving || identity::is_http(args[0]) {
             self.leave();
             return Ok(reply.later());
         }
@@ -161,11 +160,7 @@ impl Call {
         let suits_listener =
             name.ends_with("subscribe") || matches!(name, "ping" | "quit" | "reset");
         if self.client().session.is_only_listening() && !suits_listener {
-            return Err(format!(
-                "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT \
-                 / RESET are allowed in this context"
-            )
-            .into());
+            return Err(identity::only_listening(name).into());
         }
         Ok(id)
     }

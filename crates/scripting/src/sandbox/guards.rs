@@ -72,6 +72,14 @@ pub fn insert(lua: &mut Frame<'_>) -> Result<Exit> {
     refuse_frozen(lua)
 }
 
+/// No memory limit ends the original's loop over an empty string.
+pub fn rep(lua: &mut Frame<'_>) -> Result<Exit> {
+    match lua.arg(1).as_bytes() {
+        Some([]) => lua.integer_arg(2).and_then(|_| lua.give("")),
+        _ => lua.delegate(),
+    }
+}
+
 /// Lua runs no hook inside the handler of an error that a hook raised, so once the script has been
 /// killed its handler must not run.
 pub fn xpcall(lua: &mut Frame<'_>) -> Result<Exit> {

@@ -2,7 +2,7 @@
 //! be changed.
 
 mod frozen;
-mod guards;
+pub mod guards;
 
 use frozen::{freeze, read_through, refuse_frozen};
 

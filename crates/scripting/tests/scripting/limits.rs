@@ -46,6 +46,18 @@ fn no_loop_outlives_a_kill() {
     }
 }
 
+#[test]
+fn library_loops_that_no_kill_could_end_are_cut_short() {
+    let engine = &mut Engine::default();
+    let repeat = "for i = 1, 99 do string.rep('', 2^31 - 1) end return ('a'):rep(2) .. (''):rep(2)";
+    assert_eq!(eval(engine, repeat, &[]), Ok(Value::Bulk(b"aa".into())));
+    let insert = "local t = {} table.insert(t, ARGV[1], 7) return t[tonumber(ARGV[1])]";
+    assert_eq!(eval(engine, insert, &[b"-3"]), Ok(Value::Integer(7)));
+    for position in [&b"-2147483648"[..], b"2147483648"] {
+        assert!(eval(engine, insert, &[position]).unwrap_err().contains("out of bounds"));
+    }
+}
+
 /// The collector runs at every chance, so a value that Rust fails to keep on the stack is freed.
 #[test]
 fn decoders_answer_any_input_with_a_value_or_an_error() {

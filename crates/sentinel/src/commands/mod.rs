@@ -51,7 +51,12 @@ impl Driver {
         if request.is_empty() {
             return;
         }
-        if let Err(CommandError::Refused(message)) = self.admit_and_run(client, request, reply) {
+        if identity::is_http(request[0]) {
+            tracing::warn!("Closing client addr={}: it speaks HTTP", client.peer);
+            client.is_closing = true;
+        } else if let Err(CommandError::Refused(message)) =
+            self.admit_and_run(client, request, reply)
+        {
             self.totals.errors += 1;
             reply.error_bytes(&message);
         }
@@ -80,11 +85,7 @@ impl Driver {
         let suits_subscribers =
             command.name.ends_with("subscribe") || matches!(command.name, "ping" | "quit");
         if client.subscriptions() > 0 && !reply.is_resp3() && !suits_subscribers {
-            return Err(error(format_args!(
-                "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are \
-                 allowed in this context",
-                command.name
-            )));
+            return Err(CommandError::new(identity::only_listening(command.name)));
         }
         self.totals.commands += 1;
         match handler(id) {

@@ -144,11 +144,7 @@ impl Call<'_> {
             && self.conn.protocol == Protocol::Resp2
             && !WHILE_SUBSCRIBED.contains(&route.id)
         {
-            return Err(CommandError::new(format!(
-                "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
-                 RESET are allowed in this context",
-                route.command.name
-            )));
+            return Err(CommandError::new(identity::only_listening(route.command.name)));
         }
         let uses_data =
             route.flags.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE);

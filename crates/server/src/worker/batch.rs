@@ -258,10 +258,7 @@ impl Worker {
         reply: &mut Reply,
     ) -> usize {
         let args = Vec::from_iter(words.iter().map(Vec::as_slice));
-        // A web page can make a browser send HTTP here, with commands in its body.
-        if args.first().is_some_and(|name| {
-            name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
-        }) {
+        if args.first().is_some_and(|name| identity::is_http(name)) {
             tracing::warn!("Closing client addr={}: it speaks HTTP", conn.client.peer);
             self.kill(conn);
             return len;

@@ -13,6 +13,8 @@ pub use curve::Curve;
 use crate::table::{self, TooLarge};
 
 pub const MAX_COMPRESSION: usize = 100_000;
+/// The most centroids that a union gathers before it merges them.
+const MAX_UNMERGED: usize = 10 * MAX_COMPRESSION;
 const MAX_OBSERVATIONS: u64 = i64::MAX as u64;
 
 #[derive(Clone)]
@@ -66,7 +68,7 @@ impl TDigest {
             union.centroids.extend(source.all_centroids());
             union.widen(source.range);
             // The same large source may be named any number of times.
-            if union.centroids.len() > 64 * union.capacity() {
+            if union.centroids.len() > (64 * union.capacity()).min(MAX_UNMERGED) {
                 union.compress();
             }
         }

@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 
 use larder_sketches::count_min::Overflow;
-use larder_sketches::{CountMin, TopK, top_k};
+use larder_sketches::{CountMin, MAX_DEPTH, TopK, top_k};
 
 use crate::{item, skewed};
 
@@ -67,4 +67,15 @@ fn a_large_increment_wears_a_count_down_as_single_ones_do() {
     for count in [outcome(5000, 1), outcome(1, 5000)] {
         assert!((2600..3500).contains(&count), "{count}");
     }
+}
+
+/// Step by step, this would take three billion draws.
+#[test]
+fn the_largest_increments_at_the_slowest_decay_wear_counts_down_rightly() {
+    let settings = top_k::Settings { k: 1, width: 1, depth: MAX_DEPTH, decay: 1.0 - 1e-9 };
+    let mut top = TopK::new(settings).unwrap();
+    (0..30).for_each(|_| _ = top.add(b"old", 100_000));
+    (0..29).for_each(|_| _ = top.add(b"new", 100_000));
+    // On average a step down takes 1.0015 tries.
+    assert!((104_000..105_000).contains(&top.estimate(b"old")), "{}", top.estimate(b"old"));
 }

@@ -63,3 +63,11 @@ fn merging_a_digest_with_itself_ends_before_its_count_overflows() {
     assert_eq!(TDigest::union(100, &[&digest, &digest]).err(), Some(TooLarge));
     assert_eq!(digest.curve().unwrap().quantile(0.9), 2.0);
 }
+
+#[test]
+fn a_union_of_many_large_sources_merges_as_it_goes() {
+    let mut source = TDigest::new(100_000);
+    source.add(&vec![1.0; 300_000]).unwrap();
+    let union = TDigest::union(100_000, &[&source; 5]).unwrap();
+    assert_eq!((union.observations(), union.compressions()), (1_500_000, 2));
+}

@@ -18,6 +18,7 @@ pub const STRING: &[(&str, Native)] = &[
     ("gmatch", gmatch),
     ("gsub", gsub),
     ("match", first_match),
+    ("rep", crate::sandbox::guards::rep),
 ];
 
 type Values<'s> = SmallVec<[Value<'s>; 8]>;
