@@ -79,6 +79,11 @@ impl Feed {
         Position::after(self.engine.moment().seq)
     }
 
+    /// Past the last change, even one that is not synced yet.
+    pub fn newest(&self) -> Position {
+        Position::after(self.state.newest.load(Acquire))
+    }
+
     pub fn read(&self, after: Position) -> Result<Changes> {
         let end = Position::after(self.engine.journal.synced()).max(after);
         let range = Range::all().after(&after.key()).through(&end.key());
