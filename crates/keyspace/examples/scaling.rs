@@ -8,13 +8,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use config::Config;
-use larder_keyspace::{Clock, Contended, Db, Expiry, Keyspace};
+use larder_keyspace::{Clock, Contended, Db, Expiry, Hint, Keyspace, Lookahead};
 
 const KEYS: usize = 20_000;
+const BATCH: usize = 128;
 const VALUE: &[u8] = &[b'v'; 32];
 const ROUNDS: usize = 7;
 const ROUND: Duration = Duration::from_millis(100);
 
+type Key = [u8; 14];
 type Operation = fn(&mut Db, &[u8]) -> Result<(), Contended>;
 
 struct Case {
@@ -28,7 +30,7 @@ const CASES: [Case; 7] = [
     Case { name: "reads of any key", operation: get, keys: KEYS, is_logged: false },
     Case { name: "writes to any key", operation: set, keys: KEYS, is_logged: false },
     Case { name: "the same, logged", operation: set, keys: KEYS, is_logged: true },
-    Case { name: "the log alone", operation: log, keys: KEYS, is_logged: true },
+    Case { name: "the log alone", operation: log, keys: 0, is_logged: true },
     Case { name: "reads of one key", operation: get, keys: 1, is_logged: false },
     Case { name: "writes to one key", operation: set, keys: 1, is_logged: false },
     Case { name: "reads under the token", operation: roam, keys: KEYS, is_logged: false },
@@ -68,17 +70,31 @@ fn log(db: &mut Db, key: &[u8]) -> Result<(), Contended> {
 }
 
 impl Case {
+    /// Loads ahead as a worker does, and returns how many operations got their locks.
+    fn run_batch(&self, db: &mut Db, keys: &[&Key]) -> u64 {
+        let (mut lookahead, mut done) = (Lookahead::default(), 0);
+        for key in keys.iter().filter(|_| self.keys > 0) {
+            lookahead.push(db, 0, Hint::key(*key));
+        }
+        for (index, &key) in keys.iter().enumerate() {
+            lookahead.keep_ahead(db, index + 1);
+            lookahead.introduce(db, index, key);
+            done += u64::from((self.operation)(db, key).is_ok());
+        }
+        db.forget_key();
+        db.renew_patience();
+        done
+    }
+
     /// Operations a second, by all threads together.
-    fn run(&self, keyspace: &Arc<Keyspace>, keys: &[Vec<u8>], threads: usize) -> f64 {
+    fn run(&self, keyspace: &Arc<Keyspace>, keys: &[Key], threads: usize) -> f64 {
         let (start, is_over) = (Barrier::new(threads + 1), AtomicBool::new(false));
         let work = || {
             let (mut db, mut rng, mut done) = (Db::new(keyspace.clone()), fastrand::Rng::new(), 0);
             start.wait();
             while !is_over.load(Relaxed) {
-                match (self.operation)(&mut db, &keys[rng.usize(..self.keys)]) {
-                    Ok(()) => done += 1,
-                    Err(Contended) => db.renew_patience(),
-                }
+                let batch = [(); BATCH].map(|()| &keys[rng.usize(..self.keys.max(1))]);
+                done += self.run_batch(&mut db, &batch);
             }
             done
         };
@@ -94,7 +110,7 @@ impl Case {
         })
     }
 
-    fn median(&self, keys: &[Vec<u8>], threads: usize) -> f64 {
+    fn median(&self, keys: &[Key], threads: usize) -> f64 {
         let keyspace = Keyspace::new(Arc::new(Config::default()), Clock::manual(0));
         let mut db = Db::new(keyspace.clone());
         keys.iter().try_for_each(|key| set(&mut db, key)).expect("no other thread runs");
@@ -106,7 +122,8 @@ impl Case {
 }
 
 fn main() {
-    let keys = Vec::from_iter((0..KEYS).map(|number| format!("key:{number:010}").into_bytes()));
+    let key = |number| format!("key:{number:010}").into_bytes().try_into().expect("it is a Key");
+    let keys = Vec::from_iter((0..KEYS).map(key));
     let cores = thread::available_parallelism().map_or(1, usize::from);
     println!("| Work | Each, alone | One thread | {cores} threads |\n|---|---|---|---|");
     for case in CASES {

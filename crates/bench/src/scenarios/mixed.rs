@@ -85,11 +85,15 @@ impl Application {
         add: &mut dyn FnMut(Kind, Figure),
     ) -> Result<()> {
         for (setting, what) in SETTINGS {
-            let prepare = |it: &Contender| self.prepare(it, setting).context(it.kind.name());
-            let mut tracks: Vec<_> = contenders.iter().map(prepare).collect::<Result<_>>()?;
-            for _ in 0..effort.timed_rounds {
-                for (track, contender) in tracks.iter_mut().zip(contenders) {
-                    add(contender.kind, track.time(what, effort.round_time)?);
+            // The sockets of three crowded servers would pass a usual limit on open files.
+            let at_once = if setting == Setting::Crowded { 1 } else { contenders.len() };
+            for contenders in contenders.chunks(at_once) {
+                let prepare = |it: &Contender| self.prepare(it, setting).context(it.kind.name());
+                let mut tracks: Vec<_> = contenders.iter().map(prepare).collect::<Result<_>>()?;
+                for _ in 0..effort.timed_rounds {
+                    for (track, contender) in tracks.iter_mut().zip(contenders) {
+                        add(contender.kind, track.time(what, effort.round_time)?);
+                    }
                 }
             }
         }
