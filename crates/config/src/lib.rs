@@ -18,4 +18,5 @@ pub use compound::{
 pub use load::{LoadError, Place, SentinelLine};
 pub use option::{Effect, OptionSpec, is_sensitive, options};
 pub use rewrite::{RewriteError, replace_file};
+pub use syntax::parse_size;
 pub use table::Config;

@@ -139,7 +139,7 @@ const UNITS: [(&str, u64); 8] = [
 ];
 
 /// Reads a size such as `64mb`. As in Redis, no digits mean zero and too many mean the largest.
-pub(crate) fn parse_size(word: &[u8]) -> Option<u64> {
+pub fn parse_size(word: &[u8]) -> Option<u64> {
     let (digits, unit) = word.split_at(word.iter().take_while(|b| b.is_ascii_digit()).count());
     let (_, scale) = UNITS.iter().find(|(name, _)| unit.eq_ignore_ascii_case(name.as_bytes()))?;
     let append =
