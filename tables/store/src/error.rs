@@ -44,6 +44,8 @@ pub enum Error {
     LaterFormat { path: PathBuf, found: u32, known: u32 },
     #[error("{} {reason}", path.display())]
     Unsuitable { path: PathBuf, reason: &'static str },
+    #[error("the backup {0}")]
+    BadBackup(&'static str),
     #[error("{0}")]
     Io(Arc<io::Error>),
     /// A front end broke one of the store's rules.
@@ -72,6 +74,12 @@ impl From<fjall::Error> for Error {
             fjall::Error::Poisoned => Self::Failed("a flush or compaction failed".into()),
             other => Self::damaged(format_args!("{other:?}")),
         }
+    }
+}
+
+impl From<lsm_tree::Error> for Error {
+    fn from(error: lsm_tree::Error) -> Self {
+        fjall::Error::from(error).into()
     }
 }
 

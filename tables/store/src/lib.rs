@@ -7,11 +7,13 @@
 //! A write's path is `write` (locks, then evaluation into one batch) → `engine` (order, journal,
 //! sync). `upkeep` builds indexes, expires rows and gives space back.
 
+mod backup;
 mod catalog;
 mod clock;
 mod engine;
 mod error;
 mod feed;
+pub mod fuzzing;
 pub mod key;
 mod latency;
 mod record;
@@ -25,6 +27,7 @@ mod table;
 mod upkeep;
 mod write;
 
+pub use backup::{restore, verify_backup};
 pub use catalog::{Catalog, Edit};
 pub use clock::{Clock, ManualClock, Micros, SystemClock};
 pub use engine::Ticket;

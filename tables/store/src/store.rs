@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use crate::catalog::Registry;
-use crate::engine::{Engine, Tree};
+use crate::engine::{Engine, Folder, Tree};
 use crate::upkeep::{self, Upkeep};
 use crate::write::{Claims, Locks};
 use crate::{
@@ -52,7 +52,7 @@ struct Owner {
 impl Store {
     /// Creates the folder if need be. One that is in use, or from a later version, is refused.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let engine = Arc::new(Engine::open(path.as_ref(), &options)?);
+        let engine = Arc::new(Engine::open(Folder::open(path.as_ref())?, &options)?);
         engine.folder.finish()?;
         let core = Arc::new(Core {
             registry: Registry::load(&engine)?,
@@ -64,6 +64,11 @@ impl Store {
         let mut owner = Owner { core, threads: Vec::new() };
         upkeep::start(&owner.core, &mut owner.threads)?;
         Ok(Self(Arc::new(owner)))
+    }
+
+    /// Whether the folder holds a store, so that opening it would not make a new one.
+    pub fn exists(path: &Path) -> bool {
+        Folder::holds_store(path)
     }
 
     /// A protocol's tables. Until this is called they are kept as they are, and nothing expires.

@@ -14,6 +14,8 @@ const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_WORDS: &str = "larder tables ";
 /// Is there until the folder is whole, so that a crash while it is made leaves no doubt.
 const UNFINISHED_FILE: &str = "UNFINISHED";
+/// What that file holds during a restore, whose remains must not pass for an empty store.
+const RESTORING: &[u8] = b"restore";
 const ENGINE: &str = "engine";
 const SCRATCH: &str = "scratch";
 
@@ -21,26 +23,49 @@ pub(crate) struct Folder {
     pub path: PathBuf,
     /// Locked for as long as it is open.
     handle: File,
-    pub is_new: bool,
+    is_new: bool,
 }
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
+        let mut folder = Self::lock(path)?;
+        match fs::read(folder.path.join(FORMAT_FILE)) {
+            Ok(format) => folder.check_format(&String::from_utf8_lossy(&format))?,
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+            Err(_)
+                if fs::read(folder.path.join(UNFINISHED_FILE)).is_ok_and(|it| it == RESTORING) =>
+            {
+                return Err(folder.unsuitable("holds a restore that did not finish; run it again"));
+            }
+            Err(_) => folder.begin(&[])?,
+        }
+        remove_folder(&folder.scratch())?;
+        fs::create_dir(folder.scratch())?;
+        Ok(folder)
+    }
+
+    pub fn for_restore(path: &Path) -> Result<Self> {
+        let mut folder = Self::lock(path)?;
+        if Self::holds_store(path) {
+            return Err(folder.unsuitable("holds a table store already; restore into a new folder"));
+        }
+        folder.begin(RESTORING)?;
+        Ok(folder)
+    }
+
+    /// Whether a server has ever finished starting there.
+    pub fn holds_store(path: &Path) -> bool {
+        path.join(FORMAT_FILE).exists()
+    }
+
+    fn lock(path: &Path) -> Result<Self> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let (path, handle) = (path.canonicalize()?, File::open(path)?);
         handle.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse(path.clone()),
             TryLockError::Error(error) => error.into(),
         })?;
-        let mut folder = Self { path, handle, is_new: false };
-        match fs::read(folder.path.join(FORMAT_FILE)) {
-            Ok(format) => folder.check_format(&String::from_utf8_lossy(&format))?,
-            Err(error) if error.kind() == ErrorKind::NotFound => folder.begin()?,
-            Err(error) => return Err(error.into()),
-        }
-        remove_folder(&folder.scratch())?;
-        fs::create_dir(folder.scratch())?;
-        Ok(folder)
+        Ok(Self { path, handle, is_new: false })
     }
 
     fn check_format(&self, format: &str) -> Result<()> {
@@ -54,7 +79,7 @@ impl Folder {
         }
     }
 
-    fn begin(&mut self) -> Result<()> {
+    fn begin(&mut self, purpose: &[u8]) -> Result<()> {
         let unfinished = self.path.join(UNFINISHED_FILE);
         if !unfinished.exists() {
             for entry in fs::read_dir(&self.path)? {
@@ -63,7 +88,9 @@ impl Folder {
                 }
             }
         }
-        File::create(unfinished)?;
+        let mut file = File::create(unfinished)?;
+        file.write_all(purpose)?;
+        file.sync_all()?;
         self.handle.sync_all()?;
         self.is_new = true;
         Ok(remove_folder(&self.engine())?)
@@ -83,7 +110,7 @@ impl Folder {
         Ok(())
     }
 
-    pub fn unsuitable(&self, reason: &'static str) -> Error {
+    fn unsuitable(&self, reason: &'static str) -> Error {
         Error::Unsuitable { path: self.path.clone(), reason }
     }
 

@@ -2,26 +2,26 @@
 
 mod folder;
 mod journal;
+mod moment;
 mod space;
 mod trees;
 
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use fjall::{AbstractTree, Database, Keyspace, OwnedWriteBatch, PersistMode, Readable, Slice};
+use fjall::{AnyTree, Database, Keyspace, OwnedWriteBatch, PersistMode, Slice};
 use parking_lot::{Mutex, RwLock};
 
 pub(crate) use folder::Folder;
 pub(crate) use journal::Journal;
 pub use journal::Ticket;
+pub(crate) use moment::{Moment, Pairs};
 pub(crate) use space::Space;
 pub(crate) use trees::{Budget, Kept, Tree};
 
-use crate::key::{Direction, Range};
 use crate::record::{Fields, Reader};
 use crate::{Clock, Error, Options, Result};
 
@@ -51,7 +51,10 @@ pub(crate) struct Engine {
     pub written_bytes: [AtomicU64; Tree::ALL.len()],
     /// Woken as the write buffers fill.
     pub keeper: OnceLock<Thread>,
-    trees: Arc<[Keyspace]>,
+    /// Moments that were still in use when the next commit came.
+    pub outdated: Mutex<Vec<Weak<Moment>>>,
+    trees: Vec<Keyspace>,
+    readable: Arc<[lsm_tree::Tree]>,
     order: Mutex<Order>,
     moment: RwLock<Arc<Moment>>,
     /// Last, since it holds the lock on the folder.
@@ -66,14 +69,17 @@ struct Order {
 }
 
 impl Engine {
-    pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let folder = Folder::open(path)?;
+    pub fn open(folder: Folder, options: &Options) -> Result<Self> {
         let budget = Budget::new(options.memory_bytes);
         let kept = Arc::default();
         let (database, trees) = trees::open(&folder.engine(), budget, &kept)?;
         let ceiling = trees[Tree::Catalog as usize].get(OWN.key(SEQ_CEILING))?;
         let ceiling = ceiling.map_or(Ok(0), |bytes| Reader(&bytes).number())?;
-        let moment = Moment { seq: ceiling, view: database.snapshot(), trees: trees.clone() };
+        let readable = trees.iter().map(|tree| match &tree.tree {
+            AnyTree::Standard(tree) => Ok(tree.clone()),
+            AnyTree::Blob(_) => Err(Error::damaged("a tree is of the wrong kind")),
+        });
+        let readable = readable.collect::<Result<_>>()?;
         Ok(Self {
             journal: Journal::new(ceiling),
             clock: options.clock.clone(),
@@ -82,7 +88,9 @@ impl Engine {
             written_bytes: Default::default(),
             keeper: OnceLock::new(),
             order: Mutex::new(Order { last: ceiling, ceiling, bytes_since_waking: 0 }),
-            moment: RwLock::new(Arc::new(moment)),
+            moment: RwLock::new(Moment::new(ceiling, &database, &readable)),
+            outdated: Mutex::default(),
+            readable,
             database,
             budget,
             kept,
@@ -131,10 +139,11 @@ impl Engine {
         order.last = seq;
         add_unshared(&self.commits, 1);
 
-        // The engine's own snapshots can show half a batch: a flush that ends meanwhile moves
-        // their horizon past it. So the only ones in use are those taken here, between batches.
-        let moment = Moment { seq, view: self.database.snapshot(), trees: self.trees.clone() };
-        let previous = std::mem::replace(&mut *self.moment.write(), Arc::new(moment));
+        let moment = Moment::new(seq, &self.database, &self.readable);
+        let previous = std::mem::replace(&mut *self.moment.write(), moment);
+        if Arc::strong_count(&previous) > 1 {
+            self.outdated.lock().push(Arc::downgrade(&previous));
+        }
         self.journal.applied(seq);
 
         if order.bytes_since_waking > self.budget.buffer_bytes / 16 {
@@ -189,57 +198,4 @@ impl Engine {
 /// For a counter that is only changed under one lock.
 pub(crate) fn add_unshared(counter: &AtomicU64, amount: u64) {
     counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
-}
-
-/// The trees as one commit left them.
-pub(crate) struct Moment {
-    pub seq: u64,
-    view: fjall::Snapshot,
-    trees: Arc<[Keyspace]>,
-}
-
-impl Moment {
-    pub fn get(&self, tree: Tree, stored_key: &[u8]) -> Result<Option<Slice>> {
-        Ok(self.view.get(&self.trees[tree as usize], stored_key)?)
-    }
-
-    /// The scan holds only the files and buffers of this moment, not all that come after it.
-    pub fn scan(&self, tree: Tree, space: Space, range: &Range, direction: Direction) -> Pairs {
-        let tree = &self.trees[tree as usize].tree;
-        let bounds = space.bounds(range);
-        let pairs = bounds.map(|(start, end)| tree.range(start..end, self.view.seqno(), None));
-        Pairs { pairs, direction }
-    }
-
-    pub fn scan_space(&self, tree: Tree, space: Space) -> Pairs {
-        self.scan(tree, space, &Range::all(), Direction::Forward)
-    }
-
-    pub fn scan_tree(&self, tree: Tree, from: Space) -> Pairs {
-        let tree = &self.trees[tree as usize].tree;
-        let pairs = Some(tree.range(from.key(&[]).., self.view.seqno(), None));
-        Pairs { pairs, direction: Direction::Forward }
-    }
-}
-
-/// Stored keys with their values.
-pub(crate) struct Pairs {
-    pairs: Option<Box<dyn DoubleEndedIterator<Item = lsm_tree::IterGuardImpl> + Send>>,
-    direction: Direction,
-}
-
-impl Iterator for Pairs {
-    type Item = Result<(Slice, Slice)>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let pairs = self.pairs.as_mut()?;
-        let pair = match self.direction {
-            Direction::Forward => pairs.next(),
-            Direction::Backward => pairs.next_back(),
-        };
-        if pair.is_none() {
-            self.pairs = None;
-        }
-        Some(lsm_tree::Guard::into_inner(pair?).map_err(|error| fjall::Error::from(error).into()))
-    }
 }

@@ -79,7 +79,7 @@ pub(super) fn open(
     path: &Path,
     budget: Budget,
     kept: &Arc<RwLock<Arc<Kept>>>,
-) -> Result<(Database, Arc<[Keyspace]>)> {
+) -> Result<(Database, Vec<Keyspace>)> {
     let sweeper: Arc<dyn Factory> = Arc::new(Sweepers(kept.clone()));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let database = Database::builder(path)

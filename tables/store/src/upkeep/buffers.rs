@@ -1,23 +1,29 @@
 //! Keeps the write buffers within the budget, and writes off a disk that is nearly full.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use fjall::AbstractTree;
 use lsm_tree::Memtable;
 
 use crate::Result;
-use crate::engine::Tree;
+use crate::engine::{Moment, Tree};
 use crate::store::Core;
 
 pub(super) const PAUSE: Duration = Duration::from_millis(250);
+
+/// How long a moment may hold up the collection of old buffers, and of old files alone.
+const PATIENCE: [Duration; 2] = [PAUSE, Duration::from_secs(30)];
 
 #[derive(Default)]
 pub(super) struct Buffers {
     /// Held until the engine has let go of them. Freeing one takes long, and the engine would do
     /// it under a lock that every reader needs.
     retired: Vec<Arc<Memtable>>,
+    /// Moments that someone keeps, each with the time since which that is known.
+    kept: VecDeque<(Instant, Weak<Moment>)>,
 }
 
 impl Buffers {
@@ -34,16 +40,27 @@ impl Buffers {
             engine.tree(tree).rotate_memtable()?;
             self.retired.push(buffer);
         }
+        self.detach_old_moments(core);
         if !self.retired.is_empty() {
             // The engine would keep a buffer that is on disk already until it retired the next.
             let unneeded = engine.database.supervisor.snapshot_tracker.get_seqno_safe_to_gc();
             for tree in Tree::ALL.map(|tree| engine.tree(tree)) {
                 let mut versions = tree.tree.get_version_history_lock();
-                versions.maintenance(tree.path(), unneeded).map_err(fjall::Error::from)?;
+                versions.maintenance(tree.path(), unneeded)?;
             }
             self.retired.retain(|buffer| Arc::strong_count(buffer) > 1);
         }
         Ok(())
+    }
+
+    fn detach_old_moments(&mut self, core: &Core) {
+        let (outdated, now) = (std::mem::take(&mut *core.engine.outdated.lock()), Instant::now());
+        self.kept.extend(outdated.into_iter().map(|moment| (now, moment)));
+        self.kept.retain(|(_, moment)| moment.strong_count() > 0);
+        let patience = PATIENCE[usize::from(self.retired.is_empty())];
+        while let Some((_, moment)) = self.kept.pop_front_if(|(since, _)| now - *since > patience) {
+            moment.upgrade().inspect(|moment| moment.detach());
+        }
     }
 }
 

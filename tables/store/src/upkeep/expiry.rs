@@ -11,7 +11,7 @@ use crate::store::Core;
 use crate::write::deadline_key;
 use crate::{AnyTable, Batch, Micros, Result};
 
-/// Takes one step, and says whether there was any to take.
+/// Takes one step, and says whether another is due.
 pub(super) fn expire(core: &Core, table: &AnyTable) -> Result<bool> {
     let (now, next_due) = (core.engine.clock.now(), &table.0.contents.next_due);
     if next_due.load(Acquire) > now || table.0.redating.lock().is_some() {
@@ -22,7 +22,7 @@ pub(super) fn expire(core: &Core, table: &AnyTable) -> Result<bool> {
     let from = next_due.swap(Micros::MAX, AcqRel);
     let resume = step(core, table, from, now);
     next_due.fetch_min(*resume.as_ref().unwrap_or(&from), AcqRel);
-    resume.map(|_| true)
+    resume.map(|_| next_due.load(Acquire) <= now)
 }
 
 /// Gives the earliest deadline that it leaves in the queue.

@@ -139,7 +139,7 @@ impl Watch {
                     let (mut entries, mut bytes) = measure(core, tree, space, &range, FILE_BYTES)?;
                     if bytes >= FILE_BYTES {
                         let files = &core.engine.tree(tree).tree;
-                        files.drop_range(start..end.clone()).map_err(fjall::Error::from)?;
+                        files.drop_range(start..end.clone())?;
                         core.engine.release()?;
                         (entries, bytes) = measure(core, tree, space, &range, u64::MAX)?;
                     }

@@ -250,12 +250,15 @@ impl Evaluation {
 
     pub fn commit(self, engine: &Engine) -> Result<Ticket> {
         let Self { base, writes, changes, effects, claims, .. } = self;
+        // Let go of before the commit, which has more to do if the last moment is still in use.
+        let seen = base.seq();
+        drop(base);
         if writes.ops.is_empty() && changes.is_empty() && effects.is_empty() {
-            return Ok(engine.journal.ticket(base.seq()));
+            return Ok(engine.journal.ticket(seen));
         }
         let ticket = engine.commit(writes.ops, |seq, ops| {
             if !claims.is_empty() {
-                recheck(engine, &base, &claims)?;
+                recheck(engine, seen, &claims)?;
             }
             for (ordinal, (feed, change)) in (0..).zip(&changes) {
                 let key = feed.space.key(&Position { seq, ordinal }.key());
@@ -278,10 +281,10 @@ impl Evaluation {
     }
 }
 
-/// Fails if a commit since `base` has taken one of the unique entries.
-fn recheck(engine: &Engine, base: &Snapshot, claims: &[(Index, IndexEntry)]) -> Result<()> {
+/// Fails if a commit after `seen` has taken one of the unique entries.
+fn recheck(engine: &Engine, seen: u64, claims: &[(Index, IndexEntry)]) -> Result<()> {
     let latest = engine.moment();
-    for (index, entry) in claims.iter().filter(|_| latest.seq != base.seq()) {
+    for (index, entry) in claims.iter().filter(|_| latest.seq != seen) {
         if let Some(stored) = latest.get(Tree::Indexes, &entry.stored_key)? {
             let holder = IndexEntry::decode(entry.stored_key.clone(), stored, true)?;
             check_holder(index, entry, Some(&holder))?;
