@@ -24,9 +24,14 @@ pub trait Splice: DerefMut<Target = [u8]> {
 
 impl Splice for Vec<u8> {
     fn splice(&mut self, range: Range<usize>, len: usize) -> &mut [u8] {
-        let start = range.start;
-        Vec::splice(self, range, std::iter::repeat_n(0, len));
-        &mut self[start..start + len]
+        let (old_len, gap) = (self.len(), range.start..range.start + len);
+        let new_len = old_len - range.len() + len;
+        self.resize(old_len.max(new_len), 0);
+        if range.end < old_len {
+            self.copy_within(range.end..old_len, gap.end);
+        }
+        self.truncate(new_len);
+        &mut self[gap]
     }
 }
 

@@ -46,6 +46,14 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
+/// Starts loading the first `most` of some bytes.
+#[inline]
+pub fn prefetch_bytes(bytes: &[u8], most: usize) {
+    let bytes = &bytes[..bytes.len().min(most)];
+    bytes.chunks(64).for_each(|line| prefetch(line.as_ptr()));
+    prefetch(bytes.as_ptr_range().end.wrapping_sub(1));
+}
+
 /// Moves a line that [`prefetch`] has loaded to the first-level cache.
 #[inline(always)]
 pub(crate) fn prefetch_near<T>(address: *const T) {

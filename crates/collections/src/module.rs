@@ -5,7 +5,7 @@ use std::any::Any;
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use crate::{Entry, Kind, Large};
+use crate::{Entry, Kind, Large, Part};
 
 pub trait Module: Clone + Send + Sync + 'static {
     /// What TYPE answers.
@@ -28,8 +28,13 @@ pub trait Module: Clone + Send + Sync + 'static {
         None
     }
 
-    /// See [`Large::prefetch`].
-    fn prefetch(&self, _member: &[u8], _stage: u8) {}
+    /// Starts one of the loads on the way to a member, and says whether another stage follows.
+    fn prefetch(&self, _member: &[u8], _stage: u8) -> bool {
+        false
+    }
+
+    /// Moves whatever it has on larder's own heap off sparse pages.
+    fn compact(&mut self) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,11 +96,13 @@ impl<T: Module> Large for Held<T> {
     }
 
     fn compact(&mut self, _cursor: usize) -> Option<usize> {
+        self.value.compact();
         None
     }
 
-    fn prefetch(&self, member: &[u8], stage: u8) {
-        self.value.prefetch(member, stage);
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
+        let member = if let Part::Member(member) = part { member } else { b"" };
+        if self.value.prefetch(member, stage) { part } else { Part::Nothing }
     }
 
     fn as_module(&self) -> Option<&dyn AnyModule> {

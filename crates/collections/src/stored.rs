@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
 use crate::module::AnyModule;
-use crate::{Entry, Kind, Splice};
+use crate::{Entry, Kind, Part, Splice};
 
 /// The large form of a collection. The type also stands for the collection as a whole.
 pub trait Large: Clone + Send + Sync + 'static {
@@ -25,11 +25,9 @@ pub trait Large: Clone + Send + Sync + 'static {
     /// where to go on. The collection may have changed between calls.
     fn compact(&mut self, cursor: usize) -> Option<usize>;
 
-    /// How many loads lie on the way to a member, each needing the one before.
-    const PREFETCH_STAGES: u8 = 3;
-
-    /// Starts one of those. Called with each stage in turn, some time apart.
-    fn prefetch(&self, _member: &[u8], _stage: u8) {}
+    /// Starts one of the loads on the way to a part, and returns what the next stage is to be
+    /// given. Stages come some time apart, so the collection may have changed, or be another.
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a>;
 
     fn as_module(&self) -> Option<&dyn AnyModule> {
         None
@@ -183,8 +181,7 @@ pub(crate) trait AnyLarge: Any + Send + Sync {
     fn heap_bytes(&self) -> usize;
     fn compact(&mut self, cursor: usize) -> Option<usize>;
     fn as_module(&self) -> Option<&dyn AnyModule>;
-    /// Says whether another stage follows.
-    fn prefetch(&self, member: &[u8], stage: u8) -> bool;
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a>;
     fn duplicate(&self) -> Arc<dyn AnyLarge>;
 }
 
@@ -201,9 +198,8 @@ impl<L: Large> AnyLarge for L {
         Large::compact(self, cursor)
     }
 
-    fn prefetch(&self, member: &[u8], stage: u8) -> bool {
-        Large::prefetch(self, member, stage);
-        stage + 1 < L::PREFETCH_STAGES
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
+        Large::prefetch(self, part, stage)
     }
 
     fn as_module(&self) -> Option<&dyn AnyModule> {

@@ -5,13 +5,13 @@ use collections::hyperloglog::{self, EMPTY, Invalid, Registers, Sketch, SketchMu
 use keyspace::{Db, Edit, Event};
 use resp::Reply;
 
-use crate::{Args, Binding, CommandError, Keyword, Outcome, bind};
+use crate::{Args, Binding, CommandError, Keyword, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("pfadd", pfadd),
     bind("pfcount", pfcount),
     bind("pfdebug", pfdebug),
-    bind("pfmerge", pfmerge),
+    bind("pfmerge", pfmerge).wants(PartAt::Whole),
     bind("pfselftest", pfselftest),
 ];
 

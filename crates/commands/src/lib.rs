@@ -27,6 +27,7 @@ mod strings;
 pub use args::{Args, FromArg, Keyword};
 pub use block::{Block, Nothing, Timeout};
 pub use cache::{check_tags, log_for_larder};
+use collections::Part;
 pub use error::CommandError;
 pub use keys::encoding_of;
 use keyspace::Db;
@@ -76,6 +77,57 @@ pub enum PartAt {
     Member(i8),
     /// This argument is the first byte's offset, and the next is the last one's.
     Bytes(u8),
+    Size,
+    Whole,
+    First,
+    Last,
+    /// This argument is a position.
+    Rank(u8),
+    /// The same, counted from the end.
+    ReverseRank(u8),
+    /// This argument is a bound on scores.
+    Score(u8),
+    /// The last two arguments are a score and a member.
+    LastScored,
+}
+
+impl PartAt {
+    /// The request's arity may be wrong.
+    #[inline(always)]
+    pub fn of<'a>(self, args: &[&'a [u8]]) -> Part<'a> {
+        let arg = |index: usize| args.get(index).map_or(&[][..], |arg| arg);
+        match self {
+            Self::Nowhere => Part::Nothing,
+            Self::Member(index) => {
+                let from = if index < 0 { args.len() } else { 0 };
+                Part::Member(arg(from.wrapping_add_signed(index.into())))
+            }
+            _ => self.of_rarer(args),
+        }
+    }
+
+    fn of_rarer<'a>(self, args: &[&'a [u8]]) -> Part<'a> {
+        let arg = |index: u8| args.get(usize::from(index)).map_or(&[][..], |arg| arg);
+        let score = |text: &[u8]| resp::parse_f64(text.strip_prefix(b"(").unwrap_or(text));
+        match (self, args) {
+            (Self::Bytes(index), _) => {
+                let offset = |index| resp::parse_u64(arg(index))?.try_into().ok();
+                Part::Bytes(offset(index).unwrap_or(0), offset(index + 1).unwrap_or(u32::MAX))
+            }
+            (Self::Size, _) => Part::Size,
+            (Self::First, _) => Part::Rank(0),
+            (Self::Last, _) => Part::Rank(-1),
+            (Self::Rank(index), _) => resp::parse_i64(arg(index)).map_or(Part::Whole, Part::Rank),
+            (Self::ReverseRank(index), _) => {
+                resp::parse_i64(arg(index)).map_or(Part::Whole, |rank| Part::Rank(!rank))
+            }
+            (Self::Score(index), _) => score(arg(index)).map_or(Part::Whole, Part::Score),
+            (Self::LastScored, [.., text, member]) => {
+                Part::Scored(member, score(text).unwrap_or(0.0) as f32)
+            }
+            _ => Part::Whole,
+        }
+    }
 }
 
 const fn bind(name: &str, handler: Handler) -> Binding {
@@ -90,9 +142,8 @@ const fn bind(name: &str, handler: Handler) -> Binding {
 }
 
 impl Binding {
-    /// The value is still loaded ahead of time, with an empty name for the member.
-    pub const fn without_member(self) -> Self {
-        self.member_at(i8::MAX)
+    pub const fn wants(self, part: PartAt) -> Self {
+        Self { part, ..self }
     }
 
     pub const fn member_at(self, index: i8) -> Self {

@@ -12,11 +12,11 @@ use keyspace::{Db, Event};
 use memchr::{memchr, memmem};
 use resp::{Reply, parse_f64};
 
-use crate::{Args, Binding, CommandError, Outcome, bind};
+use crate::{Args, Binding, CommandError, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("sort", |db, args, reply| sort(db, args, true, reply)),
-    bind("sort_ro", |db, args, reply| sort(db, args, false, reply)),
+    bind("sort", |db, args, reply| sort(db, args, true, reply)).wants(PartAt::Whole),
+    bind("sort_ro", |db, args, reply| sort(db, args, false, reply)).wants(PartAt::Whole),
 ];
 
 const NOT_A_NUMBER: CommandError =

@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::io;
 
 use collections::module::{Damaged, Field, Fields, Module, Sink};
+use collections::{Blob, prefetch_bytes};
 
-use crate::{Json, Tree};
+use crate::minify::minified;
+use crate::{Json, JsonError, Tree};
 
 /// A read by path parses the whole text, which must stay cheap.
 const MAX_TEXT_LEN: usize = 1024;
@@ -17,7 +19,7 @@ pub struct Document(Form);
 
 #[derive(Clone, Debug)]
 enum Form {
-    Text(Box<[u8]>),
+    Text(Blob),
     Tree(Tree),
 }
 
@@ -26,17 +28,25 @@ impl From<Json> for Document {
         // Each step of a value's size stands for at least a byte of its text.
         let text = (root.size() <= MAX_TEXT_LEN as u64).then(|| root.to_text());
         match text.filter(|text| text.len() <= MAX_TEXT_LEN) {
-            Some(text) => Self(Form::Text(text.into())),
+            Some(text) => Self(Form::Text(text[..].into())),
             None => Self(Form::Tree(root.into())),
         }
     }
 }
 
 impl Document {
+    pub fn parse(text: &[u8]) -> Result<Self, JsonError> {
+        let is_short = text.len() <= MAX_TEXT_LEN;
+        match is_short.then(|| minified(text, |text| Blob::from(text))).flatten() {
+            Some(text) => Ok(Self(Form::Text(text))),
+            None => Json::parse(text).map(Self::from),
+        }
+    }
+
     /// The document without white space.
     pub fn text(&self) -> Cow<'_, [u8]> {
         match &self.0 {
-            Form::Text(text) => Cow::Borrowed(text),
+            Form::Text(text) => Cow::Borrowed(&text[..]),
             Form::Tree(tree) => Cow::Owned(tree.root().to_text()),
         }
     }
@@ -77,8 +87,21 @@ impl Module for Document {
         if version != Self::SAVED_AS.1 {
             return Err(Damaged("a JSON document is in a form older than version 3"));
         }
-        let root = Json::parse(&input.bytes()?);
-        root.map(Self::from).map_err(|_| Damaged("a JSON document is invalid or nests too deeply"))
+        Self::parse(&input.bytes()?)
+            .map_err(|_| Damaged("a JSON document is invalid or nests too deeply"))
+    }
+
+    fn prefetch(&self, _member: &[u8], _stage: u8) -> bool {
+        if let Form::Text(text) = &self.0 {
+            prefetch_bytes(text, MAX_TEXT_LEN);
+        }
+        false
+    }
+
+    fn compact(&mut self) {
+        if let Form::Text(text) = &mut self.0 {
+            text.compact();
+        }
     }
 
     fn command(&self, key: &[u8]) -> Option<Vec<Vec<u8>>> {

@@ -3,6 +3,7 @@
 mod budget;
 mod document;
 mod error;
+mod minify;
 mod number;
 mod object;
 mod parse;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::minify::plain_len;
 use crate::value::text_size;
 use crate::{Json, JsonError, Number, Query};
 
@@ -40,7 +41,7 @@ impl<'a> Printer<'a> {
             Json::Number(Number::Integer(number)) => self.scalar(number),
             Json::Number(Number::Unsigned(number)) => self.scalar(number),
             Json::Number(Number::Float(number)) => self.scalar(number),
-            Json::String(text) => self.scalar(text.as_str()),
+            Json::String(text) => self.string(text),
             Json::Array(items) => self.array(items, query)?,
             Json::Object(object) => self.object(object.iter(), query, Self::value)?,
         }
@@ -62,7 +63,7 @@ impl<'a> Printer<'a> {
         mut print: impl FnMut(&mut Self, T, &mut Query) -> Printed,
     ) -> Printed {
         self.enclosed(*b"{}", members, query, |printer, (name, value), query| {
-            printer.scalar(name);
+            printer.string(name);
             printer.text.push(b':');
             printer.text.extend_from_slice(printer.layout.space);
             print(printer, value, query)
@@ -102,6 +103,16 @@ impl<'a> Printer<'a> {
             (0..self.level).for_each(|_| self.text.extend_from_slice(indent));
         }
         Ok(())
+    }
+
+    fn string(&mut self, text: &str) {
+        if plain_len(text.as_bytes()) < text.len() {
+            return self.scalar(text);
+        }
+        self.text.reserve(text.len() + 2);
+        self.text.push(b'"');
+        self.text.extend_from_slice(text.as_bytes());
+        self.text.push(b'"');
     }
 
     fn scalar(&mut self, scalar: impl Serialize) {

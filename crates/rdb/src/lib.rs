@@ -22,3 +22,6 @@ pub use format::{HEADER_LEN, Version, is_rdb};
 pub use read::{Batch, Reader, Record};
 pub use value::Value;
 pub use write::{Drain, Writer};
+
+/// Buffers start at this size, so that a small value makes none of them grow.
+const USUAL_BYTES: usize = 1024;

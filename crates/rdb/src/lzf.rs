@@ -28,6 +28,7 @@ impl Compressor {
     /// nothing, so that data which does not shrink costs little more than a copy.
     pub fn compress(&mut self, input: &[u8], out: &mut Vec<u8>) {
         let slots = input.len().next_power_of_two().clamp(64, MAX_DISTANCE);
+        out.reserve(input.len() + input.len() / MAX_LITERALS + 1);
         self.positions.clear();
         self.positions.resize(slots, 0);
         let shift = u32::BITS - slots.ilog2();
@@ -90,7 +91,7 @@ fn write_copy(len: usize, distance: usize, out: &mut Vec<u8>) {
 pub fn decompress(input: &[u8], len: usize, out: &mut Vec<u8>) -> Result<()> {
     const BROKEN: &str = "a compressed string is broken";
     let start = out.len();
-    out.reserve(len.min(input.len().saturating_mul(4)));
+    out.reserve(len.min(input.len().saturating_mul(4).max(MAX_DISTANCE)));
     let mut rest = input;
     let byte = |rest: &mut &[u8]| match rest.split_off_first() {
         Some(&byte) => Ok(usize::from(byte)),

@@ -6,10 +6,10 @@ use config::Config;
 use crate::error::{Problem, Result};
 use crate::format::{STREAM_STATE_FIELD, TAGS_FIELD, opcode};
 use crate::read::{Cursor, Decoder, Source, set_tags};
-use crate::{Checksum, Version, Writer};
+use crate::{Checksum, USUAL_BYTES, Version, Writer};
 
 pub fn dump(entry: &Entry, config: &Config) -> Vec<u8> {
-    let (mut writer, mut out) = (Writer::new(config), Vec::new());
+    let (mut writer, mut out) = (Writer::new(config), Vec::with_capacity(USUAL_BYTES));
     writer.value(&mut out, entry);
     seal(out, writer.version())
 }

@@ -205,10 +205,14 @@ impl Module for Bloom {
         chunks::load(input)
     }
 
-    fn prefetch(&self, item: &[u8], stage: u8) {
-        if let (1, Some(layer)) = (stage, self.layers.last()) {
-            let places = layer.places(Draws::of(item)).take(8);
-            places.for_each(|bit| collections::prefetch(&raw const layer.bits[bit / 8]));
+    fn prefetch(&self, item: &[u8], stage: u8) -> bool {
+        let Some(layer) = self.layers.last() else { return false };
+        if stage == 0 {
+            collections::prefetch(layer);
+            return true;
         }
+        let places = layer.places(Draws::of(item)).take(8);
+        places.for_each(|bit| collections::prefetch(&raw const layer.bits[bit / 8]));
+        false
     }
 }

@@ -283,12 +283,16 @@ impl Module for Cuckoo {
         chunks::load(input)
     }
 
-    fn prefetch(&self, item: &[u8], stage: u8) {
-        if let (1, Some(layer)) = (stage, self.layers.last()) {
-            let probe = Probe::of(item);
-            for probe in [probe, probe.other()] {
-                collections::prefetch(&raw const layer.slots[layer.start_of(probe)]);
-            }
+    fn prefetch(&self, item: &[u8], stage: u8) -> bool {
+        let Some(layer) = self.layers.last() else { return false };
+        if stage == 0 {
+            collections::prefetch(layer);
+            return true;
         }
+        let probe = Probe::of(item);
+        for probe in [probe, probe.other()] {
+            collections::prefetch(&raw const layer.slots[layer.start_of(probe)]);
+        }
+        false
     }
 }

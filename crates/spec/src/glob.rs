@@ -26,7 +26,7 @@ pub fn matches(mut pattern: &[u8], mut text: &[u8], ignore_case: bool) -> bool {
         if let Some(rest) = match_byte(pattern, *byte, ignore_case) {
             (pattern, text) = (rest, rest_of_text);
         } else if let Some((retry, [_, shorter @ ..])) = after_star {
-            (pattern, text) = (retry, shorter);
+            (pattern, text) = (retry, skip_to_literal(retry, shorter, ignore_case));
             after_star = Some((pattern, text));
         } else {
             return false;
@@ -39,6 +39,17 @@ pub fn matches(mut pattern: &[u8], mut text: &[u8], ignore_case: bool) -> bool {
 #[inline]
 pub fn selects(pattern: &[u8], name: &[u8]) -> bool {
     pattern == b"*" || matches(pattern, name, false)
+}
+
+/// Passes over the bytes at which `pattern` plainly cannot start.
+#[inline]
+fn skip_to_literal<'a>(pattern: &[u8], text: &'a [u8], ignore_case: bool) -> &'a [u8] {
+    match pattern {
+        [literal, ..] if !ignore_case && !matches!(literal, b'?' | b'[' | b'\\') => {
+            &text[text.iter().position(|byte| byte == literal).unwrap_or(text.len())..]
+        }
+        _ => text,
+    }
 }
 
 fn skip_stars(mut pattern: &[u8]) -> &[u8] {

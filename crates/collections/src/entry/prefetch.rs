@@ -1,10 +1,11 @@
 //! Loads an entry, and what a command wants of its value, ahead of time.
 
 use super::shape::Layout;
-use super::{ADDRESS, Entry};
+use super::{ADDRESS, Entry, Kind};
 use crate::heap::peek;
 use crate::lookup::prefetch_near;
 use crate::prefetch;
+use crate::zset::Way;
 
 /// The most of a value that is loaded. The CPU follows a longer read by itself.
 const FURTHEST: usize = 1024;
@@ -14,16 +15,28 @@ const FURTHEST: usize = 1024;
 pub enum Part<'a> {
     /// No more than lies beside the key.
     Nothing,
+    /// A collection's number of members.
+    Size,
     Whole,
     /// In a string, an element of a HyperLogLog or the offset of a bit.
     Member(&'a [u8]),
     /// A string's bytes, from the first to the last.
     Bytes(u32, u32),
+    /// The item at a position, which counts from the end if it is negative.
+    Rank(i64),
+    /// The place of a score in a sorted set.
+    Score(f64),
+    /// A member, and roughly the score that it is to get.
+    Scored(&'a [u8], f32),
+    /// A member that an earlier stage has hashed.
+    Hashed(u64),
+    /// What earlier stages have found in a sorted set.
+    InTree(Way),
 }
 
 impl Part<'_> {
     /// The most loads that lie between an entry and a part, each needing the one before.
-    pub const STAGES: usize = 5;
+    pub const STAGES: usize = 6;
 }
 
 /// Where an entry was. It borrows nothing, so the entry may have moved or gone since.
@@ -73,27 +86,48 @@ impl EntryTrail {
                 self.prefetch_shared_header(layout.value_at());
                 Rest::BehindHeader
             }
-            true => Rest::BehindEntry,
+            true if shape.kind.is_string() => Rest::Loading,
+            true => {
+                prefetch_large_header(self.pointer_at(layout.value_at()), shape.kind);
+                if matches!(part, Part::Size) { Rest::Loading } else { Rest::BehindHeader }
+            }
         }
     }
 
     /// Loads a long string's reference counts, and the vector that follows them.
     #[inline]
     fn prefetch_shared_header(self, pointer_at: usize) {
-        let place = self.0.wrapping_add(pointer_at);
-        let word = |at| u128::from(peek(place.wrapping_add(at)).unwrap_or(0));
-        let address = (word(7) << 64 | word(0)) >> (place.addr() % 8 * 8);
-        let vector = std::ptr::without_provenance::<usize>(address as usize);
+        let vector = self.pointer_at(pointer_at).cast::<usize>();
         prefetch(vector.wrapping_sub(2));
         prefetch(vector.wrapping_add(2));
     }
+
+    #[inline(always)]
+    fn pointer_at(self, offset: usize) -> *const u8 {
+        let place = self.0.wrapping_add(offset);
+        let word = |at| u128::from(peek(place.wrapping_add(at)).unwrap_or(0));
+        let address = (word(7) << 64 | word(0)) >> (place.addr() % 8 * 8);
+        std::ptr::without_provenance(address as usize)
+    }
+}
+
+/// Loads a large collection's reference counts, and its own fields behind them.
+#[inline]
+fn prefetch_large_header(large: *const u8, kind: Kind) {
+    let lines = match kind {
+        Kind::List => 2,
+        Kind::Set | Kind::Module => 3,
+        _ => 4,
+    };
+    let counts = large.wrapping_sub(2 * size_of::<usize>());
+    (0..lines).for_each(|line| prefetch(counts.wrapping_add(64 * line)));
 }
 
 /// Where a value stands after [`EntryTrail::prefetch_rest`].
 pub enum Rest {
     /// All of it is on its way.
     Loading,
-    /// It is a long string, and the way to it is known once its header has arrived.
+    /// It lies apart, and the way into it is known once its header has arrived.
     BehindHeader,
     /// [`Entry::prefetch_value`] can go on at once.
     BehindEntry,
@@ -120,12 +154,15 @@ impl Entry {
 
     /// Once the start has arrived, takes one more step on the way to a part of the value.
     #[inline]
-    pub fn prefetch_value(&self, part: Part<'_>, stage: u8) -> Next {
+    pub fn prefetch_value(&self, part: &mut Part<'_>, stage: u8) -> Next {
         if let Some(large) = self.large() {
-            let member = if let Part::Member(member) = part { member } else { b"" };
-            return if large.prefetch(member, stage) { Next::Stage } else { Next::Nothing };
+            match stage.checked_sub(1) {
+                Some(stage) => *part = large.prefetch(*part, stage),
+                None => prefetch_large_header(std::ptr::from_ref(large).cast(), self.kind()),
+            }
+            return Next::Stage;
         }
-        self.as_str().map_or(Next::Nothing, |string| prefetch_string(string.bytes(), part))
+        self.as_str().map_or(Next::Nothing, |string| prefetch_string(string.bytes(), *part))
     }
 }
 
@@ -133,7 +170,6 @@ impl Entry {
 fn prefetch_string(bytes: &[u8], part: Part<'_>) -> Next {
     let load = |at: usize| prefetch(bytes.as_ptr().wrapping_add(at));
     match part {
-        Part::Nothing => {}
         // Finding each page is much of what a long copy waits for.
         Part::Whole => (0..bytes.len()).step_by(4096).take(16).for_each(load),
         Part::Member(member) => {
@@ -151,6 +187,7 @@ fn prefetch_string(bytes: &[u8], part: Part<'_>) -> Next {
             (first..last.min(first + FURTHEST)).step_by(64).for_each(load);
             load(last);
         }
+        _ => {}
     }
     Next::Nothing
 }

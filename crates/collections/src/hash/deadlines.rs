@@ -10,9 +10,13 @@ use smallvec::{SmallVec, smallvec};
 use super::field::{Field, Fields};
 use crate::members::{Directory, MemberTable};
 
-/// Indexed by node number, with the root at 1.
 #[derive(Clone)]
-pub(super) struct Deadlines(Directory<i64>);
+pub(super) struct Deadlines {
+    /// By number, with the root at 1.
+    nodes: Directory<i64>,
+    /// A copy of the root, which every command on the hash reads.
+    earliest: i64,
+}
 
 const NEVER: i64 = i64::MAX;
 const ROOT: usize = 1;
@@ -20,36 +24,66 @@ const ROOT: usize = 1;
 impl Deadlines {
     /// For a table in which no field has a deadline.
     pub fn none(table: &MemberTable<Fields>) -> Self {
-        Self(Directory::filled(NEVER, table.bucket_numbers().end))
+        let nodes = Directory::of(iter::repeat_n(NEVER, table.bucket_numbers().end));
+        Self { nodes, earliest: NEVER }
+    }
+
+    pub fn of(table: &MemberTable<Fields>) -> Self {
+        let (mut nodes, buckets) = (Self::none(table).nodes, table.bucket_numbers());
+        for node in (ROOT..buckets.end).rev() {
+            nodes[node] = match buckets.contains(&node) {
+                true => earliest_in(table, node),
+                false => nodes[2 * node].min(nodes[2 * node + 1]),
+            };
+        }
+        Self { earliest: nodes[ROOT], nodes }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, bucket: usize) {
+        crate::prefetch(&self.nodes[bucket]);
     }
 
     #[inline]
     pub fn earliest(&self) -> Option<i64> {
-        Some(self.0[ROOT]).filter(|&deadline| deadline != NEVER)
+        Some(self.earliest).filter(|&deadline| deadline != NEVER)
     }
 
     /// Must follow every update of the table, since each may split or merge one bucket.
     pub fn follow_resize(&mut self, table: &MemberTable<Fields>) {
-        while self.0.len() < table.bucket_numbers().end {
-            self.0.push(earliest_in(table, self.0.len()));
+        while self.nodes.len() < table.bucket_numbers().end {
+            self.nodes.push(earliest_in(table, self.nodes.len()));
         }
-        while self.0.len() > table.bucket_numbers().end {
-            self.0.pop();
+        while self.nodes.len() > table.bucket_numbers().end {
+            self.nodes.pop();
         }
     }
 
     /// Takes note that the deadline of `name` was set, changed or removed.
-    pub fn refresh(&mut self, table: &MemberTable<Fields>, name: &[u8]) {
+    pub fn refresh(
+        &mut self,
+        table: &MemberTable<Fields>,
+        name: &[u8],
+        before: Option<i64>,
+        after: Option<i64>,
+    ) {
+        let (before, after) = (before.unwrap_or(NEVER), after.unwrap_or(NEVER));
         let mut node = table.bucket_number(name);
-        self.0[node] = earliest_in(table, node);
+        // The bucket's other fields matter only if this one was its earliest, and no longer is.
+        self.nodes[node] = match self.nodes[node] {
+            known if after <= known => after,
+            known if before > known => known,
+            _ => earliest_in(table, node),
+        };
         while node > ROOT {
-            let earliest = self.0[node].min(self.0[node ^ 1]);
+            let earliest = self.nodes[node].min(self.nodes[node ^ 1]);
             node /= 2;
-            if self.0[node] == earliest {
+            if self.nodes[node] == earliest {
                 break;
             }
-            self.0[node] = earliest;
+            self.nodes[node] = earliest;
         }
+        self.earliest = self.nodes[ROOT];
     }
 
     /// Looks only into the buckets that have an expired field.
@@ -62,7 +96,7 @@ impl Deadlines {
         let buckets = iter::from_fn(move || {
             loop {
                 let node = pending.pop()?;
-                if self.0[node] >= now {
+                if self.nodes[node] >= now {
                     continue;
                 }
                 if table.bucket_numbers().contains(&node) {
@@ -75,7 +109,7 @@ impl Deadlines {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.0.heap_bytes()
+        self.nodes.heap_bytes()
     }
 }
 

@@ -53,7 +53,7 @@ impl HashMut<'_> {
     /// Replaces the contents. The names must be distinct.
     pub fn assign(&mut self, fields: &mut [Field<'_>], limits: HashLimits) {
         if !fields.iter().all(|field| limits.allow(fields.len(), *field)) {
-            return self.0.set_large(fields.iter().copied().collect());
+            return self.0.set_large(LargeHash::from_distinct(fields.iter().copied()));
         }
         fields.sort_by_key(|field| field.deadline.unwrap_or(i64::MAX));
         let mut bytes = Vec::with_capacity(fields.len() * 32);
@@ -150,7 +150,7 @@ impl HashMut<'_> {
     #[inline]
     fn make_large(&mut self) -> &mut LargeHash {
         if let Stored::Packed(bytes) = self.0.get() {
-            self.0.set_large(FieldList::new(bytes).collect());
+            self.0.set_large(LargeHash::from_distinct(FieldList::new(bytes)));
         }
         match self.0.form() {
             Form::Large(large) => large,

@@ -3,7 +3,7 @@
 use super::deadlines::Deadlines;
 use super::field::{Field, Fields};
 use crate::members::{Change, MemberTable};
-use crate::{Kind, Large};
+use crate::{Kind, Large, Part};
 
 #[derive(Clone, Default)]
 pub struct LargeHash {
@@ -13,6 +13,12 @@ pub struct LargeHash {
 }
 
 impl LargeHash {
+    pub(super) fn from_distinct<'a>(fields: impl Iterator<Item = Field<'a>> + Clone) -> Self {
+        let table = MemberTable::from_distinct(fields.clone());
+        let has_deadlines = fields.into_iter().any(|field| field.deadline.is_some());
+        Self { deadlines: has_deadlines.then(|| Deadlines::of(&table)), table }
+    }
+
     /// Says whether the field was there before.
     #[inline]
     pub(super) fn update<'new>(
@@ -20,23 +26,23 @@ impl LargeHash {
         name: &[u8],
         decide: impl FnOnce(Option<Field<'_>>) -> Change<Field<'new>>,
     ) -> bool {
-        let mut deadline_changed = false;
+        let (mut before, mut after) = (None, None);
         let existed = self.table.update(name, |old| {
-            let before = old.and_then(|old| old.deadline);
+            before = old.and_then(|old| old.deadline);
             let change = decide(old);
-            deadline_changed = match change {
-                Change::Keep => false,
-                Change::Put(new) => new.deadline != before,
-                Change::Remove => before.is_some(),
+            after = match change {
+                Change::Keep => before,
+                Change::Put(new) => new.deadline.map(|at| at.clamp(0, Field::MAX_DEADLINE)),
+                Change::Remove => None,
             };
             change
         });
         if let Some(deadlines) = &mut self.deadlines {
             deadlines.follow_resize(&self.table);
         }
-        if deadline_changed {
+        if before != after {
             let deadlines = self.deadlines.get_or_insert_with(|| Deadlines::none(&self.table));
-            deadlines.refresh(&self.table, name);
+            deadlines.refresh(&self.table, name, before, after);
         }
         existed
     }
@@ -48,16 +54,6 @@ impl LargeHash {
 
     pub(super) fn expired(&self, now: i64) -> impl Iterator<Item = Field<'_>> {
         self.deadlines.iter().flat_map(move |deadlines| deadlines.expired(&self.table, now))
-    }
-}
-
-impl<'a> FromIterator<Field<'a>> for LargeHash {
-    fn from_iter<I: IntoIterator<Item = Field<'a>>>(fields: I) -> Self {
-        let mut hash = Self::default();
-        for field in fields {
-            hash.update(field.name, |_| Change::Put(field));
-        }
-        hash
     }
 }
 
@@ -76,7 +72,10 @@ impl Large for LargeHash {
         self.table.compact(cursor)
     }
 
-    fn prefetch(&self, member: &[u8], stage: u8) {
-        self.table.prefetch(member, stage);
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
+        if let (Some(deadlines), Part::Hashed(hash), 1) = (&self.deadlines, part, stage) {
+            deadlines.prefetch(self.table.number_of_hash(hash));
+        }
+        self.table.prefetch(part, stage)
     }
 }

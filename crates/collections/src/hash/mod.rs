@@ -81,6 +81,19 @@ impl<'a> Hash<'a> {
         self.get(name).map(|field| field.value)
     }
 
+    /// Shows `visit` the value of each name in turn. Their cache misses overlap.
+    #[inline]
+    pub fn for_each_value(self, names: &[&[u8]], mut visit: impl FnMut(Option<&'a [u8]>)) {
+        let Stored::Large(large) = self.stored else {
+            return names.iter().for_each(|name| visit(self.value(name)));
+        };
+        for batch in names.chunks(crate::PREFETCH_BATCH) {
+            large.table.get_each(batch, |field| {
+                visit(field.filter(|field| !field.is_expired(self.now)).map(|field| field.value));
+            });
+        }
+    }
+
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Field<'a>> {
         let fields = match self.stored {

@@ -41,6 +41,10 @@ fn exact_sum(registers: &[u8; REGISTERS]) -> Option<(f64, u32)> {
     let (mut sum, mut zeros) = (0.0, 0);
     for block in registers.as_chunks::<256>().0 {
         let highest = block.iter().fold(0, |highest, &value| value.max(highest));
+        if highest == 0 {
+            (sum, zeros) = (sum + block.len() as f64, zeros + block.len() as u32);
+            continue;
+        }
         zeros += u32::from(block.iter().map(|&value| u16::from(value == 0)).sum::<u16>());
         if highest <= FIXED_POINT {
             let units = block.iter().map(|&value| (1u32 << FIXED_POINT) >> (value % 32));

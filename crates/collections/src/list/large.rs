@@ -6,13 +6,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use resp::parse_i64;
-
 use super::chunk::Chunk;
 use super::item::Item;
 use super::run::Run;
 use super::{End, Items};
-use crate::{Kind, Large, prefetch};
+use crate::{Kind, Large, Part, prefetch, prefetch_bytes};
 
 /// How many chunks one step of compaction, or one estimate of the size, looks at.
 const CHUNKS_AT_ONCE: usize = 16;
@@ -299,20 +297,22 @@ impl Large for LargeList {
         Some(cursor + CHUNKS_AT_ONCE).filter(|&next| next < self.chunks.len())
     }
 
-    /// `member` is taken for an index. The ends need no help, since they are in constant use.
-    fn prefetch(&self, member: &[u8], stage: u8) {
-        let index = parse_i64(member).and_then(|index| super::resolve(index, self.len));
-        let Some(index) = index.filter(|_| stage < 2) else { return };
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
+        const MOST_BYTES: usize = 256;
+        let rank = if let Part::Rank(rank) = part { rank } else { 0 };
+        let Some(index) = super::resolve(rank, self.len) else { return Part::Nothing };
         if stage == 0 {
-            if let Some(chunk) = self.chunks.get(self.guess_chunk(index)) {
-                prefetch(chunk);
-            }
-            return;
+            let guess = self.guess_chunk(index).min(self.chunks.len() - 1);
+            prefetch(&self.chunks[guess]);
+            return part;
         }
         let (at, within) = self.locate(index);
         let run = self.chunks[at].run();
         prefetch(run.tags.as_ptr());
         prefetch(run.tags[run.tags.len() - 1..].as_ptr());
-        prefetch(run.payloads[run.payloads.len() * within / run.len..].as_ptr());
+        let width = run.payloads.len() / run.len;
+        let guess = &run.payloads[run.payloads.len() * within / run.len..];
+        prefetch_bytes(guess, width.clamp(1, MOST_BYTES));
+        Part::Nothing
     }
 }

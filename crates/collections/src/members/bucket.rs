@@ -13,7 +13,7 @@ use std::{iter, ptr};
 
 use smallvec::SmallVec;
 
-use crate::{Blob, Splice, prefetch};
+use crate::{Blob, Splice, prefetch, prefetch_bytes};
 
 /// Invariant: the bytes are laid out as above, and where a size has the `SPILLED` bit, the bytes in
 /// the record's place are a `Blob` that holds the record and that this bucket alone owns.
@@ -22,11 +22,14 @@ pub(super) struct Bucket(Blob);
 
 const SLOT: usize = 2;
 const SPILLED: u8 = 0x80;
+const SPILLED_SIZE: u8 = SPILLED | size_of::<Blob>() as u8;
 const LONGEST_INLINE: usize = SPILLED as usize - 1;
 const CACHE_LINE: usize = 64;
 const USUAL_SLOT_BYTES: usize = 16 * SLOT;
 /// A bucket up to this size is fetched whole, as a removal needs it.
 const SHORT_BUCKET: usize = 5 * CACHE_LINE;
+/// How much of a spilled record is fetched: its member, and the start of a copy.
+const SPILLED_HEAD: usize = 4 * CACHE_LINE;
 
 /// The bytes that a record of this length takes inside its bucket.
 pub(super) fn inline_bytes(record_len: usize) -> usize {
@@ -100,11 +103,24 @@ impl Bucket {
         prefetch(self.0.as_ptr().wrapping_add(USUAL_SLOT_BYTES));
     }
 
+    #[inline]
+    pub fn is_short(&self) -> bool {
+        self.0.len() <= SHORT_BUCKET
+    }
+
+    /// Once the bucket has arrived, fetches its spilled records whose tags are wanted.
+    #[inline]
+    pub fn prefetch_spilled(&self, is_wanted: impl Fn(u8) -> bool) {
+        for place in self.places().filter(|place| place.is_spilled() && is_wanted(place.tag)) {
+            prefetch_bytes(self.record(place), SPILLED_HEAD);
+        }
+    }
+
     /// Fetches the first record with this tag. Without one, an insertion is likely, which moves
     /// the whole bucket.
     #[inline]
     pub fn prefetch_record(&self, tag: u8) {
-        if self.0.len() <= SHORT_BUCKET {
+        if self.is_short() {
             return self.prefetch_all();
         }
         match self.places().find(|place| place.tag == tag) {
@@ -118,8 +134,7 @@ impl Bucket {
 
     #[inline]
     pub fn prefetch_all(&self) {
-        self.0.chunks(CACHE_LINE).for_each(|line| prefetch(line.as_ptr()));
-        prefetch(self.0.as_ptr_range().end.wrapping_sub(1));
+        prefetch_bytes(&self.0, usize::MAX);
     }
 
     #[inline]
@@ -195,6 +210,49 @@ impl Drop for Bucket {
     }
 }
 
+/// A bucket that is being filled, with exactly the room for its records.
+pub(super) struct Filling {
+    bytes: Blob,
+    /// Between the slots and the records.
+    gap: Range<usize>,
+}
+
+impl Filling {
+    /// `room` is the sum of the records' [`inline_bytes`].
+    pub fn new(room: usize) -> Self {
+        Self { bytes: Blob::zeroed(room), gap: 0..room }
+    }
+
+    #[inline]
+    pub fn push(&mut self, tag: u8, len: usize, write: impl FnOnce(&mut [u8])) {
+        let size = if len <= LONGEST_INLINE { len as u8 } else { SPILLED_SIZE };
+        let (slot, rest) = self.bytes[self.gap.clone()].split_at_mut(SLOT);
+        let start = rest.len() - usize::from(size & !SPILLED);
+        if len <= LONGEST_INLINE {
+            write(&mut rest[start..]);
+        } else {
+            store_spilled(&mut rest[start..], spill(len, write));
+        }
+        slot.copy_from_slice(&[tag, size]);
+        self.gap = self.gap.start + SLOT..self.gap.start + SLOT + start;
+    }
+
+    pub fn count(&self) -> usize {
+        self.gap.start / SLOT
+    }
+
+    pub fn finish(self) -> Bucket {
+        assert!(self.gap.is_empty(), "a bucket has no room to spare");
+        Bucket(self.bytes)
+    }
+}
+
+fn spill(len: usize, write: impl FnOnce(&mut [u8])) -> Blob {
+    let mut record = Blob::zeroed(len);
+    write(&mut record);
+    record
+}
+
 fn store_spilled(bytes: &mut [u8], record: Blob) {
     assert_eq!(bytes.len(), size_of::<Blob>());
     // SAFETY: `bytes` is writable and, as just checked, the size of a `Blob`.
@@ -226,9 +284,15 @@ impl<'a> Spot<'a> {
         if len <= LONGEST_INLINE {
             return write(self.reserve(len as u8));
         }
-        let mut record = Blob::default();
-        write(record.splice(0..0, len));
-        store_spilled(self.reserve(SPILLED | size_of::<Blob>() as u8), record);
+        if let Some(place) = self.found.ok().filter(Place::is_spilled)
+            && let mut record = self.bucket.spilled(place)
+            && record.len() == len
+        {
+            // The second handle writes to bytes that this spot borrows mutably.
+            return write(&mut record[..]);
+        }
+        let record = spill(len, write);
+        store_spilled(self.reserve(SPILLED_SIZE), record);
     }
 
     pub fn remove(self) {

@@ -2,17 +2,20 @@
 
 use std::ops::{Index, IndexMut};
 
+use smallvec::{SmallVec, smallvec};
+
 const CHUNK: usize = 4096;
 
 /// Invariant: no chunk is empty, and all but the last are full.
 #[derive(Clone)]
 pub(crate) struct Directory<T> {
-    chunks: Vec<Vec<T>>,
+    /// Most have one chunk, and reach it with a cache miss less this way.
+    chunks: SmallVec<[Vec<T>; 1]>,
 }
 
 impl<T> Default for Directory<T> {
     fn default() -> Self {
-        Self { chunks: Vec::new() }
+        Self { chunks: SmallVec::new() }
     }
 }
 
@@ -25,7 +28,7 @@ impl<T> Directory<T> {
         match self.chunks.last_mut() {
             Some(last) if last.len() < CHUNK => last.push(item),
             Some(_) => self.chunks.push(vec![item]),
-            None => self.chunks = vec![vec![item]],
+            None => self.chunks = smallvec![vec![item]],
         }
     }
 
@@ -46,14 +49,15 @@ impl<T> Directory<T> {
 
     pub fn heap_bytes(&self) -> usize {
         let spare = self.chunks.last().map_or(0, |last| last.capacity() - last.len());
-        (self.len() + spare) * size_of::<T>() + self.chunks.capacity() * size_of::<Vec<T>>()
+        let links = if self.chunks.spilled() { self.chunks.capacity() } else { 0 };
+        (self.len() + spare) * size_of::<T>() + links * size_of::<Vec<T>>()
     }
 }
 
-impl<T: Clone> Directory<T> {
-    pub fn filled(item: T, len: usize) -> Self {
-        let chunk = |start: usize| vec![item.clone(); CHUNK.min(len - start)];
-        Self { chunks: (0..len).step_by(CHUNK).map(chunk).collect() }
+impl<T> Directory<T> {
+    pub fn of(mut items: impl ExactSizeIterator<Item = T>) -> Self {
+        let chunks = 0..items.len().div_ceil(CHUNK);
+        Self { chunks: chunks.map(|_| items.by_ref().take(CHUNK).collect()).collect() }
     }
 }
 

@@ -10,8 +10,10 @@
 //! together, and leave one size class of the heap after another half empty.
 
 mod bucket;
+mod build;
 mod directory;
 pub(crate) mod list;
+mod prefetch;
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -67,12 +69,11 @@ const ITEM_WEIGHT: usize = 32;
 const SPLIT_WEIGHT: usize = 640;
 const MERGE_WEIGHT: usize = 384;
 const COMPACT_BUCKETS: usize = 64;
-const CACHED_BUCKETS: usize = 256;
 
 impl<L> Default for MemberTable<L> {
     fn default() -> Self {
         Self {
-            buckets: Directory::filled(Bucket::default(), 1),
+            buckets: Directory::of([Bucket::default()].into_iter()),
             bucket_count: 1,
             usage: Usage::default(),
             fullest: Fullest::default(),
@@ -88,15 +89,8 @@ impl<L: Layout> MemberTable<L> {
 
     #[inline]
     pub fn get(&self, member: &[u8]) -> Option<L::Item<'_>> {
-        let (number, tag) = self.locate(member);
-        let bucket = &self.buckets[index_of(number)];
+        let (bucket, tag) = self.home_of(hash_bytes(member));
         bucket.find(tag, |record| L::member_of(record) == member).map(L::read)
-    }
-
-    /// Adds or replaces an item, and says whether its member is new.
-    #[inline]
-    pub fn insert(&mut self, item: L::Item<'_>) -> bool {
-        !self.update(L::member(item), |_| Change::Put(item))
     }
 
     pub fn remove(&mut self, member: &[u8]) -> bool {
@@ -207,39 +201,6 @@ impl<L: Layout> MemberTable<L> {
         records.into_iter().map(L::read)
     }
 
-    /// Stage 0 fetches the member's place in the directory, 1 its bucket's slots, 2 its record.
-    #[inline]
-    pub fn prefetch(&self, member: &[u8], stage: u8) {
-        let (number, tag) = self.locate(member);
-        let bucket = &self.buckets[index_of(number)];
-        match stage {
-            0 => prefetch(bucket),
-            1 => bucket.prefetch_slots(),
-            _ => bucket.prefetch_record(tag),
-        }
-    }
-
-    /// Stages 1 and 2 in one step, for a caller with later steps of its own.
-    #[inline]
-    pub fn prefetch_bucket(&self, member: &[u8]) {
-        self.buckets[index_of(self.locate(member).0)].prefetch_all();
-    }
-
-    /// Takes a command's own members through all the stages. The first member of any command has
-    /// been through them already, so a lone one is left alone, as is a table that fits the cache.
-    #[inline]
-    pub fn prefetch_batch(&self, members: impl IntoIterator<Item: AsRef<[u8]>>) {
-        let members = members.into_iter().take(PREFETCH_BATCH);
-        if self.bucket_count < CACHED_BUCKETS || members.size_hint().0 < 2 {
-            return;
-        }
-        let find_bucket = |(number, tag)| (&self.buckets[index_of(number)], tag);
-        let located = members.map(|member| self.locate(member.as_ref())).map(find_bucket);
-        let buckets: SmallVec<[(&Bucket, u8); PREFETCH_BATCH]> = located.collect();
-        buckets.iter().for_each(|(bucket, _)| bucket.prefetch_slots());
-        buckets.iter().for_each(|(bucket, tag)| bucket.prefetch_record(*tag));
-    }
-
     pub fn heap_bytes(&self) -> usize {
         // On average, rounding up to a size class costs a bucket four bytes.
         let rounding = self.bucket_count * 4;
@@ -262,6 +223,11 @@ impl<L: Layout> MemberTable<L> {
         self.locate(member).0
     }
 
+    #[inline]
+    pub fn number_of_hash(&self, hash: u64) -> usize {
+        self.number_at(position_of(hash))
+    }
+
     pub fn bucket(&self, number: usize) -> impl Iterator<Item = L::Item<'_>> {
         self.buckets[index_of(number)].records().map(L::read)
     }
@@ -270,7 +236,13 @@ impl<L: Layout> MemberTable<L> {
     #[inline]
     fn locate(&self, member: &[u8]) -> (usize, u8) {
         let hash = hash_bytes(member);
-        (self.number_at(position_of(hash)), hash as u8)
+        (self.number_of_hash(hash), hash as u8)
+    }
+
+    /// The bucket and the tag that go with a member's hash.
+    #[inline]
+    fn home_of(&self, hash: u64) -> (&Bucket, u8) {
+        (&self.buckets[index_of(self.number_of_hash(hash))], hash as u8)
     }
 
     #[inline]
@@ -282,7 +254,7 @@ impl<L: Layout> MemberTable<L> {
 
     #[inline]
     fn rebalance(&mut self) {
-        let weight = self.usage.items * ITEM_WEIGHT + self.usage.inline_bytes;
+        let weight = self.usage.weight();
         if weight > self.bucket_count * SPLIT_WEIGHT {
             self.split();
         } else if weight < (self.bucket_count - 1) * MERGE_WEIGHT {
@@ -369,6 +341,11 @@ struct Usage {
 }
 
 impl Usage {
+    #[inline]
+    fn weight(&self) -> usize {
+        self.items * ITEM_WEIGHT + self.inline_bytes
+    }
+
     #[inline]
     fn add(&mut self, record_len: usize) {
         let inline = inline_bytes(record_len);

@@ -29,6 +29,11 @@ impl Default for SetLimits {
 }
 
 impl SetLimits {
+    /// Whether some set of this many members is packed.
+    pub fn may_pack(self, entries: usize) -> bool {
+        entries <= self.integers.max(self.entries)
+    }
+
     #[inline]
     fn allow_list(self, entries: usize, member: &[u8]) -> bool {
         entries <= self.entries && member.len() <= self.member_len
@@ -70,18 +75,28 @@ impl SetMut<'_> {
     pub fn assign(&mut self, members: &[&[u8]], limits: SetLimits) {
         let parse_all =
             || members.iter().map(|member| parse_i64(member)).collect::<Option<Vec<_>>>();
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(256);
         if let Some(mut all) = (members.len() <= limits.integers).then(parse_all).flatten() {
             all.sort_unstable();
             all.iter().enumerate().for_each(|(at, next)| integers::insert(&mut bytes, at, *next));
         } else if members.iter().all(|member| limits.allow_list(members.len(), member)) {
             members.iter().for_each(|member| list::insert::<Members>(&mut bytes, None, member));
         } else {
-            let mut large = LargeSet::default();
-            members.iter().for_each(|member| _ = large.0.insert(member));
-            return self.0.set_large(large);
+            return self.0.set_large(LargeSet(MemberTable::from_distinct(members.iter().copied())));
         }
         self.0.set_packed(&bytes);
+    }
+
+    /// Fills an empty set with distinct members, and gives it the form and order that inserting
+    /// them one by one would.
+    pub fn fill(&mut self, members: &[&[u8]], limits: SetLimits) {
+        let integers = members.iter().take_while(|member| parse_i64(member).is_some()).count();
+        let stays_sorted = integers == members.len() && integers <= limits.integers;
+        if integers == 0 || stays_sorted || !limits.may_pack(members.len()) {
+            self.assign(members, limits);
+        } else {
+            members.iter().for_each(|member| _ = self.insert(member, limits));
+        }
     }
 
     pub fn clear(&mut self) {
@@ -167,9 +182,9 @@ impl SetMut<'_> {
     #[inline]
     fn make_large(&mut self) -> &mut MemberTable<Members> {
         if let Stored::Packed(_) = self.0.get() {
-            let mut large = LargeSet::default();
-            self.view().iter().for_each(|member| _ = large.0.insert(&member));
-            self.0.set_large(large);
+            let members = Vec::from_iter(self.view().iter());
+            let table = MemberTable::from_distinct(members.iter().map(|member| &**member));
+            self.0.set_large(LargeSet(table));
         }
         match self.0.form() {
             Form::Large(large) => &mut large.0,

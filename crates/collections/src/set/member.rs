@@ -1,5 +1,6 @@
 //! A member of a set, and its record.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 use crate::members::Layout;
@@ -48,6 +49,22 @@ impl AsRef<[u8]> for Member<'_> {
     #[inline]
     fn as_ref(&self) -> &[u8] {
         self
+    }
+}
+
+impl PartialEq for Member<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Member<'_> {}
+
+impl Hash for Member<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(self);
     }
 }
 

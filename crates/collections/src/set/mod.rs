@@ -13,7 +13,7 @@ use self::integers::Integers;
 pub use self::member::Member;
 use self::member::Members;
 use crate::members::{MemberList, MemberTable};
-use crate::{Collection, Kind, Large, Population, Stored, StoredMut};
+use crate::{Collection, Kind, Large, Part, Population, Stored, StoredMut};
 
 /// A set in any form.
 #[derive(Clone, Copy)]
@@ -59,6 +59,17 @@ impl<'a> Set<'a> {
         }
     }
 
+    /// Tells `answer` of each member in turn whether the set has it. Their cache misses overlap.
+    #[inline]
+    pub fn contains_each(self, members: &[impl AsRef<[u8]>], mut answer: impl FnMut(bool)) {
+        let Shape::Table(table) = self.0 else {
+            return members.iter().for_each(|member| answer(self.contains(member.as_ref())));
+        };
+        for batch in members.chunks(crate::PREFETCH_BATCH) {
+            table.get_each(batch, |found| answer(found.is_some()));
+        }
+    }
+
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Member<'a>> {
         match self.0 {
@@ -80,7 +91,7 @@ impl<'a> Set<'a> {
 
     /// Starts loading up to [`crate::PREFETCH_BATCH`] members that will soon be sought.
     #[inline]
-    pub fn prefetch(self, members: impl IntoIterator<Item: AsRef<[u8]>>) {
+    fn prefetch(self, members: impl IntoIterator<Item: AsRef<[u8]>>) {
         if let Shape::Table(table) = self.0 {
             table.prefetch_batch(members);
         }
@@ -136,8 +147,8 @@ impl Large for LargeSet {
         self.0.compact(cursor)
     }
 
-    fn prefetch(&self, member: &[u8], stage: u8) {
-        self.0.prefetch(member, stage);
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
+        self.0.prefetch(part, stage)
     }
 }
 

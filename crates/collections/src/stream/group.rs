@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Messages, StreamId};
+use crate::prefetch;
 
 /// Rough costs in the B-trees, whose nodes are half full when IDs come in order.
 const BYTES_PER_PENDING: usize = 2 * (2 * size_of::<StreamId>() + size_of::<Pending>());
@@ -235,6 +236,21 @@ impl Group {
     fn disown(&mut self, id: StreamId, pending: &Pending) {
         if let Some(owner) = pending.owner().and_then(|name| self.consumers.get_mut(name)) {
             owner.pending.remove(&id);
+        }
+    }
+
+    /// Loads the first nodes of its trees, which are all that a small group has.
+    pub(super) fn prefetch(&self, stage: u8) {
+        let consumer = self.consumers.first_key_value();
+        if stage == 0 {
+            if let Some((id, pending)) = self.pending.first_key_value() {
+                prefetch(id);
+                prefetch(pending);
+            }
+            consumer.into_iter().for_each(|(_, consumer)| prefetch(consumer));
+        } else if let Some((name, consumer)) = consumer {
+            prefetch(name.as_ptr());
+            consumer.pending.first().into_iter().for_each(|id| prefetch(id));
         }
     }
 

@@ -19,10 +19,12 @@ pub use producers::{Producers, Window};
 pub use record::{Field, Fields, Message};
 pub use trim::{References, Threshold, Trim, Trimmed};
 
-use crate::{Collection, Kind, Large, Stored, StoredMut};
+use crate::{Collection, Kind, Large, Part, Stored, StoredMut, prefetch};
 
 /// How many groups an estimate of the size looks at.
 const SAMPLED_GROUPS: usize = 16;
+/// How many are loaded ahead of a search among them.
+const FEW_GROUPS: usize = 4;
 
 /// The parts are public so that a group can change while messages are being read.
 #[derive(Clone)]
@@ -93,8 +95,22 @@ impl Large for Stream {
         self.messages.compact(cursor)
     }
 
-    fn prefetch(&self, _member: &[u8], stage: u8) {
+    /// A member is the name of a group.
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
         self.messages.prefetch_tail(stage);
+        let Part::Member(name) = part else {
+            return if stage == 0 { part } else { Part::Nothing };
+        };
+        if stage == 0 {
+            for (name, group) in self.groups.iter().take(FEW_GROUPS) {
+                prefetch(name.as_ptr());
+                prefetch(group);
+                prefetch(std::ptr::from_ref(group).wrapping_add(1).wrapping_byte_sub(1));
+            }
+        } else if let Some(group) = self.groups.get(name) {
+            group.prefetch(stage - 1);
+        }
+        if stage < 2 { part } else { Part::Nothing }
     }
 }
 

@@ -47,6 +47,11 @@ impl<T> Arena<T> {
         crate::prefetch(self.nodes.as_ptr().wrapping_add(id as usize));
     }
 
+    #[inline]
+    pub fn get(&self, id: NodeId) -> Option<&T> {
+        self.nodes.get(id as usize)?.as_ref()
+    }
+
     pub fn get_mut(&mut self, id: NodeId) -> Option<&mut T> {
         self.nodes.get_mut(id as usize)?.as_mut()
     }

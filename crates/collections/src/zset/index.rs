@@ -24,7 +24,7 @@ impl MemberHash {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Index(MemberTable<HashThenLeaves>);
 
 /// A hash, then a leaf for each member with that hash. More than one is rare.
@@ -56,6 +56,18 @@ impl Layout for HashThenLeaves {
 }
 
 impl Index {
+    /// Takes each member's hash and leaf.
+    pub fn of(entries: impl Iterator<Item = (MemberHash, NodeId)>) -> Self {
+        let mut entries = Vec::from_iter(entries.map(|(hash, leaf)| [hash.0, leaf.to_le_bytes()]));
+        entries.sort_unstable_by_key(|[hash, _]| u32::from_le_bytes(*hash));
+        let runs = entries.chunk_by(|one, other| one[0] == other[0]);
+        let mut index = Self(MemberTable::from_distinct(runs.clone().map(|run| &run[0][..])));
+        for &[hash, leaf] in runs.flat_map(|run| &run[1..]) {
+            index.record_move(MemberHash(hash), None, Some(NodeId::from_le_bytes(leaf)));
+        }
+        index
+    }
+
     #[inline]
     pub fn leaves(&self, hash: MemberHash) -> impl Iterator<Item = NodeId> {
         let leaves = self.0.get(&hash.0).map_or(&[][..], |words| &words[1..]);
@@ -102,7 +114,7 @@ impl Index {
 
     #[inline]
     pub fn prefetch_directory(&self, hash: MemberHash) {
-        self.0.prefetch(&hash.0, 0);
+        self.0.prefetch_directory(&hash.0);
     }
 
     #[inline]

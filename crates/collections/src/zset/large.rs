@@ -8,21 +8,30 @@ use smallvec::SmallVec;
 use super::index::{Index, MemberHash};
 use super::leaf::{NO_NODE, NodeId};
 use super::record::{Encoded, Records, Scored};
-use super::tree::{Place, Separator, Tree};
-use crate::{Kind, Large};
+use super::tree::{FIRST_LEAF, Place, Separator, Tree};
+use crate::{Kind, Large, Part};
 
 #[derive(Clone)]
 pub struct LargeZSet {
-    tree: Tree,
-    index: Index,
+    pub(super) tree: Tree,
+    /// Absent until the first leaf splits, as it never does in a set of a few long members.
+    pub(super) index: Option<Index>,
 }
 
 impl LargeZSet {
-    /// Takes distinct members, and is quickest if they come in order.
-    pub(super) fn from_items<'a>(items: impl Iterator<Item = Scored<'a>>) -> Self {
-        let mut set = Self { tree: Tree::new(), index: Index::default() };
-        items.for_each(|item| set.insert(item, MemberHash::of(item.member), None));
-        set
+    /// Takes distinct members, in order.
+    pub(super) fn from_sorted(mut items: &[Scored]) -> Self {
+        let (mut tree, mut leaf) = (Tree::new(), FIRST_LEAF);
+        let mut entries = SmallVec::<[_; 64]>::with_capacity(items.len());
+        loop {
+            tree.leaf_mut(leaf).fill(items, |hash| entries.push((hash, leaf)));
+            let at = tree.leaf(leaf).len();
+            tree.count_change(leaf, at as isize);
+            let ([.., left], rest @ [right, ..]) = items.split_at(at) else { break };
+            leaf = tree.split_leaf(Place { leaf, at }, Separator::between(*left, *right));
+            items = rest;
+        }
+        Self { tree, index: (leaf != FIRST_LEAF).then(|| Index::of(entries.into_iter())) }
     }
 
     #[inline]
@@ -79,7 +88,12 @@ impl LargeZSet {
         count: usize,
         mut visit: impl FnMut(Scored<'a>),
     ) -> u64 {
-        self.index.scan(cursor, count, |hash, id| {
+        let Some(index) = &self.index else {
+            let leaf = self.tree.leaf(FIRST_LEAF);
+            Records(leaf.records(0..leaf.len())).for_each(|record| visit(record.item()));
+            return 0;
+        };
+        index.scan(cursor, count, |hash, id| {
             let leaf = self.tree.leaf(id);
             let tagged = leaf.candidates(hash).map(|at| leaf.record(at).item());
             tagged.filter(|item| MemberHash::of(item.member) == hash).for_each(&mut visit);
@@ -107,7 +121,7 @@ impl LargeZSet {
     pub(super) fn remove(&mut self, member: &[u8]) -> bool {
         let hash = MemberHash::of(member);
         let Some(Place { leaf, at }) = self.find(member, hash) else { return false };
-        self.index.record_move(hash, Some(leaf), None);
+        self.record_move(hash, Some(leaf), None);
         self.cut(leaf, at..at + 1);
         true
     }
@@ -119,7 +133,7 @@ impl LargeZSet {
             let run = at..self.tree.leaf(leaf).len().min(at + left);
             left -= run.len();
             for hash in self.prefetched_hashes(leaf, run.clone()) {
-                self.index.record_move(hash, Some(leaf), None);
+                self.record_move(hash, Some(leaf), None);
             }
             self.cut(leaf, run);
         }
@@ -128,7 +142,10 @@ impl LargeZSet {
     #[inline]
     fn find(&self, member: &[u8], hash: MemberHash) -> Option<Place> {
         let search = |leaf| Some(Place { leaf, at: self.tree.leaf(leaf).find(member, hash)? });
-        self.index.leaves(hash).find_map(search)
+        match &self.index {
+            Some(index) => index.leaves(hash).find_map(search),
+            None => search(FIRST_LEAF),
+        }
     }
 
     #[inline]
@@ -139,13 +156,15 @@ impl LargeZSet {
     /// `former_leaf` is where the index still believes the member to be.
     fn insert(&mut self, item: Scored, hash: MemberHash, former_leaf: Option<NodeId>) {
         let record = Encoded::new(item);
+        // An index that a split below creates has never heard of the member.
+        let former_leaf = former_leaf.filter(|_| self.index.is_some());
         loop {
             let place = self.tree.seek(|other| other <= item);
             let leaf = self.tree.leaf_mut(place.leaf);
             if leaf.has_room_for(&record) {
                 leaf.insert(place.at, &record, hash);
                 self.tree.count_change(place.leaf, 1);
-                return self.index.record_move(hash, former_leaf, Some(place.leaf));
+                return self.record_move(hash, former_leaf, Some(place.leaf));
             }
             self.split(place, item);
         }
@@ -155,6 +174,10 @@ impl LargeZSet {
     #[cold]
     fn split(&mut self, place: Place, item: Scored) {
         let leaf = self.tree.leaf(place.leaf);
+        self.index.get_or_insert_with(|| {
+            let records = Records(leaf.records(0..leaf.len()));
+            Index::of(records.map(|record| (MemberHash::of(record.member()), place.leaf)))
+        });
         // Sets often grow at one end. Halving there would leave every leaf half empty.
         let is_at_end = (place.at == 0 && leaf.previous == NO_NODE)
             || (place.at == leaf.len() && leaf.next == NO_NODE);
@@ -177,21 +200,28 @@ impl LargeZSet {
 
     fn reindex(&mut self, from: NodeId, to: NodeId, moved: Range<usize>) {
         for hash in self.prefetched_hashes(to, moved) {
-            self.index.record_move(hash, Some(from), Some(to));
+            self.record_move(hash, Some(from), Some(to));
+        }
+    }
+
+    #[inline]
+    fn record_move(&mut self, hash: MemberHash, from: Option<NodeId>, to: Option<NodeId>) {
+        if let Some(index) = &mut self.index {
+            index.record_move(hash, from, to);
         }
     }
 
     /// Hashing a run first lets the cache misses in the index overlap.
     fn prefetched_hashes(&self, leaf: NodeId, run: Range<usize>) -> SmallVec<[MemberHash; 64]> {
+        let Some(index) = &self.index else { return SmallVec::new() };
         let records = Records(self.tree.leaf(leaf).records(run));
         let hashes = records.map(|record| MemberHash::of(record.member()));
-        hashes.inspect(|&hash| self.index.prefetch(hash)).collect()
+        hashes.inspect(|&hash| index.prefetch(hash)).collect()
     }
 }
 
 impl Large for LargeZSet {
     const KIND: Kind = Kind::SortedSet;
-    const PREFETCH_STAGES: u8 = 5;
 
     #[inline]
     fn len(&self) -> usize {
@@ -199,37 +229,22 @@ impl Large for LargeZSet {
     }
 
     fn heap_bytes(&self) -> usize {
-        self.tree.heap_bytes() + self.index.heap_bytes()
+        self.tree.heap_bytes() + self.index.as_ref().map_or(0, Index::heap_bytes)
     }
 
     fn compact(&mut self, cursor: usize) -> Option<usize> {
         const STEP: usize = 64;
         const IN_INDEX: usize = 1 << (usize::BITS - 1);
         if cursor >= IN_INDEX {
-            return self.index.compact(cursor - IN_INDEX).map(|next| next + IN_INDEX);
+            return self.index.as_mut()?.compact(cursor - IN_INDEX).map(|next| next + IN_INDEX);
         }
-        let end = cursor + STEP;
+        let end = self.tree.id_limit().min(cursor + STEP);
         (cursor..end).for_each(|id| self.tree.compact_node(id as NodeId));
-        Some(if end < self.tree.id_limit() { end } else { IN_INDEX })
+        if end < self.tree.id_limit() { Some(end) } else { self.index.as_ref().map(|_| IN_INDEX) }
     }
 
-    fn prefetch(&self, member: &[u8], stage: u8) {
-        let hash = MemberHash::of(member);
-        match stage {
-            0 => return self.index.prefetch_directory(hash),
-            1 => return self.index.prefetch(hash),
-            _ => {}
-        }
-        let Some(id) = self.index.leaves(hash).next() else { return };
-        if stage == 2 {
-            return self.tree.prefetch_link_to(id);
-        }
-        let leaf = self.tree.leaf(id);
-        if stage == 3 {
-            leaf.prefetch_directory();
-        } else {
-            leaf.candidates(hash).take(2).for_each(|at| leaf.prefetch_records(at..at + 1));
-        }
+    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
+        super::prefetch::advance(self, part, stage).map_or(Part::Nothing, Part::InTree)
     }
 }
 

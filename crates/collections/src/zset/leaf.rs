@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::index::MemberHash;
 use super::record::{Encoded, Record, Scored};
 use crate::lookup::same_bytes;
@@ -106,6 +108,29 @@ impl Leaf {
         self.starts[at] = start as u16;
         self.starts[at + 1..=len].iter_mut().for_each(|later| *later += size as u16);
         self.len += 1;
+    }
+
+    /// Takes as many of the sorted items as an empty leaf has room for, and shows their hashes.
+    pub fn fill(&mut self, items: &[Scored], mut each: impl FnMut(MemberHash)) {
+        let mut records = SmallVec::<[Encoded; MAX_RECORDS]>::new();
+        let mut used = 0;
+        for record in items.iter().take(MAX_RECORDS).copied().map(Encoded::new) {
+            if used > 0 && used + record.size() > MAX_BYTES {
+                break;
+            }
+            used += record.size();
+            records.push(record);
+        }
+        self.splice(0..0, used);
+        let mut start = 0;
+        for (at, (record, item)) in records.iter().zip(items).enumerate() {
+            let hash = MemberHash::of(item.member);
+            record.write(&mut self.bytes[start..][..record.size()]);
+            (self.tags[at], self.starts[at]) = (hash.tag(), start as u16);
+            start += record.size();
+            each(hash);
+        }
+        self.len = records.len() as u32;
     }
 
     pub fn remove(&mut self, range: Range<usize>) {

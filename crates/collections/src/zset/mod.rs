@@ -6,6 +6,7 @@ mod index;
 mod large;
 mod leaf;
 mod packed;
+mod prefetch;
 mod range;
 mod record;
 mod tree;
@@ -17,11 +18,12 @@ use fastrand::Rng;
 pub use large::LargeZSet;
 use large::Runs;
 use packed::Packed;
+pub use prefetch::Way;
 pub use range::{End, Interval, Lex};
 use record::Records;
 pub use record::Scored;
 
-use crate::{Collection, Form, Large, Population, Stored, StoredMut};
+use crate::{Collection, Form, Large, PREFETCH_BATCH, Part, Population, Stored, StoredMut};
 
 /// A sorted set in either form.
 #[derive(Clone, Copy)]
@@ -95,11 +97,18 @@ impl<'a> ZSet<'a> {
         matches!(self.0, Stored::Large(_))
     }
 
-    /// Loads what looking up a few members will read, so that their cache misses overlap.
+    /// Loads what looking up to [`PREFETCH_BATCH`] members will read, so that their cache misses overlap.
     pub fn prefetch(self, members: &[&[u8]]) {
         let Stored::Large(large) = self.0 else { return };
-        for stage in 0..LargeZSet::PREFETCH_STAGES {
-            members.iter().for_each(|member| large.prefetch(member, stage));
+        let mut parts = [Part::Nothing; PREFETCH_BATCH];
+        let parts = &mut parts[..members.len().min(PREFETCH_BATCH)];
+        // A lone member has nothing to overlap with, and a lone leaf has come with the key.
+        if parts.len() < 2 || large.index.is_none() {
+            return;
+        }
+        parts.iter_mut().zip(members).for_each(|(part, member)| *part = Part::Member(member));
+        for stage in 0..Part::STAGES as u8 - 1 {
+            parts.iter_mut().for_each(|part| *part = large.prefetch(*part, stage));
         }
     }
 
@@ -276,12 +285,13 @@ impl ZSetMut<'_> {
 
     /// Replaces the contents. The members must be distinct; their order does not matter.
     pub fn assign(&mut self, items: &mut [Scored], limits: Limits) {
-        items.sort_unstable();
+        // They mostly come in a few sorted runs, which this sort only merges.
+        items.sort();
         let is_short = |item: &Scored| item.member.len() <= limits.member_bytes;
         if items.len() <= limits.entries && items.iter().all(is_short) {
             self.0.set_packed(&packed::pack(items));
         } else {
-            self.0.set_large(LargeZSet::from_items(items.iter().copied()));
+            self.0.set_large(LargeZSet::from_sorted(items));
         }
     }
 
@@ -312,7 +322,11 @@ impl ZSetMut<'_> {
 
     #[cold]
     fn unpack(&mut self, addition: Option<Scored>) {
-        let large = LargeZSet::from_items(self.view().iter().chain(addition));
+        let mut items = Vec::from_iter(self.view().iter());
+        if let Some(addition) = addition {
+            items.insert(items.partition_point(|item| *item < addition), addition);
+        }
+        let large = LargeZSet::from_sorted(&items);
         self.0.set_large(large);
     }
 }

@@ -132,7 +132,7 @@ pub(super) fn remove_ranks(bytes: &mut impl Splice, ranks: Range<usize>) {
 
 /// Packs distinct members that are already in order.
 pub(super) fn pack(items: &[Scored]) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(items.len() * 32);
     set_len(&mut bytes, 0, items.len());
     for record in items.iter().copied().map(encode) {
         let end = bytes.len();

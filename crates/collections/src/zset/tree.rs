@@ -12,6 +12,8 @@ use super::record::Scored;
 use crate::{Blob, Boxed};
 
 const MAX_CHILDREN: usize = 32;
+/// The root of a tree that has never split.
+pub(super) const FIRST_LEAF: NodeId = 0;
 
 /// Invariants: only a root leaf is empty; a root branch has at least two children.
 #[derive(Clone)]
@@ -97,6 +99,12 @@ impl Tree {
         &self.leaves[id]
     }
 
+    /// For an id that may have gone out of use.
+    #[inline]
+    pub fn leaf_if_any(&self, id: NodeId) -> Option<&Leaf> {
+        self.leaves.get(id).map(|leaf| &**leaf)
+    }
+
     #[inline]
     pub fn prefetch_link_to(&self, leaf: NodeId) {
         self.leaves.prefetch(leaf);
@@ -111,18 +119,33 @@ impl Tree {
     /// The place just after the items that satisfy `is_before`, which must be the first ones.
     #[inline]
     pub fn seek(&self, is_before: impl Fn(Scored) -> bool) -> Place {
-        let mut id = self.root;
-        for _ in 0..self.height {
-            let branch = &self.branches[id];
-            id = branch.children[branch.child_towards(&is_before)].id;
-        }
+        let id = self.leaf_towards(&is_before);
         let leaf = self.leaf(id);
         leaf.prefetch_directory();
         Place { leaf: id, at: leaf.count_before(is_before) }
     }
 
+    /// The leaf of [`Tree::seek`], found without reading it.
+    #[inline]
+    pub fn leaf_towards(&self, is_before: impl Fn(Scored) -> bool) -> NodeId {
+        let mut id = self.root;
+        for _ in 0..self.height {
+            let branch = &self.branches[id];
+            id = branch.children[branch.child_towards(&is_before)].id;
+        }
+        id
+    }
+
     /// The place of the item with this rank, which must exist.
-    pub fn select(&self, mut rank: usize) -> Place {
+    pub fn select(&self, rank: usize) -> Place {
+        let place = self.place_of(rank);
+        self.leaf(place.leaf).prefetch_directory();
+        place
+    }
+
+    /// The same, without a look at the leaf.
+    #[inline]
+    pub fn place_of(&self, mut rank: usize) -> Place {
         let mut id = self.root;
         for _ in 0..self.height {
             for child in &self.branches[id].children {
@@ -133,7 +156,6 @@ impl Tree {
                 rank -= child.items;
             }
         }
-        self.leaf(id).prefetch_directory();
         Place { leaf: id, at: rank }
     }
 

@@ -9,13 +9,13 @@ use keyspace::{Db, Event};
 use resp::{Reply, parse_i64};
 use smallvec::SmallVec;
 
-use crate::{Args, Binding, CommandError, Outcome, bind};
+use crate::{Args, Binding, CommandError, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("bitcount", search::bitcount).bytes_at(2),
-    bind("bitfield", field::bitfield),
-    bind("bitfield_ro", field::bitfield_ro),
-    bind("bitop", bitop),
+    bind("bitfield", field::bitfield).member_at(4),
+    bind("bitfield_ro", field::bitfield_ro).member_at(4),
+    bind("bitop", bitop).wants(PartAt::Whole),
     bind("bitpos", search::bitpos).bytes_at(3),
     bind("getbit", getbit),
     bind("setbit", setbit),

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use self::query::Command;
 use crate::sorted_sets::{AddOptions, add, find};
-use crate::{Args, Binding, CommandError, Outcome, bind};
+use crate::{Args, Binding, CommandError, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("geoadd", geoadd).member_at(-1),
@@ -20,10 +20,12 @@ pub const HANDLERS: &[Binding] = &[
     bind("geopos", geopos),
     bind("georadius", |db, args, reply| {
         search::run(db, args, reply, Command::Radius { may_store: true })
-    }),
+    })
+    .wants(PartAt::Whole),
     bind("georadius_ro", |db, args, reply| {
         search::run(db, args, reply, Command::Radius { may_store: false })
-    }),
+    })
+    .wants(PartAt::Whole),
     bind("georadiusbymember", |db, args, reply| {
         search::run(db, args, reply, Command::RadiusByMember { may_store: true })
     }),
@@ -31,7 +33,8 @@ pub const HANDLERS: &[Binding] = &[
         search::run(db, args, reply, Command::RadiusByMember { may_store: false })
     }),
     bind("geosearch", |db, args, reply| search::run(db, args, reply, Command::Search)).member_at(3),
-    bind("geosearchstore", |db, args, reply| search::run(db, args, reply, Command::SearchStore)),
+    bind("geosearchstore", |db, args, reply| search::run(db, args, reply, Command::SearchStore))
+        .wants(PartAt::Whole),
 ];
 
 fn geoadd(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {

@@ -1,6 +1,5 @@
 //! The commands that only read a hash.
 
-use collections::PREFETCH_BATCH;
 use collections::hash::{Field, LargeHash};
 use keyspace::Db;
 use resp::{Replied, Reply};
@@ -17,12 +16,13 @@ pub fn hget(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 
 pub fn hmget(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     read(db, args.bytes()?, |hash| {
-        let replied = reply.array(args.len());
-        for names in args.rest().chunks(PREFETCH_BATCH) {
-            hash.prefetch(names);
-            names.iter().try_for_each(|name| write_value(reply, hash.value(name)))?;
-        }
-        Ok(replied)
+        let mut outcome = Ok(reply.array(args.len()));
+        hash.for_each_value(args.rest(), |value| {
+            if let Ok(replied) = outcome {
+                outcome = write_value(reply, value).map(|()| replied);
+            }
+        });
+        outcome
     })
 }
 

@@ -40,16 +40,7 @@ impl<'a> Write<'a> {
                 is_set => Ok(is_set == Some(true)),
             };
         }
-        let before = db.entry(self.key);
-        if before.is_some_and(|entry| entry.as_module::<Document>().is_none()) {
-            return Err(CommandError::WRONG_TYPE);
-        }
-        if let (Some(_), Condition::IfAbsent) | (None, Condition::IfPresent) = (before, condition) {
-            return Ok(false);
-        }
-        let deadline = before.and_then(Entry::deadline);
-        db.put(Entry::module(self.key, Document::from(self.value), deadline), Some(event));
-        Ok(true)
+        set_document(db, self.key, self.value.into(), condition, event)
     }
 
     /// Says whether the value had a place, if the key exists.
@@ -72,8 +63,46 @@ impl<'a> Write<'a> {
     }
 }
 
+/// Says whether the document was set.
+fn set_document(
+    db: &mut Db,
+    key: &[u8],
+    document: Document,
+    condition: Condition,
+    event: Event,
+) -> Result<bool, CommandError> {
+    let before = db.entry(key);
+    if before.is_some_and(|entry| entry.as_module::<Document>().is_none()) {
+        return Err(CommandError::WRONG_TYPE);
+    }
+    if let (Some(_), Condition::IfAbsent) | (None, Condition::IfPresent) = (before, condition) {
+        return Ok(false);
+    }
+    let deadline = before.and_then(Entry::deadline);
+    db.put(Entry::module(key, document, deadline), Some(event));
+    Ok(true)
+}
+
 pub fn set(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
-    let mut write = Write::parse(&mut args)?;
+    let ((key, path), text) = (key_and_path(&mut args)?, args.bytes()?);
+    let event = Event::module("json.set");
+    let is_set = match parse_set_options(args) {
+        // A whole document that is stored as it comes may need no tree.
+        Ok((condition, None)) if path.is_root() => {
+            set_document(db, key, Document::parse(text)?, condition, event)?
+        }
+        options => {
+            let (mut value, (condition, precision)) = (Json::parse(text)?, options?);
+            if let Some(precision) = precision {
+                precision.apply(&mut value)?;
+            }
+            Write { key, path, value }.set(db, condition, &mut Budget::default(), event)?
+        }
+    };
+    Ok(if is_set { reply.ok() } else { reply.null() })
+}
+
+fn parse_set_options(mut args: Args) -> Result<(Condition, Option<Precision>), CommandError> {
     let (mut condition, mut precision) = (Condition::Always, None);
     while let Some(option) = args.keyword() {
         match (&*option, condition) {
@@ -85,11 +114,7 @@ pub fn set(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
             _ => return Err(CommandError::SYNTAX),
         }
     }
-    if let Some(precision) = precision {
-        precision.apply(&mut write.value)?;
-    }
-    let is_set = write.set(db, condition, &mut Budget::default(), Event::module("json.set"))?;
-    Ok(if is_set { reply.ok() } else { reply.null() })
+    Ok((condition, precision))
 }
 
 pub fn mset(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {

@@ -13,13 +13,13 @@ use resp::Reply;
 
 use crate::deadline::TimeForm::{Millis, Seconds, UnixMillis, UnixSeconds};
 use crate::strings::for_each_key;
-use crate::{Args, Binding, Outcome, bind};
+use crate::{Args, Binding, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("copy", transfer::copy),
+    bind("copy", transfer::copy).wants(PartAt::Whole),
     bind("dbsize", listing::dbsize),
     bind("del", del),
-    bind("dump", dump::dump),
+    bind("dump", dump::dump).wants(PartAt::Whole),
     bind("exists", exists),
     bind("expire", |db, args, reply| expiry::expire(db, args, Seconds, reply)),
     bind("expireat", |db, args, reply| expiry::expire(db, args, UnixSeconds, reply)),

@@ -9,31 +9,34 @@ use collections::list::{End, Item, LargeList, Limit, ListMut, resolve};
 use keyspace::{Db, Edit, Event, WrongType};
 use resp::{Replied, Reply};
 
-use crate::{Args, Binding, CommandError, FromArg, Outcome, bind};
+use crate::{Args, Binding, CommandError, FromArg, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("blmove", pop::blmove),
-    bind("blmpop", pop::blmpop),
-    bind("blpop", |db, args, reply| pop::blocking_pop(db, args, reply, End::Front)),
-    bind("brpop", |db, args, reply| pop::blocking_pop(db, args, reply, End::Back)),
-    bind("brpoplpush", pop::brpoplpush),
-    bind("lindex", lindex),
-    bind("linsert", search::linsert),
-    bind("llen", llen),
-    bind("lmove", pop::lmove),
-    bind("lmpop", pop::lmpop),
-    bind("lpop", |db, args, reply| pop::pop(db, args, reply, End::Front)).without_member(),
-    bind("lpos", search::lpos),
-    bind("lpush", |db, args, reply| push(db, args, reply, End::Front)).without_member(),
-    bind("lpushx", |db, args, reply| push_existing(db, args, reply, End::Front)).without_member(),
-    bind("lrange", lrange),
-    bind("lrem", search::lrem),
-    bind("lset", lset),
-    bind("ltrim", ltrim),
-    bind("rpop", |db, args, reply| pop::pop(db, args, reply, End::Back)).without_member(),
-    bind("rpoplpush", pop::rpoplpush),
-    bind("rpush", |db, args, reply| push(db, args, reply, End::Back)).without_member(),
-    bind("rpushx", |db, args, reply| push_existing(db, args, reply, End::Back)).without_member(),
+    bind("blmove", pop::blmove).wants(PartAt::Whole),
+    bind("blmpop", pop::blmpop).wants(PartAt::Whole),
+    bind("blpop", |db, args, reply| pop::blocking_pop(db, args, reply, End::Front))
+        .wants(PartAt::First),
+    bind("brpop", |db, args, reply| pop::blocking_pop(db, args, reply, End::Back))
+        .wants(PartAt::Last),
+    bind("brpoplpush", pop::brpoplpush).wants(PartAt::Last),
+    bind("lindex", lindex).wants(PartAt::Rank(2)),
+    bind("linsert", search::linsert).wants(PartAt::Whole),
+    bind("llen", llen).wants(PartAt::Size),
+    bind("lmove", pop::lmove).wants(PartAt::Whole),
+    bind("lmpop", pop::lmpop).wants(PartAt::Whole),
+    bind("lpop", |db, args, reply| pop::pop(db, args, reply, End::Front)).wants(PartAt::First),
+    bind("lpos", search::lpos).wants(PartAt::Whole),
+    bind("lpush", |db, args, reply| push(db, args, reply, End::Front)).wants(PartAt::First),
+    bind("lpushx", |db, args, reply| push_existing(db, args, reply, End::Front))
+        .wants(PartAt::First),
+    bind("lrange", lrange).wants(PartAt::Rank(2)),
+    bind("lrem", search::lrem).wants(PartAt::Whole),
+    bind("lset", lset).wants(PartAt::Rank(2)),
+    bind("ltrim", ltrim).wants(PartAt::Last),
+    bind("rpop", |db, args, reply| pop::pop(db, args, reply, End::Back)).wants(PartAt::Last),
+    bind("rpoplpush", pop::rpoplpush).wants(PartAt::Last),
+    bind("rpush", |db, args, reply| push(db, args, reply, End::Back)).wants(PartAt::Last),
+    bind("rpushx", |db, args, reply| push_existing(db, args, reply, End::Back)).wants(PartAt::Last),
 ];
 
 const ENDS: [(&str, End); 2] = [("LEFT", End::Front), ("RIGHT", End::Back)];

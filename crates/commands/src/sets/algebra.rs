@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use collections::set::{LargeSet, Member, Set, SetLimits};
 use collections::{Collection, Entry, PREFETCH_BATCH, StoredMut};
+use foldhash::HashSet;
 use keyspace::{Db, Event};
-use resp::Reply;
+use resp::{Reply, parse_i64};
 use smallvec::SmallVec;
 
 use super::{find, limits, write_members};
@@ -15,6 +16,9 @@ const NO_KEYS: CommandError = CommandError::fixed("ERR numkeys should be greater
 const TOO_FEW_KEYS: CommandError =
     CommandError::fixed("ERR Number of keys can't be greater than number of args");
 const NEGATIVE_LIMIT: CommandError = CommandError::fixed("ERR LIMIT can't be negative");
+const A_SET: &str = "it was made a set";
+/// Up to here, asking the earlier sets of a union about a member is quicker than remembering it.
+const FEW_SETS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -27,20 +31,23 @@ pub enum Operation {
 pub fn combine(db: &mut Db, args: Args, reply: &mut Reply, operation: Operation) -> Outcome {
     let (mut sets, limits) = (find_all(db, args.rest())?, limits(db.config()));
     if operation == Operation::Union {
-        // Building the union is what drops the repeats, and what sorts a union of integers.
-        return Ok(write_members(reply, Draft::union(b"", &sets, limits).view()));
+        let members = gather(&mut sets, operation);
+        // Redis lists the set that it builds, in which leading integers are sorted.
+        let starts_sorted = members.first().is_some_and(|member| parse_i64(member).is_some());
+        if starts_sorted && limits.may_pack(members.len()) {
+            let union = build(b"", &members, limits);
+            return Ok(write_members(reply, LargeSet::view(union.stored().expect(A_SET))));
+        }
+        let header = reply.set(members.len());
+        return Ok(members.iter().fold(header, |_, member| reply.bulk(member)));
     }
     Ok(reply.counted(Reply::set, |reply| {
         let mut len = 0;
-        let write = |members: &[Member<'_>]| {
+        run(&mut sets, operation, |members| {
             members.iter().for_each(|member| _ = reply.bulk(member));
             len += members.len();
             ControlFlow::Continue(())
-        };
-        match operation {
-            Operation::Intersection => intersect(&mut sets, write),
-            _ => subtract(&sets, limits, write),
-        }
+        });
         len
     }))
 }
@@ -49,14 +56,14 @@ pub fn combine(db: &mut Db, args: Args, reply: &mut Reply, operation: Operation)
 pub fn store(db: &mut Db, mut args: Args, reply: &mut Reply, operation: Operation) -> Outcome {
     let key = args.bytes()?;
     db.count_lookups(true);
-    let result = build(key, find_all(db, args.rest())?, operation, limits(db.config()));
-    let replied = reply.count(result.view().len());
+    let members = gather(&mut find_all(db, args.rest())?, operation);
+    let (replied, result) = (reply.count(members.len()), build(key, &members, limits(db.config())));
     let event = Event::set(match operation {
         Operation::Intersection => "sinterstore",
         Operation::Union => "sunionstore",
         Operation::Difference => "sdiffstore",
     });
-    db.store_entry::<LargeSet>(result.0, event);
+    db.store_entry::<LargeSet>(result, event);
     Ok(replied)
 }
 
@@ -71,7 +78,7 @@ pub fn sintercard(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let limit = if limit == 0 { usize::MAX } else { limit };
 
     let mut len = 0;
-    intersect(&mut find_all(db, keys)?, |members| {
+    run(&mut find_all(db, keys)?, Operation::Intersection, |members| {
         len += members.len();
         if len < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
@@ -84,39 +91,57 @@ fn find_all<'a>(db: &'a Db, keys: &[&[u8]]) -> Result<Sets<'a>, CommandError> {
     keys.iter().map(|key| find(db, key)).collect()
 }
 
-fn build(key: &[u8], mut sets: Sets<'_>, operation: Operation, limits: SetLimits) -> Draft {
-    if operation == Operation::Union {
-        return Draft::union(key, &sets, limits);
-    }
-    let mut result = Draft::new(key);
-    let add = |members: &[Member<'_>]| {
-        result.add(members, limits);
+fn build(key: &[u8], members: &[Member<'_>], limits: SetLimits) -> Entry {
+    let mut entry = Entry::empty::<LargeSet>(key);
+    let members: SmallVec<[&[u8]; 32]> = members.iter().map(|member| &**member).collect();
+    LargeSet::view_mut(StoredMut::new(&mut entry).expect(A_SET)).fill(&members, limits);
+    entry
+}
+
+fn gather<'a>(sets: &mut [Set<'a>], operation: Operation) -> Vec<Member<'a>> {
+    let mut result = Vec::with_capacity(2 * PREFETCH_BATCH);
+    run(sets, operation, |members| {
+        result.extend_from_slice(members);
         ControlFlow::Continue(())
-    };
-    match operation {
-        Operation::Intersection => intersect(&mut sets, add),
-        _ => subtract(&sets, limits, add),
-    }
+    });
     result
 }
 
-fn intersect(sets: &mut [Set<'_>], sink: impl FnMut(&[Member<'_>]) -> ControlFlow<()>) {
-    // The smallest set has the fewest candidates, and the next smallest rules out the most.
-    sets.sort_by_key(|set| set.len());
-    sieve(sets[0], &sets[1..], true, sink);
+/// Passes on the result's members, a few at a time.
+fn run<'a>(
+    sets: &mut [Set<'a>],
+    operation: Operation,
+    mut sink: impl FnMut(&[Member<'a>]) -> ControlFlow<()>,
+) {
+    match operation {
+        Operation::Intersection => {
+            // The smallest set has the fewest candidates, and the next smallest rules out the most.
+            sets.sort_by_key(|set| set.len());
+            sieve(sets[0], &sets[1..], true, sink);
+        }
+        Operation::Difference => subtract(sets[0], &sets[1..], sink),
+        Operation::Union if sets.len() <= FEW_SETS => {
+            (0..sets.len()).for_each(|at| sieve(sets[at], &sets[..at], false, &mut sink));
+        }
+        Operation::Union => {
+            let mut seen = HashSet::default();
+            let members = sets.iter().flat_map(|set| set.iter());
+            _ = members.filter(|member| seen.insert(*member)).try_for_each(|it| sink(&[it]));
+        }
+    }
 }
 
-fn subtract(
-    sets: &[Set<'_>],
-    limits: SetLimits,
-    sink: impl FnMut(&[Member<'_>]) -> ControlFlow<()>,
+fn subtract<'a>(
+    first: Set<'a>,
+    others: &[Set<'a>],
+    mut sink: impl FnMut(&[Member<'a>]) -> ControlFlow<()>,
 ) {
-    let (first, others) = (sets[0], &sets[1..]);
     let searches = first.len().saturating_mul(others.len().saturating_sub(1));
     let insertions: usize = others.iter().map(|set| set.len()).sum();
     // Many small sets are searched faster as one. An insertion costs about four searches.
     if searches / 4 > insertions {
-        sieve(first, &[Draft::union(b"", others, limits).view()], false, sink);
+        let gathered: HashSet<_> = others.iter().flat_map(|set| set.iter()).collect();
+        _ = first.iter().filter(|member| !gathered.contains(member)).try_for_each(|it| sink(&[it]));
     } else {
         sieve(first, others, false, sink);
     }
@@ -124,56 +149,37 @@ fn subtract(
 
 /// Passes on the members of `set` that are in all of `others` or, without `keeps_common`, in none.
 /// It works in batches, so that the cache misses in large sets overlap.
-fn sieve(
-    set: Set<'_>,
+fn sieve<'a>(
+    set: Set<'a>,
     others: &[Set<'_>],
     keeps_common: bool,
-    mut sink: impl FnMut(&[Member<'_>]) -> ControlFlow<()>,
+    mut sink: impl FnMut(&[Member<'a>]) -> ControlFlow<()>,
 ) {
-    let mut members = set.iter();
-    let mut batch = SmallVec::<[Member<'_>; PREFETCH_BATCH]>::new();
-    for _ in 0..set.len().div_ceil(PREFETCH_BATCH) {
-        batch.clear();
-        batch.extend(members.by_ref().take(PREFETCH_BATCH));
+    let mut pass_on = |mut batch: &mut [Member<'a>]| {
         for other in others {
-            other.prefetch(&batch);
-            batch.retain(|member| other.contains(member) == keeps_common);
-            if batch.is_empty() {
+            let (mut stays, mut at, mut kept) = ([false; PREFETCH_BATCH], 0, 0);
+            other.contains_each(batch, |is_common| {
+                stays[at] = is_common == keeps_common;
+                at += 1;
+            });
+            for at in 0..batch.len() {
+                batch[kept] = batch[at];
+                kept += usize::from(stays[at]);
+            }
+            batch = &mut batch[..kept];
+            if kept == 0 {
                 break;
             }
         }
-        if sink(&batch).is_break() {
-            return;
-        }
-    }
-}
-
-/// A set that is not in the keyspace, or not yet.
-struct Draft(Entry);
-
-impl Draft {
-    fn new(key: &[u8]) -> Self {
-        Self(Entry::empty::<LargeSet>(key))
-    }
-
-    fn union(key: &[u8], sets: &[Set<'_>], limits: SetLimits) -> Self {
-        let mut union = Self::new(key);
-        for &set in sets {
-            sieve(set, &[], true, |members| {
-                union.add(members, limits);
-                ControlFlow::Continue(())
-            });
-        }
-        union
-    }
-
-    fn view(&self) -> Set<'_> {
-        LargeSet::view(self.0.stored().expect("a draft is a set"))
-    }
-
-    fn add(&mut self, members: &[Member<'_>], limits: SetLimits) {
-        let mut set = LargeSet::view_mut(StoredMut::new(&mut self.0).expect("a draft is a set"));
-        set.view().prefetch(members);
-        members.iter().for_each(|member| _ = set.insert(member, limits));
+        sink(batch).is_continue()
+    };
+    let (mut batch, mut len) = ([Member::from(&[][..]); PREFETCH_BATCH], 0);
+    let is_unfinished = set.iter().all(|member| {
+        batch[len] = member;
+        len = (len + 1) % PREFETCH_BATCH;
+        len > 0 || pass_on(&mut batch)
+    });
+    if is_unfinished && len > 0 {
+        pass_on(&mut batch[..len]);
     }
 }

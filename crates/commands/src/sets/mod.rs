@@ -3,7 +3,7 @@
 mod algebra;
 
 use collections::set::{LargeSet, Set, SetLimits};
-use collections::{Blob, PREFETCH_BATCH, Population};
+use collections::{Blob, Population};
 use config::Config;
 use keyspace::{Db, Edit, Event};
 use resp::{Replied, Reply};
@@ -12,26 +12,31 @@ use smallvec::SmallVec;
 use self::algebra::Operation::{Difference, Intersection, Union};
 use crate::random::Draw;
 use crate::scan::{ScanOptions, Subject, parse_cursor, write_page};
-use crate::{Args, Binding, CommandError, Outcome, bind};
+use crate::{Args, Binding, CommandError, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("sadd", sadd),
-    bind("scard", scard),
-    bind("sdiff", |db, args, reply| algebra::combine(db, args, reply, Difference)),
-    bind("sdiffstore", |db, args, reply| algebra::store(db, args, reply, Difference)),
-    bind("sinter", |db, args, reply| algebra::combine(db, args, reply, Intersection)),
-    bind("sintercard", algebra::sintercard),
-    bind("sinterstore", |db, args, reply| algebra::store(db, args, reply, Intersection)),
+    bind("scard", scard).wants(PartAt::Size),
+    bind("sdiff", |db, args, reply| algebra::combine(db, args, reply, Difference))
+        .wants(PartAt::Whole),
+    bind("sdiffstore", |db, args, reply| algebra::store(db, args, reply, Difference))
+        .wants(PartAt::Whole),
+    bind("sinter", |db, args, reply| algebra::combine(db, args, reply, Intersection))
+        .wants(PartAt::Whole),
+    bind("sintercard", algebra::sintercard).wants(PartAt::Whole),
+    bind("sinterstore", |db, args, reply| algebra::store(db, args, reply, Intersection))
+        .wants(PartAt::Whole),
     bind("sismember", sismember),
-    bind("smembers", smembers),
+    bind("smembers", smembers).wants(PartAt::Whole),
     bind("smismember", smismember),
     bind("smove", smove).member_at(3),
-    bind("spop", spop),
-    bind("srandmember", srandmember),
+    bind("spop", spop).wants(PartAt::Whole),
+    bind("srandmember", srandmember).wants(PartAt::Whole),
     bind("srem", srem),
-    bind("sscan", sscan),
-    bind("sunion", |db, args, reply| algebra::combine(db, args, reply, Union)),
-    bind("sunionstore", |db, args, reply| algebra::store(db, args, reply, Union)),
+    bind("sscan", sscan).wants(PartAt::Whole),
+    bind("sunion", |db, args, reply| algebra::combine(db, args, reply, Union)).wants(PartAt::Whole),
+    bind("sunionstore", |db, args, reply| algebra::store(db, args, reply, Union))
+        .wants(PartAt::Whole),
 ];
 
 const SPOP: Event = Event::set("spop");
@@ -113,9 +118,9 @@ fn sismember(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 
 fn smismember(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let set = find(db, args.bytes()?)?;
-    let header = reply.array(args.len());
-    let members = args.rest().chunks(PREFETCH_BATCH).inspect(|batch| set.prefetch(*batch));
-    Ok(members.flatten().fold(header, |_, member| reply.flag(set.contains(member))))
+    let replied = reply.array(args.len());
+    set.contains_each(args.rest(), |is_member| _ = reply.flag(is_member));
+    Ok(replied)
 }
 
 fn smembers(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {

@@ -18,7 +18,7 @@ use keyspace::{Db, Edit, Event};
 use resp::{Replied, Reply, parse_f64, parse_i64};
 use sketches::{Bloom, Cuckoo, TooLarge};
 
-use crate::{Args, Binding, CommandError, bind};
+use crate::{Args, Binding, CommandError, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("bf.add", bloom::add),
@@ -27,7 +27,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("bf.exists", filters::exists::<Bloom>),
     bind("bf.info", bloom::info),
     bind("bf.insert", bloom::insert).member_at(-1),
-    bind("bf.loadchunk", filters::loadchunk::<Bloom>).without_member(),
+    bind("bf.loadchunk", filters::loadchunk::<Bloom>).wants(PartAt::Size),
     bind("bf.madd", bloom::madd),
     bind("bf.mexists", filters::mexists::<Bloom>),
     bind("bf.reserve", bloom::reserve),
@@ -42,7 +42,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("cf.info", cuckoo::info),
     bind("cf.insert", cuckoo::insert::<false>).member_at(-1),
     bind("cf.insertnx", cuckoo::insert::<true>).member_at(-1),
-    bind("cf.loadchunk", filters::loadchunk::<Cuckoo>).without_member(),
+    bind("cf.loadchunk", filters::loadchunk::<Cuckoo>).wants(PartAt::Size),
     bind("cf.mexists", filters::mexists::<Cuckoo>),
     bind("cf.reserve", cuckoo::reserve),
     bind("cf.scandump", filters::scandump::<Cuckoo>),

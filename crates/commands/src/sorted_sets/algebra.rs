@@ -1,7 +1,5 @@
 //! Unions, intersections and differences. Plain sets take part with a score of 1.
 
-use std::hash::{Hash, Hasher};
-
 use collections::Collection;
 use collections::set::{LargeSet, Member, Set};
 use collections::zset::{LargeZSet, Scored, ZSet};
@@ -35,7 +33,7 @@ pub fn list(db: &mut Db, mut args: Args, reply: &mut Reply, operation: Operation
     }
     let result = query.run(operation);
     let mut items = as_scored(&result);
-    items.sort_unstable();
+    items.sort();
     let listing = Listing::new(with_scores, reply);
     let replied = listing.header(reply, items.len());
     items.into_iter().for_each(|item| listing.write(reply, item));
@@ -129,31 +127,14 @@ impl<'a> Source<'a> {
     fn items(self) -> impl Iterator<Item = Item<'a>> {
         match self {
             Self::Sorted(set) => {
-                Either::Left(set.iter().map(|item| (Name(item.member.into()), item.score)))
+                Either::Left(set.iter().map(|item| (item.member.into(), item.score)))
             }
-            Self::Plain(set) => Either::Right(set.iter().map(|member| (Name(member), 1.0))),
+            Self::Plain(set) => Either::Right(set.iter().map(|member| (member, 1.0))),
         }
     }
 }
 
-/// A member of either kind of set, as the key of a map.
-struct Name<'a>(Member<'a>);
-
-type Item<'a> = (Name<'a>, f64);
-
-impl PartialEq for Name<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        *self.0 == *other.0
-    }
-}
-
-impl Eq for Name<'_> {}
-
-impl Hash for Name<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write(&self.0);
-    }
-}
+type Item<'a> = (Member<'a>, f64);
 
 struct Query<'a> {
     /// Each with its weight. There is at least one.
@@ -221,15 +202,20 @@ impl<'a> Query<'a> {
 
     fn union(&self) -> Vec<Item<'a>> {
         let largest = self.sources.last().map_or(0, |(source, _)| source.len());
-        let mut scores = HashMap::with_capacity_and_hasher(largest, Default::default());
+        // Kept in the order of their sets, the items are left in a few sorted runs.
+        let mut items: Vec<Item<'a>> = Vec::with_capacity(2 * largest);
+        let mut places = HashMap::with_capacity_and_hasher(2 * largest, Default::default());
         for &(source, weight) in &self.sources {
             source.items().for_each(|(name, score)| {
                 let score = zero_if_nan(self.aggregate.weigh(score, weight));
-                let combine = |so_far: &mut f64| *so_far = self.aggregate.combine(*so_far, score);
-                scores.entry(name).and_modify(combine).or_insert(score);
+                let at = *places.entry(name).or_insert(items.len());
+                match items.get_mut(at) {
+                    Some((_, so_far)) => *so_far = self.aggregate.combine(*so_far, score),
+                    None => items.push((name, score)),
+                }
             });
         }
-        scores.into_iter().collect()
+        items
     }
 
     fn intersection(&self) -> impl Iterator<Item = Item<'a>> {
@@ -237,7 +223,7 @@ impl<'a> Query<'a> {
         first.items().filter_map(move |(name, score)| {
             let start = zero_if_nan(aggregate.weigh(score, weight));
             let score = self.sources[1..].iter().try_fold(start, |so_far, &(source, weight)| {
-                Some(aggregate.combine(so_far, aggregate.weigh(source.score(&name.0)?, weight)))
+                Some(aggregate.combine(so_far, aggregate.weigh(source.score(&name)?, weight)))
             })?;
             Some((name, score))
         })
@@ -253,14 +239,14 @@ impl<'a> Query<'a> {
         let gathered: HashSet<_> =
             tiny.into_iter().flat_map(Source::items).map(|(name, _)| name).collect();
         let stays = |(name, _): &Item| {
-            !gathered.contains(name) && others.iter().all(|other| other.score(&name.0).is_none())
+            !gathered.contains(name) && others.iter().all(|other| other.score(name).is_none())
         };
         first.items().filter(stays).collect()
     }
 }
 
 fn as_scored<'a>(items: &'a [Item]) -> Vec<Scored<'a>> {
-    items.iter().map(|(name, score)| Scored { score: *score, member: &name.0 }).collect()
+    items.iter().map(|(name, score)| Scored { score: *score, member: name }).collect()
 }
 
 #[inline]

@@ -1,5 +1,6 @@
 //! Commands about single members, and those that visit members in no order.
 
+use collections::PREFETCH_BATCH;
 use collections::zset::{LargeZSet, Order};
 use keyspace::{Db, Event};
 use resp::{DoubleText, Replied, Reply};
@@ -18,10 +19,9 @@ pub fn zscore(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub fn zmscore(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
-    const BATCH: usize = 16;
     let set = find(db, args.bytes()?)?;
     let replied = reply.array(args.len());
-    for members in args.rest().chunks(BATCH) {
+    for members in args.rest().chunks(PREFETCH_BATCH) {
         set.prefetch(members);
         for member in members {
             write_score(reply, set.score(member));

@@ -17,52 +17,67 @@ use resp::{Replied, Reply};
 pub(crate) use self::add::{AddOptions, add};
 use self::algebra::Operation::{Difference, Intersection, Union};
 use self::bounds::By;
-use crate::{Binding, CommandError, bind};
+use crate::{Binding, CommandError, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("bzmpop", pop::bzmpop),
-    bind("bzpopmax", |db, args, reply| pop::bzpop(db, args, reply, Descending)),
-    bind("bzpopmin", |db, args, reply| pop::bzpop(db, args, reply, Ascending)),
-    bind("zadd", add::zadd).member_at(-1),
-    bind("zcard", members::zcard),
-    bind("zcount", |db, args, reply| range::count(db, args, reply, By::Score)),
-    bind("zdiff", |db, args, reply| algebra::list(db, args, reply, Difference)),
-    bind("zdiffstore", |db, args, reply| algebra::store(db, args, reply, Difference)),
+    bind("bzmpop", pop::bzmpop).wants(PartAt::First),
+    bind("bzpopmax", |db, args, reply| pop::bzpop(db, args, reply, Descending)).wants(PartAt::Last),
+    bind("bzpopmin", |db, args, reply| pop::bzpop(db, args, reply, Ascending)).wants(PartAt::First),
+    bind("zadd", add::zadd).wants(PartAt::LastScored),
+    bind("zcard", members::zcard).wants(PartAt::Size),
+    bind("zcount", |db, args, reply| range::count(db, args, reply, By::Score))
+        .wants(PartAt::Score(2)),
+    bind("zdiff", |db, args, reply| algebra::list(db, args, reply, Difference))
+        .wants(PartAt::Whole),
+    bind("zdiffstore", |db, args, reply| algebra::store(db, args, reply, Difference))
+        .wants(PartAt::Whole),
     bind("zincrby", add::zincrby).member_at(3),
-    bind("zinter", |db, args, reply| algebra::list(db, args, reply, Intersection)),
-    bind("zintercard", algebra::zintercard),
-    bind("zinterstore", |db, args, reply| algebra::store(db, args, reply, Intersection)),
-    bind("zlexcount", |db, args, reply| range::count(db, args, reply, By::Member)),
-    bind("zmpop", pop::zmpop),
+    bind("zinter", |db, args, reply| algebra::list(db, args, reply, Intersection))
+        .wants(PartAt::Whole),
+    bind("zintercard", algebra::zintercard).wants(PartAt::Whole),
+    bind("zinterstore", |db, args, reply| algebra::store(db, args, reply, Intersection))
+        .wants(PartAt::Whole),
+    bind("zlexcount", |db, args, reply| range::count(db, args, reply, By::Member))
+        .wants(PartAt::Whole),
+    bind("zmpop", pop::zmpop).wants(PartAt::First),
     bind("zmscore", members::zmscore),
-    bind("zpopmax", |db, args, reply| pop::zpop(db, args, reply, Descending)),
-    bind("zpopmin", |db, args, reply| pop::zpop(db, args, reply, Ascending)),
-    bind("zrandmember", members::zrandmember),
-    bind("zrange", |db, args, reply| range::list(db, args, reply, None)),
+    bind("zpopmax", |db, args, reply| pop::zpop(db, args, reply, Descending)).wants(PartAt::Last),
+    bind("zpopmin", |db, args, reply| pop::zpop(db, args, reply, Ascending)).wants(PartAt::First),
+    bind("zrandmember", members::zrandmember).wants(PartAt::Whole),
+    bind("zrange", |db, args, reply| range::list(db, args, reply, None)).wants(PartAt::Rank(2)),
     bind("zrangebylex", |db, args, reply| {
         range::list(db, args, reply, Some((By::Member, Ascending)))
-    }),
+    })
+    .wants(PartAt::Whole),
     bind("zrangebyscore", |db, args, reply| {
         range::list(db, args, reply, Some((By::Score, Ascending)))
-    }),
-    bind("zrangestore", range::zrangestore),
+    })
+    .wants(PartAt::Score(2)),
+    bind("zrangestore", range::zrangestore).wants(PartAt::Whole),
     bind("zrank", |db, args, reply| members::rank(db, args, reply, Ascending)),
     bind("zrem", members::zrem),
-    bind("zremrangebylex", |db, args, reply| range::remove(db, args, reply, By::Member)),
-    bind("zremrangebyrank", |db, args, reply| range::remove(db, args, reply, By::Rank)),
-    bind("zremrangebyscore", |db, args, reply| range::remove(db, args, reply, By::Score)),
-    bind("zrevrange", |db, args, reply| range::list(db, args, reply, Some((By::Rank, Descending)))),
+    bind("zremrangebylex", |db, args, reply| range::remove(db, args, reply, By::Member))
+        .wants(PartAt::Whole),
+    bind("zremrangebyrank", |db, args, reply| range::remove(db, args, reply, By::Rank))
+        .wants(PartAt::Rank(2)),
+    bind("zremrangebyscore", |db, args, reply| range::remove(db, args, reply, By::Score))
+        .wants(PartAt::Score(2)),
+    bind("zrevrange", |db, args, reply| range::list(db, args, reply, Some((By::Rank, Descending))))
+        .wants(PartAt::ReverseRank(2)),
     bind("zrevrangebylex", |db, args, reply| {
         range::list(db, args, reply, Some((By::Member, Descending)))
-    }),
+    })
+    .wants(PartAt::Whole),
     bind("zrevrangebyscore", |db, args, reply| {
         range::list(db, args, reply, Some((By::Score, Descending)))
-    }),
+    })
+    .wants(PartAt::Score(2)),
     bind("zrevrank", |db, args, reply| members::rank(db, args, reply, Descending)),
-    bind("zscan", members::zscan),
+    bind("zscan", members::zscan).wants(PartAt::Whole),
     bind("zscore", members::zscore),
-    bind("zunion", |db, args, reply| algebra::list(db, args, reply, Union)),
-    bind("zunionstore", |db, args, reply| algebra::store(db, args, reply, Union)),
+    bind("zunion", |db, args, reply| algebra::list(db, args, reply, Union)).wants(PartAt::Whole),
+    bind("zunionstore", |db, args, reply| algebra::store(db, args, reply, Union))
+        .wants(PartAt::Whole),
 ];
 
 /// The set at a key, which is empty if the key does not exist.

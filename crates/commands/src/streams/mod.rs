@@ -18,35 +18,35 @@ use keyspace::Db;
 use resp::{Replied, Reply};
 
 use crate::args::up_to_nul;
-use crate::{Binding, CommandError, bind};
+use crate::{Binding, CommandError, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("xack", pending::xack),
     bind("xackdel", delete::xackdel),
-    bind("xadd", add::xadd).without_member(),
+    bind("xadd", add::xadd).wants(PartAt::Last),
     bind("xautoclaim", claim::xautoclaim),
-    bind("xcfgset", producers::xcfgset),
+    bind("xcfgset", producers::xcfgset).wants(PartAt::Size),
     bind("xclaim", claim::xclaim),
-    bind("xdel", delete::xdel),
-    bind("xdelex", delete::xdelex),
-    bind("xgroup|create", groups::create),
-    bind("xgroup|createconsumer", groups::create_consumer),
-    bind("xgroup|delconsumer", groups::delete_consumer),
-    bind("xgroup|destroy", groups::destroy),
-    bind("xgroup|setid", groups::set_id),
-    bind("xidmprecord", producers::xidmprecord),
-    bind("xinfo|consumers", info::consumers),
+    bind("xdel", delete::xdel).wants(PartAt::Last),
+    bind("xdelex", delete::xdelex).wants(PartAt::Last),
+    bind("xgroup|create", groups::create).member_at(3),
+    bind("xgroup|createconsumer", groups::create_consumer).member_at(3),
+    bind("xgroup|delconsumer", groups::delete_consumer).member_at(3),
+    bind("xgroup|destroy", groups::destroy).member_at(3),
+    bind("xgroup|setid", groups::set_id).member_at(3),
+    bind("xidmprecord", producers::xidmprecord).wants(PartAt::Last),
+    bind("xinfo|consumers", info::consumers).member_at(3),
     bind("xinfo|groups", info::groups),
-    bind("xinfo|stream", info::stream),
-    bind("xlen", range::xlen),
+    bind("xinfo|stream", info::stream).wants(PartAt::Last),
+    bind("xlen", range::xlen).wants(PartAt::Size),
     bind("xnack", pending::xnack),
     bind("xpending", pending::xpending),
-    bind("xrange", range::xrange),
-    bind("xread", read::xread),
+    bind("xrange", range::xrange).wants(PartAt::Last),
+    bind("xread", read::xread).wants(PartAt::Last),
     bind("xreadgroup", read::xreadgroup),
-    bind("xrevrange", range::xrevrange),
-    bind("xsetid", add::xsetid),
-    bind("xtrim", trim::xtrim),
+    bind("xrevrange", range::xrevrange).wants(PartAt::Last),
+    bind("xsetid", add::xsetid).wants(PartAt::Last),
+    bind("xtrim", trim::xtrim).wants(PartAt::Last),
 ];
 
 /// Writes a message as a pair of its ID and its fields.

@@ -115,18 +115,23 @@ fn common_runs(first: &[u8], second: &[u8]) -> Vec<Run> {
 /// rises by one or not at all, so a cell is one bit, set where it does not rise. A row then follows
 /// from the one above by one long addition (Crochemore and others, 2001).
 fn flat_steps(first: &[u8], second: &[u8], words: usize) -> Vec<u64> {
-    let mut places: [Vec<u64>; 256] = std::array::from_fn(|_| Vec::new());
-    first.iter().for_each(|&byte| places[usize::from(byte)].resize(words, 0));
-    for (at, &byte) in second.iter().enumerate() {
-        if let Some(word) = places[usize::from(byte)].get_mut(at / 64) {
-            *word |= 1 << (at % 64);
+    // A row of bits for each byte of `first`, marking where `second` has it. Row 0 takes the rest.
+    let (mut rows, mut row_count) = ([0u16; 256], 1);
+    for &byte in first {
+        if rows[usize::from(byte)] == 0 {
+            (rows[usize::from(byte)], row_count) = (row_count, row_count + 1);
         }
+    }
+    let row_of = |byte: u8| usize::from(rows[usize::from(byte)]) * words;
+    let mut places = vec![0u64; usize::from(row_count) * words];
+    for (at, &byte) in second.iter().enumerate() {
+        places[row_of(byte) + at / 64] |= 1 << (at % 64);
     }
     let mut table = Vec::with_capacity((first.len() + 1) * words);
     table.resize(words, u64::MAX);
     for &byte in first {
         let mut carry = false;
-        for &matches in &places[usize::from(byte)] {
+        for &matches in &places[row_of(byte)..][..words] {
             let above = table[table.len() - words];
             let sum;
             (sum, carry) = above.carrying_add(above & matches, carry);

@@ -65,3 +65,81 @@ fn precision_rounds_only_arrays_of_numbers() {
     assert_eq!(round("FP16", "[65520]"), Err(JsonError::OutOfRange("FP16")));
     assert_eq!(round("FP32", "[-1.7e308]"), Err(JsonError::OutOfRange("FP32")));
 }
+
+/// Mostly valid, and near every spelling that a tree would print otherwise.
+fn write_any(text: &mut String, rng: &mut fastrand::Rng, levels: usize) {
+    const NAMES: [&str; 6] =
+        [r#""a""#, r#""b""#, r#""\u0061""#, r#""\n""#, r#""""#, r#""long name""#];
+    const PIECES: [&str; 12] = [
+        "a",
+        "plain words",
+        "é",
+        "\\n",
+        "\\\"",
+        "\\\\",
+        "\\/",
+        "\\u00e9",
+        "\\b",
+        "\u{7f}",
+        "\t",
+        " ",
+    ];
+    let space = |rng: &mut fastrand::Rng| ["", "", "", " ", "\r\n\t"][rng.usize(..5)];
+    let digits = |rng: &mut fastrand::Rng| {
+        let most = rng.usize(1..22);
+        let len = rng.usize(1..=most);
+        String::from_iter((0..len).map(|_| if rng.bool() { '0' } else { rng.digit(10) }))
+    };
+    text.push_str(space(rng));
+    match rng.usize(..if levels == 0 { 4 } else { 6 }) {
+        0 => text.push_str(["true", "false", "null", "nul", "-0.0"][rng.usize(..5)]),
+        1 => {
+            text.push('"');
+            (0..rng.usize(..4)).for_each(|_| text.push_str(PIECES[rng.usize(..PIECES.len())]));
+            text.push('"');
+        }
+        2 | 3 => {
+            text.push_str(["", "", "-"][rng.usize(..3)]);
+            text.push_str(&digits(rng));
+            if rng.bool() {
+                text.push_str(&format!(".{}{}", digits(rng), ["", "", "", "e2"][rng.usize(..4)]));
+            }
+        }
+        kind => {
+            text.push(if kind == 4 { '[' } else { '{' });
+            for at in 0..rng.usize(..4) {
+                text.push_str(if at > 0 { "," } else { "" });
+                if kind == 5 {
+                    text.extend([space(rng), NAMES[rng.usize(..NAMES.len())], space(rng), ":"]);
+                }
+                write_any(text, rng, levels - 1);
+            }
+            text.push(if kind == 4 { ']' } else { '}' });
+        }
+    }
+    text.push_str(space(rng));
+}
+
+#[test]
+fn a_document_from_text_is_the_one_that_its_tree_gives() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    let random = (0..30_000).map(|_| {
+        let mut text = String::new();
+        write_any(&mut text, &mut rng, 2);
+        let mut text = text.into_bytes();
+        if rng.usize(..4) == 0 {
+            text.remove(rng.usize(..text.len()));
+        }
+        text
+    });
+    for text in random.chain([128, 129].map(|depth| nested(depth).into_bytes())) {
+        let direct = Document::parse(&text).ok().map(|document| document.text().into_owned());
+        assert_eq!(
+            direct,
+            Json::parse(&text).ok().map(|it| it.to_text()),
+            "{}",
+            text.escape_ascii()
+        );
+    }
+}

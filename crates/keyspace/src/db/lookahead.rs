@@ -1,6 +1,6 @@
 //! Loads the memory that the next commands will read, while those before them run.
 //!
-//! A lookup is a chain of cache misses: the bucket, the entry, and up to five more within a large
+//! A lookup is a chain of cache misses: the bucket, the entry, and up to six more within a large
 //! value. Each link is a stage. Keys go through the stages a stride at a time, with a stride of
 //! commands run in between, so each load has arrived when it is needed. The loads of a stride are
 //! started in one tight loop, since most also miss the TLB, and only page walks that start close
@@ -182,7 +182,7 @@ fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) {
     }
     let mut spots = ArrayVec::<_, STRIDE>::new();
     for (entry, wanted) in entries.iter().zip(stride) {
-        match entry.map(|entry| entry.prefetch_value(wanted.part, stage)) {
+        match entry.map(|entry| entry.prefetch_value(&mut wanted.part, stage)) {
             None | Some(Next::Stage) => {}
             Some(Next::Nothing) => wanted.part = Part::Nothing,
             Some(Next::Spot(spot)) => {

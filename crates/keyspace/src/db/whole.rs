@@ -51,7 +51,7 @@ pub struct Survey {
 
 impl Db {
     /// The selected database's part of each shard.
-    fn all_contents(&self) -> impl Iterator<Item = &Contents> {
+    fn all_contents(&self) -> impl Iterator<Item = &Contents> + Clone {
         (0..self.held.shard_count()).filter_map(|index| self.visible_contents(index))
     }
 
@@ -190,21 +190,21 @@ impl Db {
 
     /// Each live key is about as likely as any other.
     pub fn random_entry(&self) -> Option<&Entry> {
+        /// Keys spread evenly over shards, so a few of those are a fair sample. Slots are uneven.
+        const SAMPLED_SHARDS: usize = 4;
         let mut rng = self.rng();
-        let total = self.key_count();
-        for _ in 0..total.min(100) {
-            let mut rank = rng.usize(..total);
-            let table = self
-                .all_contents()
-                .map(|contents| &contents.table)
-                .find(|table| rank.checked_sub(table.len()).map(|rest| rank = rest).is_none())?;
-            let skip = rng.usize(..table.len().min(32));
-            let entry = table.words_from(rng.u64(..)).nth(skip)?;
-            if self.is_live(entry) {
+        if !self.config().cluster_enabled {
+            let shards = [(); SAMPLED_SHARDS].map(|()| rng.usize(..self.shard_count()));
+            shards.iter().for_each(|&index| self.held.prefetch(index));
+            let sample = shards.map(|index| self.visible_contents(index));
+            let entry = draw(sample.into_iter().flatten(), &mut rng);
+            if let Some(entry) = entry.filter(|entry| self.is_live(entry)) {
                 return Some(entry);
             }
         }
-        self.entries().next()
+        let draws = std::iter::from_fn(|| draw(self.all_contents(), &mut rng));
+        let mut draws = draws.take(self.key_count().min(100));
+        draws.find(|entry| self.is_live(entry)).or_else(|| self.entries().next())
     }
 
     /// Empties the selected database, or all of them.
@@ -306,4 +306,17 @@ impl Db {
 pub(super) fn estimate_bytes(contents: &Contents, samples: usize) -> usize {
     let sampled: usize = contents.table.words().take(samples).map(Entry::heap_bytes).sum();
     sampled * contents.table.len().max(samples) / samples
+}
+
+/// An entry from one of these tables, which are weighted by their sizes.
+fn draw<'a>(
+    contents: impl Iterator<Item = &'a Contents> + Clone,
+    rng: &mut fastrand::Rng,
+) -> Option<&'a Entry> {
+    let mut tables = contents.map(|contents| &contents.table);
+    let mut rank = rng.choice(0..tables.clone().map(|table| table.len()).sum::<usize>())?;
+    let table =
+        tables.find(|table| rank.checked_sub(table.len()).map(|rest| rank = rest).is_none())?;
+    let skip = rng.usize(..table.len().min(32));
+    table.words_from(rng.u64(..)).nth(skip)
 }

@@ -58,6 +58,9 @@ fn read_item<'a>(input: &mut Cursor<'a>) -> Result<Item<'a>> {
 /// Older versions give a size that just fills its bytes, such as 16,383, a leading zero as well.
 #[inline]
 fn read_trailer(size: usize, input: &mut Cursor) -> Result<()> {
+    if size < 0x80 && input.rest().first() == Some(&(size as u8)) {
+        return input.byte().map(drop);
+    }
     let len = varint::len(size as u64) + usize::from(input.rest().first() == Some(&0));
     require(trailer(size, len).eq(input.slice(len)?.iter().copied()), "an item has the wrong size")
 }
@@ -78,6 +81,7 @@ pub struct Builder {
 impl Builder {
     pub fn start(&mut self) {
         self.bytes.clear();
+        self.bytes.reserve(crate::USUAL_BYTES);
         self.bytes.resize(HEADER_LEN, 0);
         self.count = 0;
     }
@@ -93,6 +97,7 @@ impl Builder {
     }
 
     /// Redis finds a member only if it is an integer wherever it can be, as [`Item::from`] makes it.
+    #[inline]
     pub fn push(&mut self, item: Item) {
         let out = &mut self.bytes;
         let before = out.len();
@@ -118,7 +123,10 @@ impl Builder {
             }
         }
         let size = out.len() - before;
-        out.extend(trailer(size, varint::len(size as u64)));
+        match size {
+            ..0x80 => out.push(size as u8),
+            _ => out.extend(trailer(size, varint::len(size as u64))),
+        }
         self.count += 1;
     }
 

@@ -57,6 +57,8 @@ impl Strings {
 
     /// Adds the items of a packed string.
     pub fn unpack(&mut self, packing: Packing, packed: &[u8]) -> Result<()> {
+        self.bytes.reserve(packed.len().max(crate::USUAL_BYTES));
+        self.ends.reserve(crate::USUAL_BYTES / size_of::<usize>());
         let push = |item: Item| {
             item.with_bytes(|bytes| self.bytes.extend_from_slice(bytes));
             self.ends.push(self.bytes.len());
@@ -74,7 +76,10 @@ pub fn require_distinct<T>(items: &[T], name: impl Fn(&T) -> &[u8]) -> Result<()
     /// Up to here, comparing all pairs is quicker than hashing.
     const FEW: usize = 12;
     if items.len() <= FEW {
-        let is_new = |at: usize| items[..at].iter().all(|other| name(other) != name(&items[at]));
+        // Members often share a length and a prefix, so the last byte tells them apart soonest.
+        let differ = |one: &[u8], other: &[u8]| one.last() != other.last() || one != other;
+        let is_new =
+            |at: usize| items[..at].iter().all(|other| differ(name(other), name(&items[at])));
         return require((1..items.len()).all(is_new), REPEATED);
     }
     let mut seen = HashSet::with_capacity_and_hasher(items.len(), RandomState::default());

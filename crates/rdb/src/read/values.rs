@@ -18,8 +18,9 @@ use crate::error::{Problem, Result, require};
 use crate::format::node;
 use crate::packed::within_string;
 
-/// A large collection is built in runs of at most this many strings, or about this many bytes.
-const RUN_STRINGS: usize = 2048;
+/// A large collection is built in runs of at most this many strings, or about this many bytes. A
+/// table takes its first run whole, which is far quicker than growing.
+const RUN_STRINGS: usize = 32 << 10;
 const RUN_BYTES: usize = 1 << 20;
 
 const BAD_SCORE: Problem = Problem::Damaged("a score is not a number");

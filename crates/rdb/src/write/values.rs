@@ -119,7 +119,10 @@ fn write_sorted_set(out: &mut Encoder, set: ZSet, tag: u8) -> io::Result<()> {
         return out.listpack(|pack| {
             for item in set.iter() {
                 pack.text(item.member);
-                pack.text(DoubleText::new(item.score).as_bytes());
+                match item.score as i32 {
+                    whole if f64::from(whole) == item.score => pack.integer(whole.into()),
+                    _ => pack.text(DoubleText::new(item.score).as_bytes()),
+                }
             }
         });
     }

@@ -4,7 +4,6 @@ use std::ops::Index;
 use std::sync::LazyLock;
 
 use arrayvec::ArrayVec;
-use collections::Part;
 use commands::{Args, Outcome, PartAt};
 use config::Config;
 use foldhash::HashMap;
@@ -220,11 +219,12 @@ impl Route {
     #[inline(always)]
     pub fn hints<'a>(&self, args: &[&'a [u8]], mut each: impl FnMut(Hint<'a>)) {
         if let Some(key) = self.sole_key(args) {
-            each(Hint { key, part: self.part(args) });
+            each(Hint { key, part: self.part.of(args) });
         } else if matches!(self.locking, Locking::Keys | Locking::Roam) {
             let mut keys = ArrayVec::new();
             self.first_keys(args, &mut keys);
-            keys.iter().for_each(|key| each(Hint { key, part: self.part(&[]) }));
+            let part = self.part.of(args);
+            keys.iter().for_each(|key| each(Hint { key, part }));
         }
     }
 
@@ -237,23 +237,5 @@ impl Route {
     #[inline(never)]
     fn first_keys<'a>(&self, args: &[&'a [u8]], keys: &mut ArrayVec<&'a [u8], { Db::MAX_HINTS }>) {
         self.keys(args, |key| _ = keys.try_push(key));
-    }
-
-    #[inline(always)]
-    fn part<'a>(&self, args: &[&'a [u8]]) -> Part<'a> {
-        match self.part {
-            PartAt::Nowhere => Part::Nothing,
-            PartAt::Member(index) => {
-                let from = if index < 0 { args.len() } else { 0 };
-                Part::Member(
-                    args.get(from.wrapping_add_signed(index.into())).map_or(b"", |arg| arg),
-                )
-            }
-            PartAt::Bytes(index) => {
-                let offset =
-                    |index: u8| resp::parse_u64(args.get(usize::from(index))?)?.try_into().ok();
-                Part::Bytes(offset(index).unwrap_or(0), offset(index + 1).unwrap_or(u32::MAX))
-            }
-        }
     }
 }

@@ -98,7 +98,7 @@ pub(super) const COMMANDS: &[Command] = &[
         .tips("nondeterministic_output")
         .usage("key")
         .summary("Gives the milliseconds that a key has left."),
-    command("randomkey", 1, "1.0.0", "readonly all_shards @keyspace")
+    command("randomkey", 1, "1.0.0", "readonly roams @keyspace")
         .tips("request_policy:all_shards response_policy:special nondeterministic_output")
         .summary("Picks a key at random."),
     command("rename", 3, "1.0.0", "write @keyspace")
