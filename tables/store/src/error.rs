@@ -71,7 +71,7 @@ impl From<fjall::Error> for Error {
             fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => {
                 error.into()
             }
-            fjall::Error::Poisoned => Self::Failed("a flush or compaction failed".into()),
+            fjall::Error::Poisoned => Self::Failed("a flush failed".into()),
             other => Self::damaged(format_args!("{other:?}")),
         }
     }

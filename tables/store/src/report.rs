@@ -44,8 +44,8 @@ impl Store {
             ),
             (
                 "larder_tables_compaction_seconds_total",
-                "Time spent compacting under writes",
-                database.time_compacting().as_secs_f64(),
+                "Time spent merging files",
+                engine.merges.busy_micros.load(Relaxed) as f64 / 1e6,
             ),
         ] {
             metrics.counter(name, help, &[], value);
@@ -71,7 +71,7 @@ impl Store {
                 &labels,
                 files.disk_space() as f64,
             );
-            let help = "Flushes that await compaction; writes slow down at 20";
+            let help = "Flushes that await compaction; writes wait at 16";
             metrics.gauge(
                 "larder_tables_unmerged_runs",
                 help,

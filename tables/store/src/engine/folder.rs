@@ -136,6 +136,13 @@ impl Folder {
     }
 }
 
+impl Drop for Folder {
+    /// Closing would not do while a child process, between its fork and its exec, shares the handle.
+    fn drop(&mut self) {
+        _ = self.handle.unlock();
+    }
+}
+
 fn remove_folder(path: &Path) -> io::Result<()> {
     if path.exists() { fs::remove_dir_all(path) } else { Ok(()) }
 }

@@ -2,6 +2,7 @@
 
 mod folder;
 mod journal;
+mod merges;
 mod moment;
 mod space;
 mod trees;
@@ -12,7 +13,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use fjall::{AnyTree, Database, Keyspace, OwnedWriteBatch, PersistMode, Slice};
+use fjall::{
+    AbstractTree, AnyTree, Database, Keyspace, OwnedWriteBatch, PersistMode, SeqNo, Slice,
+};
 use parking_lot::{Mutex, RwLock};
 
 pub(crate) use folder::Folder;
@@ -32,6 +35,8 @@ const SEQ_CEILING: &[u8] = b"ceiling";
 const CEILING_LEAD: u64 = 500_000;
 /// About what an entry takes in a write buffer besides its key and value.
 const ENTRY_OVERHEAD: u64 = 64;
+/// Each is one more place that a read must look in. The engine itself brakes at 20.
+const MOST_UNMERGED_RUNS: usize = 16;
 
 /// One key's new value in a commit; `None` deletes it.
 pub(crate) struct Op {
@@ -46,7 +51,9 @@ pub(crate) struct Engine {
     pub clock: Arc<dyn Clock>,
     pub budget: Budget,
     pub kept: Arc<std::sync::RwLock<Arc<Kept>>>,
+    pub merges: merges::Merges,
     pub is_disk_full: AtomicBool,
+    pub is_slowed: AtomicBool,
     pub commits: AtomicU64,
     pub written_bytes: [AtomicU64; Tree::ALL.len()],
     /// Woken as the write buffers fill.
@@ -83,7 +90,9 @@ impl Engine {
         Ok(Self {
             journal: Journal::new(ceiling),
             clock: options.clock.clone(),
+            merges: Default::default(),
             is_disk_full: false.into(),
+            is_slowed: false.into(),
             commits: 0.into(),
             written_bytes: Default::default(),
             keeper: OnceLock::new(),
@@ -158,7 +167,7 @@ impl Engine {
         if self.is_disk_full.load(Relaxed) { Err(Error::DiskFull) } else { Ok(()) }
     }
 
-    /// Notices that a flush or compaction has failed, which the engine tells only when it is used.
+    /// Notices that a flush has failed, which the engine tells only when it is used.
     pub fn check(&self) -> Result<()> {
         self.journal.check()?;
         self.database.persist(PersistMode::Buffer).map_err(|error| self.journal.fail(error.into()))
@@ -182,11 +191,27 @@ impl Engine {
         self.flush(Tree::Catalog)
     }
 
-    /// Rewrites a tree into one level, without what is deleted, replaced or no longer kept.
-    pub fn compact(&self, tree: Tree) -> Result<()> {
-        self.flush(tree)?;
-        self.tree(tree).major_compact()?;
-        self.release()
+    /// No snapshot reads a version that the engine replaced before this number of its own.
+    pub fn unneeded_before(&self) -> SeqNo {
+        self.database.supervisor.snapshot_tracker.get_seqno_safe_to_gc()
+    }
+
+    /// Whether writes have outrun the flushes or the merges.
+    pub fn is_behind(&self) -> bool {
+        let is_flushing = self.trees.iter().any(|tree| tree.sealed_memtable_count() > 0);
+        is_flushing && self.database.write_buffer_size() > self.budget.buffer_bytes * 2
+            || self.trees.iter().any(|tree| tree.tree.l0_run_count() >= MOST_UNMERGED_RUNS)
+    }
+
+    /// Holds a writer back while the disk catches up. The engine's own brakes allow far more memory
+    /// than the budget, and are never released if a flush has failed.
+    pub fn pace(&self) {
+        if self.is_slowed.load(Relaxed) {
+            while self.is_behind() && self.journal.check().is_ok() {
+                thread::sleep(Duration::from_millis(2));
+            }
+            self.is_slowed.store(false, Relaxed);
+        }
     }
 
     fn touch(&self, tree: Tree) -> Result<()> {

@@ -45,6 +45,7 @@ impl Tree {
         KeyspaceCreateOptions::default()
             // Saved with the tree, so only a backstop: `upkeep::buffers` follows the budget.
             .max_memtable_size(256 * MIB)
+            .compaction_strategy(super::merges::idle_strategy())
             .filter_policy(filter)
             .data_block_hash_ratio_policy(HashRatioPolicy::all(hash_ratio))
             .data_block_size_policy(BlockSizePolicy::all(block_bytes))
@@ -81,13 +82,12 @@ pub(super) fn open(
     kept: &Arc<RwLock<Arc<Kept>>>,
 ) -> Result<(Database, Vec<Keyspace>)> {
     let sweeper: Arc<dyn Factory> = Arc::new(Sweepers(kept.clone()));
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+
     let database = Database::builder(path)
         .cache_size(budget.cache_bytes)
         .manual_journal_persist(true)
         .max_journaling_size(128 * MIB)
-        // The first only flushes.
-        .worker_threads((cores / 2).clamp(2, 6))
+        .worker_threads(1)
         .with_compaction_filter_factories(Arc::new(move |name| {
             (name != Tree::Catalog.name()).then(|| sweeper.clone())
         }))

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use fjall::AbstractTree;
@@ -30,20 +31,20 @@ impl Buffers {
     pub fn tend(&mut self, core: &Core) -> Result<()> {
         let engine = &core.engine;
         watch_disk(core)?;
-        if engine.check().is_err() {
-            return Ok(());
-        }
+        engine.check()?;
         let filling = Tree::ALL.map(|tree| (tree, engine.tree(tree).tree.active_memtable()));
         if filling.iter().map(|(_, buffer)| buffer.size()).sum::<u64>() > engine.budget.buffer_bytes
             && let Some((tree, buffer)) = filling.into_iter().max_by_key(|(_, it)| it.size())
         {
             engine.tree(tree).rotate_memtable()?;
             self.retired.push(buffer);
+            core.upkeep.mergers.get().into_iter().flatten().for_each(Thread::unpark);
         }
+        engine.is_slowed.store(engine.is_behind(), Relaxed);
         self.detach_old_moments(core);
         if !self.retired.is_empty() {
             // The engine would keep a buffer that is on disk already until it retired the next.
-            let unneeded = engine.database.supervisor.snapshot_tracker.get_seqno_safe_to_gc();
+            let unneeded = engine.unneeded_before();
             for tree in Tree::ALL.map(|tree| engine.tree(tree)) {
                 let mut versions = tree.tree.get_version_history_lock();
                 versions.maintenance(tree.path(), unneeded)?;

@@ -1,5 +1,5 @@
 //! The store's own threads. Each has one pace, so that slow work holds up nothing urgent:
-//! the journal's syncs, `buffers`, the chores (`backfill` and `expiry`), and `reclaim`.
+//! the journal's syncs, `buffers`, merges, the chores (`backfill` and `expiry`), and `reclaim`.
 
 mod backfill;
 mod buffers;
@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::engine::Tree;
 use crate::store::Core;
 use crate::{Error, Result};
 use buffers::Buffers;
@@ -27,6 +28,7 @@ pub(crate) struct Upkeep {
     reserved_disk_bytes: u64,
     is_stopping: AtomicBool,
     chores_thread: OnceLock<Thread>,
+    mergers: OnceLock<Vec<Thread>>,
     doing_chores: Mutex<()>,
     reclaimer: Mutex<Reclaimer>,
     pub expired_rows: AtomicU64,
@@ -38,6 +40,7 @@ impl Upkeep {
             reserved_disk_bytes,
             is_stopping: false.into(),
             chores_thread: OnceLock::new(),
+            mergers: OnceLock::new(),
             doing_chores: Mutex::new(()),
             reclaimer: Mutex::default(),
             expired_rows: 0.into(),
@@ -71,6 +74,9 @@ pub(crate) fn start(core: &Arc<Core>, threads: &mut Vec<JoinHandle<()>>) -> Resu
             let mut last_complaint = None;
             while !core.upkeep.is_stopping() {
                 thread::park_timeout(pause);
+                if core.engine.journal.check().is_err() {
+                    continue;
+                }
                 let complaint = work(&core).err().map(|error| error.to_string());
                 if let Some(complaint) = complaint.as_ref().filter(|_| complaint != last_complaint)
                 {
@@ -86,6 +92,11 @@ pub(crate) fn start(core: &Arc<Core>, threads: &mut Vec<JoinHandle<()>>) -> Resu
     let mut buffers = Buffers::default();
     let keeper = spawn("store-buffers", buffers::PAUSE, Box::new(move |core| buffers.tend(core)))?;
     core.engine.keeper.get_or_init(|| keeper);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let mergers =
+        (0..(cores / 2).clamp(2, 6)).map(|_| spawn("store-merge", buffers::PAUSE, Box::new(merge)));
+    let mergers = mergers.collect::<Result<_>>()?;
+    core.upkeep.mergers.get_or_init(|| mergers);
     let chores = spawn("store-chores", Duration::from_millis(500), Box::new(do_chores))?;
     core.upkeep.chores_thread.get_or_init(|| chores);
     spawn(
@@ -93,6 +104,17 @@ pub(crate) fn start(core: &Arc<Core>, threads: &mut Vec<JoinHandle<()>>) -> Resu
         reclaim::PAUSE,
         Box::new(|core| core.upkeep.reclaimer.lock().tick(core)),
     )?;
+    Ok(())
+}
+
+/// Gives each tree a merge in turn, until none needs one.
+fn merge(core: &Core) -> Result<()> {
+    let mut is_busy = true;
+    while std::mem::take(&mut is_busy) {
+        for tree in Tree::ALL.into_iter().take_while(|_| !core.upkeep.is_stopping()) {
+            is_busy |= core.engine.merge(tree)?;
+        }
+    }
     Ok(())
 }
 

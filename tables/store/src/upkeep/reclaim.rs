@@ -46,7 +46,7 @@ struct Dead {
 
 impl Reclaimer {
     pub fn tick(&mut self, core: &Core) -> Result<()> {
-        if core.upkeep.is_stopping() || core.engine.journal.check().is_err() {
+        if core.upkeep.is_stopping() {
             return Ok(());
         }
         self.reclaim(core, QUIET_BYTES)
@@ -138,9 +138,7 @@ impl Watch {
                 None => {
                     let (mut entries, mut bytes) = measure(core, tree, space, &range, FILE_BYTES)?;
                     if bytes >= FILE_BYTES {
-                        let files = &core.engine.tree(tree).tree;
-                        files.drop_range(start..end.clone())?;
-                        core.engine.release()?;
+                        core.engine.drop_files(tree, start..end.clone())?;
                         (entries, bytes) = measure(core, tree, space, &range, u64::MAX)?;
                     }
                     Dead { end, entries, bytes }

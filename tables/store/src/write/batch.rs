@@ -62,6 +62,7 @@ impl Put<'_> {
 
 impl<'a> Batch<'a> {
     pub(crate) fn new(core: &'a Core, ids: impl IntoIterator<Item = LockId>) -> Self {
+        core.engine.pace();
         Self::holding(core, core.locks.take(ids))
     }
 
