@@ -8,4 +8,5 @@ mod list;
 mod set;
 mod stream;
 mod tags;
+mod whole;
 mod zset;
