@@ -145,17 +145,20 @@ impl Session {
         let mut rigs = having(&mut self.rigs, &names.collect::<Result<Vec<_>>>()?)?;
         for (text, members) in [(data.create, 1), (data.fill, layout.size), (data.finish, 1)] {
             let script = Script::parse(text, layout)?;
+            let mut tens = Vec::from_iter((0..members).step_by(GROUP).filter(|_| !text.is_empty()));
+            if data.is_shuffled {
+                fastrand::Rng::with_seed(1).shuffle(&mut tens);
+            }
             // The collections grow side by side, so that none lies in one piece of memory.
-            let picks =
-                (0..members).step_by(GROUP).filter(|_| !text.is_empty()).flat_map(|member| {
-                    (0..layout.keys).map(move |key| Pick { key, member, nth: 0, serial: key })
-                });
+            let picks = tens.into_iter().flat_map(|member| {
+                (0..layout.keys).map(move |key| Pick { key, member, nth: 0, serial: key })
+            });
             for picks in Vec::from_iter(picks).chunks(KEYS_AT_ONCE) {
                 let batch = script.encode(picks, &[])?;
                 rigs.iter_mut().try_for_each(|rig| rig.apply(&batch).context(rig.kind.name()))?;
             }
         }
-        Ok(())
+        self.rigs.iter().try_for_each(Rig::settle)
     }
 }
 

@@ -52,6 +52,19 @@ impl Rig {
         Ok(())
     }
 
+    /// Waits for the upkeep that loading data has set off, such as rehashing and compaction.
+    pub fn settle(&self) -> Result<()> {
+        const WATCH: Duration = Duration::from_millis(10);
+        for _ in 0..100 {
+            let before = usage::cpu_time(self.server.pid())?;
+            std::thread::sleep(WATCH);
+            if self.cpu_time_at_rest()? - before < WATCH / 20 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     pub fn key_count(&mut self) -> Result<Value> {
         Ok(self.client.try_call(&["DBSIZE"])?)
     }

@@ -9,7 +9,7 @@ pub enum Shape {
     Small,
     /// Long keys, members and values, and a few keys get most requests
     Long,
-    /// Collections of 10,000, and strings of 16 KiB
+    /// Collections of 10,000, and strings of 20 KB
     Large,
     /// The small shape, one request at a time
     Unpipelined,
@@ -38,9 +38,9 @@ impl Shape {
 
     pub fn layout(self, is_collection: bool) -> Layout {
         let (keys, size, value_len) = match (self.stored(), is_collection) {
-            (Self::Long, false) => (50_000, 1, 1024),
-            (Self::Long, true) => (10_000, 10, 1024),
-            (Self::Large, false) => (4000, 1, 16 << 10),
+            (Self::Long, false) => (50_000, 1, 1000),
+            (Self::Long, true) => (10_000, 10, 1000),
+            (Self::Large, false) => (4000, 1, 20_000),
             (Self::Large, true) => (40, 10_000, 16),
             (_, false) => (500_000, 1, 16),
             (_, true) => (50_000, 10, 16),

@@ -16,6 +16,8 @@ use crate::scenarios::CONNECTIONS;
 const DOUBTFUL: f64 = 1.15;
 /// The fresh samples of such a row, and how many it has in all if it is then close to its target.
 const ROUNDS: [usize; 2] = [3, 7];
+/// A shorter time is mostly the server's waking up.
+const TELLING_TIME: Duration = Duration::from_micros(800);
 const MOST_BATCH_BYTES: usize = 32 << 20;
 /// The keys whose size a workload must be seen to keep.
 const CENSUS_KEYS: usize = 40;
@@ -72,18 +74,21 @@ impl Trial<'_> {
 
     /// Returns the number of requests for a batch.
     fn warm_up(&mut self, scripts: &Scripts) -> Result<usize> {
-        let depth = self.shape.depth();
-        let mut count = depth;
-        let (mut spent, bytes) = self.batch(scripts, count)?;
-        let most = self.workload.most_requests(self.layout).min(MOST_BATCH_BYTES * count / bytes);
-        let slowest = |spent: &[Duration]| spent.iter().copied().max().unwrap_or_default();
-        // So short a time is mostly the server's waking up.
-        if slowest(&spent) < Duration::from_micros(400) {
-            count = most.min(CONNECTIONS * depth.max(2));
-            (spent, _) = self.batch(scripts, count)?;
+        let (depth, mut count) = (self.shape.depth(), 1);
+        loop {
+            let (spent, bytes) = self.batch(scripts, count)?;
+            let slowest = spent.into_iter().max().unwrap_or_default();
+            let most =
+                self.workload.most_requests(self.layout).min(MOST_BATCH_BYTES * count / bytes);
+            let enough = most.min(CONNECTIONS * depth.max(2));
+            if count >= enough || slowest >= TELLING_TIME {
+                let fitting = count as f64 * self.sample_time.div_duration_f64(slowest);
+                let fitting = (fitting as usize).clamp(1, most);
+                // Where a pipeline outlasts a sample, pipelining makes no difference.
+                return Ok(if fitting > depth { fitting - fitting % depth } else { fitting });
+            }
+            count = enough.min(count * 16);
         }
-        let fitting = count as f64 * self.sample_time.div_duration_f64(slowest(&spent));
-        Ok((fitting as usize).max(1).next_multiple_of(depth).min(most))
     }
 
     fn sample(

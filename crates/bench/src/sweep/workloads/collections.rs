@@ -1,6 +1,6 @@
 //! Hashes, lists, sets, sorted sets, places and HyperLogLogs.
 
-use super::Shape::Long;
+use super::Shape::{Large, Long};
 use super::{Data, Workload, time};
 
 const HSET: &str = "HSET <k> <m> <v>";
@@ -41,7 +41,7 @@ pub const DATA: &[Data] = &[
         time("HRANDFIELD <k> 5 WITHVALUES").named("count"),
         time("HSCAN <k> 0 COUNT 100"),
         time(HSET).or_blank(),
-        store("HSET <t> (( <m> <v> ))").named("create"),
+        store("HSET <t> (( <m> <v> ))").named("create").except(&[Large]),
         time("HSETNX <k> <x> <v>").undo("HDEL <k> <x>"),
         time("HSTRLEN <k> <m>"),
         time("HVALS <k>"),
@@ -86,7 +86,7 @@ pub const DATA: &[Data] = &[
         time("LTRIM <k> 0 -2").undo(PUSH_TAIL),
         time("RPOP <k>").undo(PUSH_TAIL),
         time("RPUSH <k> <v>").undo("RPOP <k>"),
-        store("RPUSH <t> (( <e> ))").named("create"),
+        store("RPUSH <t> (( <e> ))").named("create").except(&[Large]),
         time("RPUSHX <k> <v>").undo("RPOP <k>"),
         time("SORT_RO <k> ALPHA DESC LIMIT 0 10"),
         COPY.named("list"), DEL.named("list"), DUMP.named("list"), RESTORE.named("list"),
@@ -98,7 +98,7 @@ pub const DATA: &[Data] = &[
 
     Data { name: "sets", fill: "SADD <k> (( <m> ))", size: "SCARD <k>", workloads: &[
         time("SADD <k> <x>").undo("SREM <k> <x>"),
-        store("SADD <t> (( <m> ))").named("create"),
+        store("SADD <t> (( <m> ))").named("create").except(&[Large]),
         time("SCARD <k>"),
         time("SDIFF <k> <k+1>"),
         store("SDIFFSTORE <t> <k> <k+1>"),
@@ -128,12 +128,12 @@ pub const DATA: &[Data] = &[
         time("SUNION <k> <k+1>").named("integers").except(&[Long]),
     ], ..Data::EMPTY },
 
-    Data { name: "sorted sets", fill: "ZADD <k> (( <s> <m> ))", size: "ZCARD <k>", workloads: &[
+    Data { name: "sorted sets", fill: "ZADD <k> (( <s> <m> ))", is_shuffled: true, size: "ZCARD <k>", workloads: &[
         time("BZMPOP 1 1 <k> MIN").undo(ZADD_MIN),
         time("BZPOPMAX <k> 1").undo(ZADD_MAX),
         time("BZPOPMIN <k> 1").undo(ZADD_MIN),
         time("ZADD <k> <s> <x>").undo("ZREM <k> <x>"),
-        store("ZADD <t> (( <s> <m> ))").named("create"),
+        store("ZADD <t> (( <s> <m> ))").named("create").except(&[Large]),
         time("ZCARD <k>"),
         time("ZCOUNT <k> <s> +inf"),
         time("ZDIFF 2 <k> <k+1>"),
@@ -166,14 +166,14 @@ pub const DATA: &[Data] = &[
         time("ZINCRBY <k> 100.5 <m>"),
     ], ..Data::EMPTY },
 
-    Data { name: "sorted sets of one score", fill: "ZADD <k> (( 0 <m> ))", size: "ZCARD <k>", workloads: &[
+    Data { name: "sorted sets of one score", fill: "ZADD <k> (( 0 <m> ))", is_shuffled: true, size: "ZCARD <k>", workloads: &[
         time("ZLEXCOUNT <k> [<m> +"),
         time("ZRANGEBYLEX <k> [<m@0> [<m@9>"),
         time("ZREMRANGEBYLEX <k> [<m> [<m>").undo("ZADD <k> 0 <m>"),
         time("ZREVRANGEBYLEX <k> [<m@9> [<m@0>"),
     ], ..Data::EMPTY },
 
-    Data { name: "places", fill: "GEOADD <k> (( <lon> <lat> <m> ))", size: "ZCARD <k>", workloads: &[
+    Data { name: "places", fill: "GEOADD <k> (( <lon> <lat> <m> ))", is_shuffled: true, size: "ZCARD <k>", workloads: &[
         time("GEOADD <k> <lon> <lat> <x>").undo("ZREM <k> <x>"),
         time("GEODIST <k> <m@0> <m@9>"),
         time("GEOHASH <k> <m>"),
@@ -186,7 +186,7 @@ pub const DATA: &[Data] = &[
         time("GEOSEARCHSTORE <t> <k> FROMMEMBER <m> BYRADIUS 600 m").undo("DEL <t>"),
     ], ..Data::EMPTY },
 
-    Data { name: "HyperLogLogs", fill: "PFADD <k> (( <m> ))", workloads: &[
+    Data { name: "HyperLogLogs", fill: "PFADD <k> (( <m> ))", finish: "PFCOUNT <k>", workloads: &[
         time("PFADD <k> <m>").or_blank(),
         time("PFCOUNT <k>"),
         time("PFCOUNT <k> <k+1>").named("union"),

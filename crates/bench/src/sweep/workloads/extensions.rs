@@ -133,10 +133,10 @@ pub const DATA: &[Data] = &[
         time("TAG.ADD <k> <m>").undo("SET <k> <v> EX 3600"),
         time("TAG.LIST <k>").after("TAG.ADD <k> <m>"),
         time("TAG.INVAL <t>").after("TAG.ADD <k> <t>").undo("SET <k> <v> EX 3600").or_blank(),
-        create("FENCE.EXTEND <t> <reply> PX 60000").after(LOCK).except(&[Large]),
+        create("FENCE.EXTEND <t> <reply.0> PX 60000").after(LOCK).except(&[Large]),
         create("FENCE.INFO <t>").after(LOCK).except(&[Large]),
         create(LOCK).except(&[Large]),
-        time("FENCE.UNLOCK <t> <reply>").after(LOCK).except(&[Large]),
+        time("FENCE.UNLOCK <t> <reply.0>").after(LOCK).except(&[Large]),
     ], ..Data::EMPTY },
 
     // One token comes back in an hour, so that no limiter's key expires.

@@ -24,14 +24,23 @@ pub struct Data {
     pub create: &'static str,
     pub fill: &'static str,
     pub finish: &'static str,
+    /// The tens come in no order, as the scores of a leaderboard do.
+    pub is_shuffled: bool,
     /// Asks for a key's size.
     pub size: &'static str,
     pub workloads: &'static [Workload],
 }
 
 impl Data {
-    const EMPTY: Self =
-        Self { name: "", create: "", fill: "", finish: "", size: "EXISTS <k>", workloads: &[] };
+    const EMPTY: Self = Self {
+        name: "",
+        create: "",
+        fill: "",
+        finish: "",
+        is_shuffled: false,
+        size: "EXISTS <k>",
+        workloads: &[],
+    };
 
     pub fn is_collection(&self) -> bool {
         !self.fill.is_empty()
@@ -100,12 +109,13 @@ impl Workload {
         !self.question.is_empty() || !self.undo.is_empty()
     }
 
-    /// In one batch. It changes the size of no collection by more than a tenth.
+    /// In one batch. It uses up a tenth of the data, unless that is too little to time.
     pub fn most_requests(&self, layout: Layout) -> usize {
-        match (self.uses_up(), self.is_once_per_key) {
-            (false, _) => usize::MAX,
-            (true, true) => layout.keys,
-            (true, false) => layout.keys * layout.size.div_ceil(10),
+        let Layout { keys, size, .. } = layout;
+        match self.uses_up() {
+            false => usize::MAX,
+            true if self.is_once_per_key || size == 1 => (keys / 10).max(keys.min(1600)),
+            true => keys * size / 10,
         }
     }
 

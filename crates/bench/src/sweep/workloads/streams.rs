@@ -13,6 +13,7 @@ pub const DATA: &[Data] = &[Data {
     fill: "(( XADD <k> <id> sensor 1234 reading <v> ; ))",
     finish: "XGROUP CREATE <k> busy 0 ; XGROUP CREATE <k> fresh 0 ; XGROUP CREATE <k> tail $ ; \
              XREADGROUP GROUP busy worker STREAMS <k> >",
+    is_shuffled: false,
     size: "XLEN <k>",
     workloads: &[
         time("XACK <k> busy <id>").undo(CLAIM),

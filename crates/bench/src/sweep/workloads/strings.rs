@@ -17,7 +17,7 @@ pub const DATA: &[Data] = &[
         time("GETDEL <k>").undo(SET),
         time("GETRANGE <k> 4 11"),
         time("GETSET <k> <v>"),
-        // Its table for two strings of 16 KiB is past the peers' limit.
+        // Its table for two strings of 20 KB is past the peers' limit.
         time("LCS <k> <k+1>").except(&[Large]),
         time("MGET (( <k> ))"),
         time("MSET (( <k> <v> ))"),
