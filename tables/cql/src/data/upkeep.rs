@@ -4,7 +4,7 @@
 //! not wait for a compaction to happen upon the row.
 
 use store::key::{Direction, KeyBuf, Range};
-use store::{AnyTable, Batch, Entries, IndexSpec, Layout, Micros, Refusal};
+use store::{AnyTable, Batch, Entries, IndexSpec, Layout, Micros, Refusal, SECOND};
 
 use super::keys::{self, HAS_TOMBSTONES, Partition, STATICS, TOMBSTONES};
 use super::tombstones::{RangeTombstone, Sweep};
@@ -14,7 +14,6 @@ use crate::schema::{self, ColumnKind, IndexDef, TableDef};
 use crate::syntax::ast::IndexKind;
 use crate::types::{Type, order};
 
-const SECOND: Micros = 1_000_000;
 /// How much of a partition a range tombstone sweeps while it holds the lock.
 const SWEEP_ROWS: usize = 512;
 const SWEEP_BYTES: usize = 1 << 20;

@@ -106,11 +106,15 @@ pub fn test<'a>(
             if exists || matches!(condition, Condition::Columns(_)) {
                 let mut encoded = Vec::new();
                 shown.iter().for_each(|column| encoded.bytes(row.value(column).as_deref()));
-                rows.insert(row.sort_key.to_vec(), encoded);
+                rows.insert((!row.row.cells.is_empty()).then(|| row.sort_key.to_vec()), encoded);
             }
             Ok(Flow::Stop)
         })?;
         applies &= outcome.map_or_else(|| condition.holds(false, scope), Ok)?;
+    }
+    // Any row shows the static values too.
+    if rows.len() > 1 {
+        rows.remove(&None);
     }
     let (shown, rows) = if applies || rows.is_empty() {
         (Vec::new(), vec![Vec::new()])

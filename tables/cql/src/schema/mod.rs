@@ -100,14 +100,9 @@ fn read_only(keyspace: &str) -> Error {
 }
 
 pub fn encode(definition: &impl Serialize) -> Vec<u8> {
-    let mut bytes = vec![FORMAT];
-    serde_json::to_writer(&mut bytes, definition).expect("definitions have only text for keys");
-    bytes
+    store::definition::encode(FORMAT, definition)
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    match bytes {
-        [FORMAT, json @ ..] => serde_json::from_slice(json).map_err(|error| error.to_string()),
-        _ => Err(format!("a CQL definition is not of format {FORMAT}: a later version wrote it")),
-    }
+    store::definition::decode(FORMAT, bytes)
 }
