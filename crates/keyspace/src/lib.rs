@@ -18,6 +18,7 @@ mod members;
 mod reaper;
 mod recency;
 mod shard;
+mod tenure;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -37,6 +38,7 @@ pub use lease::{Kept, Lease, Record, Token};
 pub use locks::Contended;
 pub use log::{ChangeLog, LogCursor};
 use parking_lot::{Mutex, RwLock};
+pub use tenure::Tenure;
 
 bitflags::bitflags! {
     /// Who wants to hear of changes. Read under a shard's lock, so none is missed.
@@ -82,6 +84,7 @@ pub struct Keyspace {
     leases: CachePadded<lease::Leases>,
     tags: db::Tags,
     fencing: CachePadded<Fencing>,
+    tenure: CachePadded<Tenure>,
     counters: Mutex<Vec<Arc<Counters>>>,
 }
 
@@ -111,6 +114,7 @@ impl Keyspace {
             leases: CachePadded::default(),
             tags,
             fencing: CachePadded::default(),
+            tenure: CachePadded::default(),
             counters: Mutex::default(),
         });
         keyspace.set_config(config);
@@ -133,6 +137,10 @@ impl Keyspace {
 
     pub fn fencing(&self) -> &Fencing {
         &self.fencing
+    }
+
+    pub fn tenure(&self) -> &Tenure {
+        &self.tenure
     }
 
     pub fn log(&self) -> &ChangeLog {

@@ -184,4 +184,6 @@ pub enum Sabotage {
     SkipSync,
     /// Replicas pass over the marks in their primary's log.
     IgnoreMarks,
+    /// Replicas pass over the pledges alone.
+    IgnorePledges,
 }

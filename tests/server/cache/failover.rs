@@ -59,6 +59,26 @@ fn rule_a_token_from_before_a_failover_matches_no_lease_after_it() {
 }
 
 #[test]
+fn rule_a_primary_that_may_have_been_replaced_answers_no_hit() {
+    let first = start("--min-replicas-to-ack 1");
+    let second = replica_of(&first, "");
+    let mut late = first.client();
+    fill(&mut late, "k", "VALUE old");
+    assert_eq!(get(&mut late, "k").status, "hit");
+
+    second.client().ok("CONFIG SET min-replicas-to-ack 1");
+    second.client().ok("REPLICAOF NO ONE");
+    let _third = replica_of(&second, "");
+    assert_eq!(second.client().integer("DEL k"), 1);
+    let offset = || first.client().info("master_repl_offset");
+    let before = offset();
+    late.send(&["LEASE.GET", "k"]).unwrap();
+    assert!(eventually(|| offset() > before));
+    first.client().ok(&format!("REPLICAOF 127.0.0.1 {}", second.port()));
+    assert_eq!(late.read_or_closed().unwrap(), None);
+}
+
+#[test]
 fn a_planned_failover_keeps_entries_and_voids_what_the_old_primary_remembers() {
     let first = start("");
     let second = replica_of(&first, "");

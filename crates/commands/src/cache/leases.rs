@@ -64,11 +64,24 @@ fn finish_fresh(
     options: &GetOptions,
     reply: &mut Reply,
 ) -> Replied {
+    if db.config().min_replicas_to_ack > 0 {
+        prove_tenure(db);
+    }
     let refreshes = expires_at.is_some_and(|at| at < options.refresh_before)
         && db.lease_record(key).busy_until().is_none()
         && check_primary(db).is_ok();
     reply.bulk_or_null(refreshes.then(|| db.grant_lease(key, options.lease_until).text()));
     reply.integer(expires_at.map_or(-1, |at| at.saturating_sub(db.now())))
+}
+
+/// A primary that has been replaced, and does not know it, lacks its successor's invalidations. It
+/// can have nothing acknowledged, so an answer that waits for that is never sent.
+#[inline(never)]
+fn prove_tenure(db: &mut Db) {
+    let keyspace = db.keyspace();
+    if check_primary(db).is_ok() && keyspace.tenure().needs_proof(|| keyspace.log().end()) {
+        db.log(&["PING"]);
+    }
 }
 
 #[inline(never)]

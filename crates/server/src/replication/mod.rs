@@ -75,6 +75,8 @@ struct State {
     /// Until the files are loaded, the node is a stand-in whose actions are not performed.
     has_booted: bool,
     voters: usize,
+    /// Above zero just after a promotion; see [`keyspace::Tenure`].
+    outwaiting: u32,
     replicas: BTreeMap<ReplicaId, Arc<Client>>,
     /// Those that are not larder, and some that have left.
     foreign: BTreeSet<ReplicaId>,
@@ -104,6 +106,7 @@ impl Replication {
             service: None,
             has_booted: false,
             voters: 0,
+            outwaiting: 0,
             replicas: BTreeMap::new(),
             foreign: BTreeSet::new(),
             syncs: snapshot::Syncs::default(),
@@ -274,10 +277,14 @@ impl Shared {
     pub fn reconfigure_replication(&self, db: &mut Db) {
         self.steer_stopped(db, |state| {
             state.node.configure(settings(&self.keyspace.config()));
+            // What the record says of the AOF rests on the options.
+            state.node.distrust_journal();
             if state.has_booted {
                 self.set_rules(state.node.service());
             }
         });
+        // A failure is logged, and tried again.
+        _ = self.save_record();
         self.wake_holders();
     }
 
@@ -356,6 +363,7 @@ pub fn run(shared: Arc<Shared>) {
             shared.announce_log(&mut announced, None);
             shared.expire_local_keys(&mut db);
             replication.spool.free_files();
+            shared.review_journal();
             if record_failed_at.is_none_or(|at| at.elapsed() > Duration::from_secs(10)) {
                 record_failed_at = shared.save_record().is_err().then(std::time::Instant::now);
             }

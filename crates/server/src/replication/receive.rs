@@ -12,7 +12,7 @@ use storage::{Draft, FileReader};
 use topology::replication::LinkEnd;
 
 use super::link::{Input, READ_BYTES, read_line};
-use super::record::stream_database;
+use super::record::{field, stream_database};
 use crate::observe::system;
 use crate::persistence::{Expired, Loaded};
 use crate::shared::Shared;
@@ -134,6 +134,10 @@ fn install(
 ) -> Result<(), String> {
     let database = stream_database(&loaded.fields, db.config())
         .ok_or("it selects a database past `databases`")?;
+    // Before the node shows its new offset, by which it could be elected.
+    if shared.replication.is_current(link) {
+        shared.load_pledges(field(&loaded.fields, Shared::PLEDGES));
+    }
     shared.steer(|state| {
         state.node.is_current(link).then_some(()).ok_or("the link is over")?;
         shared.load_functions(&loaded.functions, OnConflict::Flush)?;

@@ -6,27 +6,31 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use config::Config;
+use config::{AppendFsync, Config};
 use keyspace::Db;
 use storage::{Draft, FileError, FileReader, OnFile};
 use topology::protocol::Fence;
 use topology::replication::{Boot, Node, Record, ReplId, Restored};
 
+use crate::observe::system;
 use crate::persistence::{Fields, LoadError};
 use crate::shared::{Gates, Shared};
 
-const MAX_FILE_BYTES: u64 = 4096;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 /// In the record: the files lack no invalidation, so entries that leases filled can stay.
 const FINAL: &str = "saved-finally";
+/// In the record: the start of the machine until which the AOF has all that was answered.
+const JOURNAL_BOOT: &str = "journal-boot";
+const ANY_BOOT: &str = "any";
 
 /// Where in the stream some saved data stands.
-#[derive(Clone, Copy)]
 pub struct Resumption {
     restored: Restored,
     database: u32,
+    pledges: Option<Vec<u8>>,
 }
 
-fn field<'a>(fields: &'a Fields, name: &str) -> Option<&'a [u8]> {
+pub(super) fn field<'a>(fields: &'a Fields, name: &str) -> Option<&'a [u8]> {
     fields.iter().find(|(key, _)| key == name.as_bytes()).map(|(_, value)| value.as_slice())
 }
 
@@ -45,7 +49,8 @@ impl Resumption {
         let (id, offset) =
             (ReplId::parse(field(fields, "repl-id")?)?, number(fields, "repl-offset")?);
         let restored = Restored { id, offset, epoch: number(fields, "larder-epoch").unwrap_or(0) };
-        Some(Self { restored, database: stream_database(fields, config)? })
+        let pledges = field(fields, Shared::PLEDGES).map(Vec::from);
+        Some(Self { restored, database: stream_database(fields, config)?, pledges })
     }
 }
 
@@ -66,12 +71,14 @@ fn parse_record(fields: &Fields) -> Option<Record> {
         stopped_cleanly: flag("stopped-cleanly")?,
         fence: Fence { epoch: resp::parse_u64(field(fields, "fence-epoch")?)?, leader },
         elected_in: number(fields, "elected-in").unwrap_or(0),
+        journaled_in: number(fields, "journaled-in"),
     })
 }
 
 impl Shared {
     /// The log's end, and the AUX fields that say where that is in the stream. No write is running.
     pub fn history_fields(&self) -> (u64, Vec<(&'static str, String)>) {
+        let pledges = self.pledges_field();
         let (state, (end, selected)) = (self.observe(), self.keyspace.log().position());
         let fields =
             state.node.restorable().into_iter().flat_map(|Restored { id, epoch, .. }| {
@@ -81,6 +88,8 @@ impl Shared {
                     ("repl-offset", state.stream_offset(end).to_string()),
                     ("larder-epoch", epoch.to_string()),
                 ]
+                .into_iter()
+                .chain(pledges.clone())
             });
         (end, fields.collect())
     }
@@ -98,6 +107,9 @@ impl Shared {
         let is_same_aof = aof_bytes.is_some() && aof_bytes == number(&fields, "aof-bytes");
         let resumption =
             resumption.or(Resumption::from_fields(&fields, &config).filter(|_| is_same_aof));
+        let has_had_power = field(&fields, JOURNAL_BOOT).is_some_and(|boot| {
+            boot == ANY_BOOT.as_bytes() || system::boot_id().is_some_and(|id| boot == id.as_bytes())
+        });
         let boot = Boot {
             now: self.moment(),
             seed: fastrand::u64(..),
@@ -106,8 +118,12 @@ impl Shared {
                 .as_ref()
                 .map_or(super::configured_primary(&config), |bus| bus.first_primary.clone()),
             record,
-            restored: resumption.map(|resumption| resumption.restored),
+            restored: resumption.as_ref().map(|resumption| resumption.restored),
+            has_whole_journal: aof_bytes.is_some() && has_had_power,
         };
+        if let Some(resumption) = &resumption {
+            self.load_pledges(resumption.pledges.as_deref());
+        }
         let (mut db, is_final) = (Db::new(self.keyspace.clone()), field(&fields, FINAL).is_some());
         db.wait_to_roam();
         if is_from_rdb && !is_final && boot.primary.is_none() {
@@ -160,6 +176,20 @@ impl Shared {
         Ok((record, fields))
     }
 
+    /// Tells the node whether its AOF would let it resume after a crash.
+    pub(super) fn review_journal(&self) {
+        if self.gates().contains(Gates::LOADING) {
+            return;
+        } else if !self.persistence.journal.is_whole() {
+            return self.replication.state.lock().node.distrust_journal();
+        }
+        let epoch = self.replication.state.lock().node.unjournaled_epoch();
+        // What it took in as a replica was answered by another, and may not be in the file yet.
+        if let Some(epoch) = epoch.filter(|_| self.sync_journal()) {
+            self.replication.state.lock().node.note_journaled(epoch);
+        }
+    }
+
     /// Puts the node's record on disk, if it has changed.
     pub fn save_record(&self) -> Result<(), FileError> {
         let has_booted = self.replication.state.lock().has_booted;
@@ -185,8 +215,16 @@ impl Shared {
             ("elected-in", record.elected_in.to_string()),
             ("fence-leader", record.fence.leader.clone()),
         ];
+        let boot = || match self.keyspace.config().appendfsync {
+            AppendFsync::Always => Some(ANY_BOOT.into()),
+            _ => system::boot_id(),
+        };
+        let journal = record
+            .journaled_in
+            .and_then(|epoch| Some([("journaled-in", epoch.to_string()), (JOURNAL_BOOT, boot()?)]));
         let lines = fields
             .into_iter()
+            .chain(journal.into_iter().flatten())
             .chain(more.into_iter().flatten())
             .map(|(name, value)| format!("{name} {value}\n"));
         let path = path(&self.keyspace.config());

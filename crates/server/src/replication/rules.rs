@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use commands::CommandError;
-use keyspace::Hooks;
+use keyspace::{Hooks, Tenure};
 use spec::Flags;
 use topology::protocol::is_sentinel_name;
 use topology::replication::{Refusal, Service, Writes};
@@ -34,6 +34,8 @@ impl Shared {
             log::set_role(if service.is_replica { log::Role::Replica } else { log::Role::Primary });
             if service.is_replica && before.is_some() {
                 self.release_clients();
+            } else if before.is_some() && state.node.min_replicas_to_ack() > 0 {
+                state.outwait_predecessor();
             }
         }
         if before != Some(service) {
@@ -48,10 +50,12 @@ impl Shared {
         let answerable_to = match self.replication.answerable_to() {
             _ if state.node.min_replicas_to_ack() == 0 => u64::MAX,
             u64::MAX => self.keyspace.log().end(),
-            reached if service.is_replica => reached,
+            reached if service.is_replica || state.outwaiting > 0 => reached,
             reached => reached.max(state.log_offset(state.node.acknowledged())),
         };
-        self.replication.answerable_to.store(answerable_to, SeqCst);
+        if self.replication.answerable_to.swap(answerable_to, SeqCst) != answerable_to {
+            self.keyspace.tenure().note_acknowledged(answerable_to);
+        }
     }
 
     pub(super) fn set_rules(&self, service: Service) {
@@ -100,6 +104,19 @@ impl Shared {
         }
         conn.is_voter = is_sentinel_name(name.as_bytes());
         conn.client.profile.lock().name = name;
+    }
+}
+
+impl State {
+    /// Answers no write for as long as the former primary may feel sure of its place.
+    fn outwait_predecessor(&mut self) {
+        self.outwaiting += 1;
+        self.jobs.push(Box::new(|shared| {
+            // The two clocks may differ in rate.
+            std::thread::sleep(Tenure::SPAN + Tenure::SPAN / 8);
+            shared.steer(|state| state.outwaiting -= 1);
+            shared.wake_holders();
+        }));
     }
 }
 

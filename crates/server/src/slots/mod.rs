@@ -9,7 +9,7 @@ mod stats;
 
 use commands::CommandError;
 use keyspace::{Db, Flush};
-use topology::cluster::{Routing, SLOT_COUNT, SlotSet};
+use topology::cluster::{Cluster, Routing, SLOT_COUNT, SlotSet};
 
 pub use self::handlers::HANDLERS;
 pub use self::moves::{HANDLERS as MOVE_HANDLERS, Moves, admit_echo, note_echo};
@@ -54,6 +54,10 @@ pub fn routing_changed(shared: &Shared, db: &mut Db, old: &Routing, new: &Routin
             // The former primary was importing these.
             let incoming = SlotSet::from_iter(all_slots().filter(|&slot| db.is_incoming(slot)));
             shared.trim(db, &incoming.without(&shared.inherit_imports()));
+            // It has closed some that the other replicas still hold open.
+            if shared.read_cluster(Cluster::uses_fences) {
+                shared.log_pledges(db);
+            }
         }
         (Some(_), Some(_)) => {}
     }
@@ -82,6 +86,7 @@ impl Shared {
     /// Says whether there were any.
     fn drop_keys(&self, db: &mut Db, slots: &SlotSet, how: Flush) -> bool {
         self.moves.void_legacies(slots);
+        self.cluster.iter().for_each(|_| self.tell_cluster(|it| it.revoke_pledges(slots)));
         let had_keys = db.drop_slots(slots.iter(), how) > 0;
         if had_keys {
             self.invalidate_all();
@@ -98,7 +103,9 @@ impl Shared {
         self.close_importing_slots(&routing);
         if routing.myself().primary.is_none() {
             all_slots().for_each(|slot| db.set_incoming(slot, false));
-            let filled = SlotSet::from_iter(all_slots().filter(|&slot| db.slot_size(slot) > 0));
+            let accepted = self.read_cluster(Cluster::accepted_slots);
+            let filled = SlotSet::from_iter(all_slots().filter(|&slot| db.slot_size(slot) > 0))
+                .without(&accepted);
             let foreign =
                 SlotSet::from_iter(filled.iter().filter(|&slot| is_foreign(&routing, slot)));
             if !foreign.is_empty() {

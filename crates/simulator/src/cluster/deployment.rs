@@ -274,6 +274,7 @@ impl World for Deployment {
                 && self.damaged_nodes(shard) == 0
         };
         !self.simulation.has_faults()
+            && !self.clusters().any(Cluster::is_candidate)
             && self.views_agree()
             && (0..self.layout.shards).all(is_served)
     }

@@ -165,7 +165,7 @@ impl Host for Node {
             return;
         }
         let caller = process.callers.remove(&socket);
-        let Some(event) = self.mover.handle(io, socket, event) else { return };
+        let Some(event) = self.mover.handle(socket, event) else { return };
         match (caller, &event) {
             (Some(from), Event::Message(Message::Bus(_))) => {
                 let [remote, local] = [from, io.host].map(|host| io.network.ip(host).to_string());

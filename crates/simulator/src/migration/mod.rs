@@ -5,6 +5,7 @@
 //! [`TRIM`].
 
 mod mover;
+mod pledges;
 mod source;
 mod target;
 
@@ -49,7 +50,7 @@ pub(crate) struct Record {
     is_in_doubt: bool,
     /// A failover, or a source that took its slots back, may have overruled a claim.
     is_contested: bool,
-    /// Keys that were written while in doubt. A claim that is overruled loses them.
+    /// Keys that were written while in doubt. Without pledges, an overruled claim loses them.
     doubtful: BTreeSet<Write>,
     /// Keys that were on every node of their owner's shard at once.
     settled: BTreeSet<Write>,
@@ -119,7 +120,7 @@ impl Move {
         let (from, to) = (self.cluster.id(source), self.cluster.id(target));
         let plan = Plan { id, source: from, target: to, slots: slots() };
         if self.simulation().is_running(source) {
-            self.simulation().with_host(source, |node, io| node.mover.begin(io, plan, target));
+            self.simulation().with_host(source, |node, io| node.mover.begin(io, plan));
         }
     }
 
@@ -198,8 +199,9 @@ impl World for Move {
         let (owner, layout) = (self.owner().filter(|_| self.is_calm())?, &self.cluster.layout);
         let mut kept = BTreeSet::new();
         let doubled = keys(&self.hosts()[owner].data).into_iter().find(|key| !kept.insert(*key));
+        let may_be_undone = *is_contested && layout.min_replicas_to_ack == 0;
         let is_promised =
-            |key: &&Write| **key & KEY != 0 && !(*is_contested && doubtful.contains(key));
+            |key: &&Write| **key & KEY != 0 && !(may_be_undone && doubtful.contains(key));
         let mut promised = ledger.acknowledged.iter().filter(is_promised).chain(settled);
         let mut others =
             (0..layout.hosts()).filter(|host| layout.shard_of(*host) != layout.shard_of(owner));

@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use topology::cluster::{Cluster, Flags};
-use topology::migration::{Claim, Legacy, Mark, Plan, Promise, Verdict};
+use topology::migration::{Claim, Legacy, Mark, Plan, Pledge, Promise, Verdict};
 
+use super::pledges::Tender;
 use super::source::Source;
 use super::target::Target;
 use super::{KEY, SLOT, TRIM, keys, slots};
 use crate::cluster::Node;
 use crate::sentinel::data::DataNode;
 use crate::sentinel::{Message, Write};
-use crate::{Event, HostId, Sabotage, Socket};
+use crate::{Event, Sabotage, Socket};
 
 pub type Io<'a> = crate::Io<'a, Node>;
 
@@ -50,6 +51,7 @@ impl Station<'_, '_> {
 
     fn trim(&mut self) {
         if !keys(self.data).is_empty() {
+            self.cluster.revoke_pledges(&slots());
             self.io.trace("drops the keys");
             self.log(&[TRIM]);
         }
@@ -66,20 +68,22 @@ struct Routing {
 
 #[derive(Default)]
 pub struct Mover {
-    /// On disk, with the target's host.
-    pub(super) promise: Option<(Plan, HostId, Promise)>,
+    /// On disk.
+    pub(super) promise: Option<(Plan, Promise)>,
     routing: Option<Routing>,
     pub(super) source: Option<Source>,
     pub(super) target: Target,
+    pub(super) tender: Tender,
     /// The offset at which the data was loaded, and that to which its marks have been read.
     replayed: (u64, usize),
     whole: Option<Plan>,
     legacy: Option<Legacy>,
+    pub(super) has_pledges: bool,
 }
 
 impl Mover {
     pub fn start(&mut self, io: &Io) {
-        let resume = |(plan, host, promise)| Source::resume(io, plan, host, promise);
+        let resume = |(plan, promise)| Source::resume(io, plan, promise);
         self.source = self.promise.clone().map(resume);
     }
 
@@ -87,14 +91,14 @@ impl Mover {
         *self = Self { promise: self.promise.take(), ..Self::default() };
     }
 
-    pub(super) fn begin(&mut self, io: &Io, plan: Plan, target: HostId) {
-        if self.source.is_none() && self.target.is_idle() {
-            self.source = Some(Source::new(io, plan, target));
+    pub(super) fn begin(&mut self, io: &Io, plan: Plan) {
+        if self.source.is_none() && self.target.is_idle() && !self.has_pledges {
+            self.source = Some(Source::new(io, plan));
         }
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.source.is_none() && self.target.is_idle() && self.legacy.is_none()
+        self.source.is_none() && self.target.is_idle() && self.legacy.is_none() && !self.has_pledges
     }
 
     pub(super) fn serves(&self) -> bool {
@@ -103,14 +107,11 @@ impl Mover {
     }
 
     /// Gives back an event that is not a move's.
-    pub fn handle(
-        &mut self,
-        io: &mut Io,
-        socket: Socket,
-        event: Event<Message>,
-    ) -> Option<Event<Message>> {
-        match (event, &mut self.source) {
-            (event, Some(source)) if source.awaits(socket) => source.hear(io, event),
+    pub fn handle(&mut self, socket: Socket, event: Event<Message>) -> Option<Event<Message>> {
+        let exports = self.source.iter_mut().flat_map(|source| &mut source.asking);
+        let inquiries = self.tender.inquiry.iter_mut().map(|(question, _)| question);
+        match (event, exports.chain(inquiries).find(|question| question.socket == socket)) {
+            (event, Some(question)) => question.hear(event),
             (Event::Message(Message::Move(request, piece)), _) => {
                 self.target.requests.push_back((socket, request, piece));
             }
@@ -124,12 +125,22 @@ impl Mover {
         let (loaded_at, log) = (station.data.loaded_at(), station.data.data());
         let (was_loaded_at, read) = std::mem::replace(&mut self.replayed, (loaded_at, log.len()));
         let is_reloaded = loaded_at != was_loaded_at || read > log.len();
-        if self.routing.is_none_or(|routing| routing.is_primary)
-            || station.is_sabotaged(Sabotage::IgnoreMarks)
-        {
+        let is_primary = self.routing.is_none_or(|routing| routing.is_primary);
+        let unread = &log[if is_reloaded { loaded_at as usize } else { read }..];
+        let unread = if is_primary { Vec::new() } else { unread.to_vec() };
+        if station.is_sabotaged(Sabotage::IgnoreMarks) {
             return;
+        } else if is_reloaded {
+            station.cluster.adopt_pledges(Vec::new());
+            station.replay_pledges(&Vec::from(&station.data.data()[..loaded_at as usize]));
         }
-        for &write in &log[if is_reloaded { loaded_at as usize } else { read }..] {
+        if let (None, Some((plan, _))) = (self.routing, &self.promise)
+            && station.cluster.uses_fences()
+        {
+            station.cluster.open_pledge(&Pledge::Offered(plan.clone()));
+        }
+        station.replay_pledges(&unread);
+        for write in unread {
             match station.io.ledger.moves.read_mark(write) {
                 Some(Mark::Claim(claim)) => _ = claim.apply(station.cluster),
                 Some(Mark::Whole(plan)) if self.routing.is_some_and(|it| !it.is_ours) => {
@@ -156,11 +167,12 @@ impl Mover {
             self.take_write(station);
         }
         // Each of these may change the cluster, and what follows must then wait for its file.
-        for act in [Self::settle_legacy, Self::export, Self::import] {
+        for act in [Self::tend_pledges, Self::settle_legacy, Self::export, Self::import] {
             if !station.cluster.must_save() {
                 act(self, station);
             }
         }
+        self.has_pledges = !station.cluster.pledges().is_empty() && station.cluster.is_leading();
     }
 
     fn take_write(&mut self, station: &mut Station) {
@@ -176,13 +188,15 @@ impl Mover {
         let (is_owned, is_ours) = (owner.is_some(), owner.is_some_and(|owner| owner.id == head));
         let new = Routing { is_primary: myself.is(Flags::PRIMARY), is_ours };
         let old = self.routing.replace(new);
+        let is_accepted = !station.cluster.accepted_slots().is_empty();
         if old == Some(new) {
             return;
         } else if is_ours {
             self.void_legacy();
         }
         match (old.map(|old| old.is_primary), new.is_primary) {
-            (None, true) if is_owned && !is_ours && !keys(station.data).is_empty() => {
+            (None, true) if is_accepted || is_ours => {}
+            (None, true) if is_owned && !keys(station.data).is_empty() => {
                 station.log_claims();
                 station.trim();
             }
@@ -200,8 +214,11 @@ impl Mover {
                 station.io.ledger.moves.is_contested = true;
                 let inherit = |plan| Legacy::new(plan, station.io.true_time, PATIENCE);
                 self.legacy = self.whole.clone().map(inherit);
-                if !is_ours && self.legacy.is_none() {
+                if !is_ours && !is_accepted && self.legacy.is_none() {
                     station.trim();
+                }
+                if station.cluster.uses_fences() {
+                    station.log_pledges();
                 }
             }
             _ => {}

@@ -15,6 +15,8 @@ pub struct Target {
     pub requests: VecDeque<(Socket, String, Vec<Write>)>,
     /// They may leave some steps late, so that a crash can come between a deed and its answer.
     answers: Vec<(Socket, Answer)>,
+    /// Those that wait for the replicas to have the log up to an offset.
+    held: Vec<(u64, Socket, Answer)>,
     job: Option<Job>,
     /// It has taken the slots, and that is yet to be saved.
     pub has_taken: bool,
@@ -36,6 +38,7 @@ impl Target {
 
     pub fn cancel(&mut self) {
         self.job = None;
+        self.held.clear();
     }
 
     fn discard(&mut self, station: &mut Station, reason: &str) {
@@ -43,6 +46,7 @@ impl Target {
         self.job = None;
         if station.cluster.owner(super::SLOT).is_none_or(|it| it.id != station.cluster.myself().id)
         {
+            station.cluster.revoke_pledges(&super::slots());
             station.log(&[TRIM]);
         }
     }
@@ -71,9 +75,9 @@ impl Target {
         }
     }
 
-    fn take(&mut self, station: &mut Station, plan: &Plan, after: u64) {
+    pub fn take(&mut self, station: &mut Station, plan: &Plan, after: u64) {
         (self.job, self.has_taken) = (None, true);
-        let known = station.cluster.replicas_of(plan.target).count();
+        let known = station.cluster.replicas_of(station.cluster.myself().id).count();
         if station.data.node().is_some_and(|node| node.online_replicas().count() < known) {
             // A replica that was away may be elected without them, as without any other write.
             station.io.ledger.moves.settled.clear();
@@ -86,6 +90,8 @@ impl Target {
 
 impl Mover {
     pub(super) fn import(&mut self, station: &mut Station) {
+        let safe = self.target.held.extract_if(.., |(end, ..)| station.data.is_acknowledged(*end));
+        self.target.answers.extend(safe.map(|(_, socket, answer)| (socket, answer)));
         for (socket, answer) in
             Vec::from_iter(self.target.answers.extract_if(.., |_| station.io.rng.bool()))
         {
@@ -95,7 +101,10 @@ impl Mover {
             let parse = |(plan, request)| Plan::parse(plan).zip(Request::parse(request));
             let (plan, request) = text.split_once('\n').and_then(parse).expect("it was written so");
             let answer = self.answer(station, &plan, request, piece);
-            self.target.answers.push((socket, answer));
+            match answer.is_binding(request, station.cluster) {
+                true => self.target.held.push((station.log_pledges(), socket, answer)),
+                false => self.target.answers.push((socket, answer)),
+            }
         }
         self.target.apply(station);
     }
@@ -111,6 +120,7 @@ impl Mover {
         if request == Request::Begin
             && self.target.is_idle()
             && self.source.is_none()
+            && !self.has_pledges
             && let Ok(import) = Import::begin(plan.clone(), LIMITS.window, now, station.cluster)
         {
             self.void_legacy();
@@ -126,6 +136,7 @@ impl Mover {
                     return answer;
                 }
                 Reaction::Take { after } => self.target.take(station, plan, after),
+                Reaction::Accept(pledge) => _ = station.cluster.open_pledge(&pledge),
                 Reaction::Discard(reason) => self.target.discard(station, reason),
             }
         }

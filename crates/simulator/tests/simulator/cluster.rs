@@ -97,6 +97,21 @@ fn an_empty_restart_wipes_nothing_and_the_check_would_see_it() {
 }
 
 #[test]
+fn a_shard_with_too_many_restarts_for_an_election_resumes_from_its_primarys_aof() {
+    let crash = |hosts: &[usize], how| {
+        let mut world = start(&Layout { min_replicas_to_ack: 1, ..Layout::plain(3, 2) }, None);
+        world.simulation.hosts.iter_mut().for_each(|node| node.data.has_journal = true);
+        world.simulation.run_for(SECOND);
+        hosts.iter().for_each(|host| stop(&mut world, *host, how, SECOND));
+        world.check(MINUTE / 4)
+    };
+    assert_eq!(crash(&[0, 1], Stop::Kill), Ok(()));
+    assert_eq!(crash(&[0, 1, 2], Stop::Kill), Ok(()));
+    // The AOF may have lost its end, so it takes an operator to say which copy is to count.
+    assert_eq!(crash(&[0, 1, 2], Stop::PowerLoss), Err(Violation::NoConvergence));
+}
+
+#[test]
 fn voters_that_vote_twice_are_caught() {
     for sabotage in [None, Some(Sabotage::VoteForAll)] {
         let mut world = start(&Layout::plain(3, 2), sabotage);

@@ -24,6 +24,11 @@ fn layout(replicas: usize) -> Layout {
     }
 }
 
+/// Replicas, but no `min-replicas-to-ack`, and so no pledges.
+fn unpledged() -> Layout {
+    Layout { min_replicas_to_ack: 0, ..layout(1) }
+}
+
 fn target(world: &Move) -> usize {
     world.cluster.layout.hosts_of(1).start
 }
@@ -76,16 +81,16 @@ fn start(layout: &Layout, sabotage: Option<Sabotage>) -> Move {
 }
 
 /// The move as it stands after each of its steps.
-fn at_each_step(replicas: usize, sabotage: Option<Sabotage>) -> impl Iterator<Item = Move> {
+fn at_each_step(layout: Layout, sabotage: Option<Sabotage>) -> impl Iterator<Item = Move> {
     (0..).map_while(move |steps| {
-        let mut world = start(&layout(replicas), sabotage);
+        let mut world = start(&layout, sabotage);
         (0..steps).all(|_| world.step()).then_some(world)
     })
 }
 
 /// With five shards, a replica can be elected without the votes of the two that are moving slots.
-fn about_to_offer(sabotage: Option<Sabotage>) -> Move {
-    let mut world = start(&Layout { shards: 5, ..layout(1) }, sabotage);
+fn about_to_offer(layout: Layout, sabotage: Option<Sabotage>) -> Move {
+    let mut world = start(&Layout { shards: 5, ..layout }, sabotage);
     while !world.has_promised() {
         assert!(world.step());
     }
@@ -101,7 +106,7 @@ fn outcome(mut world: Move, trouble: Trouble) -> Result<bool, Violation> {
 fn assert_nothing_is_lost(replicas: usize, troubles: &[Trouble]) {
     let mut moved = Vec::new();
     for (index, trouble) in troubles.iter().enumerate() {
-        for (step, world) in at_each_step(replicas, None).enumerate() {
+        for (step, world) in at_each_step(layout(replicas), None).enumerate() {
             let outcome = outcome(world, *trouble);
             moved.push(outcome.unwrap_or_else(|it| panic!("trouble {index}, step {step}: {it}")));
         }
@@ -119,9 +124,51 @@ fn an_untroubled_move_completes() {
 #[test]
 fn a_claim_that_only_the_source_has_heard_outlives_either_primary() {
     for trouble in [target_dies_unheard, source_dies_unheard] {
-        assert_eq!(outcome(about_to_offer(None), trouble), Ok(true));
+        assert_eq!(outcome(about_to_offer(unpledged(), None), trouble), Ok(true));
     }
-    assert!(outcome(about_to_offer(Some(Sabotage::IgnoreMarks)), target_dies_unheard).is_err());
+    assert!(
+        outcome(about_to_offer(unpledged(), Some(Sabotage::IgnoreMarks)), target_dies_unheard)
+            .is_err()
+    );
+}
+
+/// The voters hear nothing of the move, and elect the source's replica under a greater epoch, while
+/// the target is already having writes acknowledged.
+fn source_fails_over_behind_the_targets_back(world: &mut Move) {
+    let span = long(world) * 2;
+    let cut = |from: &[usize], to: &[usize]| Fault::Cut { from: from.into(), to: to.into() };
+    world.simulation().inflict(cut(&[2, 3], &[1, 4, 5, 6, 7, 8, 9]), span);
+    world.simulation().inflict(cut(&[2, 3], &[SOURCE]), span);
+    world.simulation().run_for(A_MOMENT);
+    stop(world, SOURCE, Stop::Kill, span);
+}
+
+/// The target serves the slots where nobody can tell, for so long that it is declared failed.
+fn target_falls_silent(world: &mut Move) {
+    let span = long(world) * 2;
+    let others = vec![SOURCE, 1, 4, 5, 6, 7, 8, 9];
+    world.simulation().inflict(Fault::Cut { from: vec![2, 3], to: others }, span);
+}
+
+#[test]
+fn a_claim_that_nobody_has_heard_is_not_overruled() {
+    for trouble in [source_fails_over_behind_the_targets_back, target_falls_silent] {
+        assert_eq!(outcome(about_to_offer(layout(1), None), trouble), Ok(true));
+    }
+    let careless = about_to_offer(layout(1), Some(Sabotage::IgnorePledges));
+    let outcome = outcome(careless, source_fails_over_behind_the_targets_back);
+    assert!(matches!(outcome, Err(Violation::KeyLost(_))), "{outcome:?}");
+}
+
+#[test]
+fn both_primaries_can_die_in_the_middle_of_the_handover() {
+    for moment in [1, 4, 6] {
+        let mut world = about_to_offer(layout(1), None);
+        world.simulation().run_for(Duration::from_millis(5) * moment);
+        let both: Trouble =
+            |world| [SOURCE, 2].into_iter().for_each(|host| stop(world, host, Stop::Kill, A_WHILE));
+        assert!(outcome(world, both).is_ok(), "after {moment} steps");
+    }
 }
 
 #[test]
@@ -165,7 +212,7 @@ fn a_failover_of_either_side_at_any_step_loses_nothing() {
 
 #[test]
 fn the_source_serves_again_if_the_target_dies_before_its_claim_is_heard() {
-    for mut world in at_each_step(0, None) {
+    for mut world in at_each_step(layout(0), None) {
         let span = long(&world);
         stop(&mut world, 1, Stop::PowerLoss, span + A_WHILE);
         world.simulation().run_for(span + A_WHILE / 2);
@@ -188,17 +235,17 @@ fn random_faults_lose_nothing() {
 
 #[test]
 fn the_checks_catch_a_broken_driver() {
-    let cases: [(Sabotage, usize, Trouble); 3] = [
-        (Sabotage::ThawInDoubt, 0, late_target),
-        (Sabotage::ForgetPromise, 0, restarted_source),
-        (Sabotage::SkipSync, 1, |world| {
+    let cases: [(Sabotage, Layout, Trouble); 3] = [
+        (Sabotage::ThawInDoubt, layout(0), late_target),
+        (Sabotage::ForgetPromise, layout(0), restarted_source),
+        (Sabotage::SkipSync, unpledged(), |world| {
             cut(world, 2, &[3]);
             world.simulation().run_for(A_MOMENT * 2);
             dead_target(world);
         }),
     ];
-    for (sabotage, replicas, trouble) in cases {
-        let mut all = at_each_step(replicas, Some(sabotage));
+    for (sabotage, layout, trouble) in cases {
+        let mut all = at_each_step(layout, Some(sabotage));
         assert!(all.any(|world| outcome(world, trouble).is_err()), "{sabotage:?}");
     }
 }

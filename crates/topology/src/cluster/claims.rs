@@ -274,6 +274,7 @@ impl Cluster {
         if myself.is(Flags::PRIMARY)
             && myself.config_epoch == epoch
             && myself.id < self.members[at].id
+            && !self.is_in_doubt()
         {
             self.take_new_epoch();
         }

@@ -15,6 +15,8 @@ pub struct DataState {
     pub(super) is_loaded: bool,
     pub(super) offset: u64,
     pub(super) standing: Standing,
+    /// See [`Node::resumable_epoch`].
+    pub(super) resumable_epoch: Option<Epoch>,
     /// The fence is on disk.
     is_saved: bool,
     pub(super) primary: Option<Address>,
@@ -31,6 +33,7 @@ impl DataState {
             is_loaded: true,
             offset: node.offset(),
             standing: node.standing(),
+            resumable_epoch: node.resumable_epoch(),
             is_saved: node.unsaved().is_none(),
             primary: link.map(|link| link.primary.clone()),
             is_copy: link.is_some_and(|link| link.has_primarys_data()),
@@ -187,9 +190,16 @@ impl Cluster {
     }
 
     /// Whether failovers in this shard must lose no acknowledged write.
-    pub(super) fn uses_fences(&self) -> bool {
+    pub fn uses_fences(&self) -> bool {
         self.data.standing.min_replicas_to_ack > 0
             && self.shard_members().all(|member| member.dialect.is_none() || member.is_larder())
+    }
+
+    /// Whether this is a primary that knows of no reason why it should be replaced.
+    pub fn is_leading(&self) -> bool {
+        let Standing { fence, history_epoch, restart_guard, .. } = &self.data.standing;
+        let is_primary = self.myself().primary.is_none() && self.data.primary.is_none();
+        self.data.is_loaded && is_primary && !restart_guard && fence.epoch <= *history_epoch
     }
 
     /// Whether a node of this shard has promised to serve no primary as early as the present one.

@@ -5,6 +5,9 @@
 //! its shard, and takes over only if enough of the fenced nodes hold no more than it does. Fences
 //! never lapse, so a shard that is left half fenced holds another election, in which the old
 //! primary may stand too.
+//!
+//! When too many of a shard have restarted, no replica can be vouched for. The restarted primary
+//! then stands itself, if its AOF has all that it answered, and needs the whole shard fenced.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -34,6 +37,8 @@ enum Cause {
     Silence,
     /// An earlier election fenced nodes of this shard, and promoted none.
     Unfinished,
+    /// This is a restarted primary, and too few of its shard have their data for another to be elected.
+    Resumption,
 }
 
 pub(super) struct Election {
@@ -67,6 +72,8 @@ impl Cluster {
             return None;
         } else if self.may_take_over() {
             return Some(Cause::Handover);
+        } else if self.must_resume() {
+            return Some(Cause::Resumption);
         } else if self.myself().primary.is_some() && self.settings.never_fails_over {
             return None;
         }
@@ -83,6 +90,15 @@ impl Cluster {
             }
         }
         self.is_half_fenced().then_some(Cause::Unfinished)
+    }
+
+    fn must_resume(&self) -> bool {
+        let complete = || self.shard_members().filter(|member| member.data.is_complete).count();
+        self.data.resumable_epoch.is_some() && self.uses_fences() && complete() < self.vouchers()
+    }
+
+    pub fn is_candidate(&self) -> bool {
+        self.election.is_some()
     }
 
     pub(super) fn is_forcing(&self) -> bool {
@@ -124,7 +140,8 @@ impl Cluster {
                 election = self.begin_election(cause, election.ballots);
             }
             None if self.now.since(election.since) >= self.delay(&election)
-                && self.could_fence() =>
+                && self.could_fence()
+                && !self.is_in_doubt() =>
             {
                 // Only after a death is a quick second try worth the votes of slow disks.
                 let patience = if cause == Cause::Death { 0 } else { 2 };
@@ -170,7 +187,7 @@ impl Cluster {
         let turn = SHARD_TURN * failed.filter(|other| other.id < head.id).count() as u32;
         match election.cause {
             Cause::Handover if election.ballots == 0 => Duration::ZERO,
-            Cause::Handover => election.jitter,
+            Cause::Handover | Cause::Resumption => election.jitter,
             Cause::Death => millis(20) + election.jitter + turn + millis(300) * rank,
             Cause::Silence => millis(500) + election.jitter + turn + millis(1000) * rank,
             Cause::Unfinished => millis(1000) + election.jitter + millis(1000) * rank,
@@ -214,6 +231,7 @@ impl Cluster {
         let fence = Fence { epoch, leader: self.myself().id.to_string() };
         let stage = match ballot.stage {
             Stage::Voting if ballot.votes.len() < self.quorum() => return,
+            Stage::Voting | Stage::Fencing if self.is_in_doubt() => return,
             Stage::Voting if !self.uses_fences() => {
                 self.duties.push(Duty::Promote);
                 return self.take_over(epoch);
@@ -248,14 +266,25 @@ impl Cluster {
     /// all missed an acknowledged write.
     fn is_vouched_for(&self, test: impl Fn(&Member) -> bool) -> bool {
         let myself = self.myself();
-        let needed = self
-            .shard_members()
-            .count()
-            .saturating_sub(self.data.standing.min_replicas_to_ack as usize);
+        if let Some(epoch) = self.data.resumable_epoch {
+            // Its data has no position, so any node that might have succeeded it must say that it has not.
+            let has_stayed = |member: &Member| {
+                member.primary == Some(myself.id) && member.data.history_epoch <= epoch
+            };
+            let vouches =
+                |member: &Member| member.is_larder() && has_stayed(member) && test(member);
+            return self.shard_members().skip(1).all(vouches);
+        }
         let vouches = |member: &&Member| {
             member.data.is_complete && member.position() <= myself.position() && test(member)
         };
-        !self.steering.is_foreign && self.shard_members().filter(vouches).count() >= needed.max(1)
+        !self.steering.is_foreign && self.shard_members().filter(vouches).count() >= self.vouchers()
+    }
+
+    /// How many nodes must vouch for a candidate.
+    fn vouchers(&self) -> usize {
+        let acknowledgers = self.data.standing.min_replicas_to_ack as usize;
+        self.shard_members().count().saturating_sub(acknowledgers).max(1)
     }
 
     /// Claims the shard's slots. Replication has been told to promote this node.

@@ -50,6 +50,7 @@ pub use packet::{
 pub use routing::{Contact, Peer, Routing};
 pub use slots::{SLOT_COUNT, SlotSet};
 
+use crate::migration::Pledge;
 use crate::protocol::Epoch;
 use crate::{Address, Moment};
 
@@ -149,6 +150,7 @@ pub struct Cluster {
     election: Option<Election>,
     handover: Option<Handover>,
     was_handed_its_slots: bool,
+    pub(crate) pledges: Vec<Pledge>,
     data: DataState,
     steering: Steering,
     revision: Revision,
@@ -198,6 +200,7 @@ impl Cluster {
             election: None,
             handover: None,
             was_handed_its_slots: false,
+            pledges: Vec::new(),
             data: DataState::default(),
             steering: Steering::default(),
             revision: Revision(0),

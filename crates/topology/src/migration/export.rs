@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use super::{Answer, Plan, Progress, Promise, Request, is_live_primary};
 use crate::Moment;
-use crate::cluster::{Cluster, SlotSet};
+use crate::cluster::{Cluster, NodeId, SlotSet};
 use crate::protocol::Epoch;
 
 const POLL: Duration = Duration::from_millis(1);
 const FROZEN_POLL: Duration = Duration::from_micros(100);
+/// About what the target's replicas take to acknowledge its pledge.
+const UNSETTLED_POLL: Duration = Duration::from_millis(5);
 const RETRY: Duration = Duration::from_millis(50);
 /// Whoever says that the target is gone may also know that it took the slots. This is the time
 /// that such news has to arrive.
@@ -34,21 +36,25 @@ pub struct Supply {
     pub len: u64,
     /// The snapshot is sent while it is still being written.
     pub has_whole_snapshot: bool,
+    /// The replicas have acknowledged what [`Step::Pledge`] logged.
+    pub is_pledged: bool,
 }
 
 /// What the driver must do, wholly, before it asks for the next step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Give the answer, or the lack of one, to [`Export::hear`].
+    /// Ask [`Export::addressee`]. Give the answer, or the lack of one, to [`Export::hear`].
     Ask(Request),
     Wait(Duration),
     /// Start to produce the stream.
     Snapshot,
     /// Hold every command for the slots, and end the stream with [`Mark::Whole`](super::Mark::Whole).
     Freeze,
+    /// Open a [`Pledge::Offered`](super::Pledge::Offered), and log the pledges.
+    Pledge,
     /// Put it on disk. After a restart, freeze the slots and call [`Export::resume`] with it.
     Save(Promise),
-    /// Treat this as the target's claim.
+    /// Treat this as the claim of the node that answered.
     Yield {
         epoch: Epoch,
         slots: Box<SlotSet>,
@@ -57,7 +63,7 @@ pub enum Step {
     Reclaim {
         above: Epoch,
     },
-    /// Forget the promise, and thaw.
+    /// Forget the promise, close the pledge, and thaw.
     End(Outcome),
 }
 
@@ -82,6 +88,7 @@ pub struct Export {
     progress: Progress,
     progress_at: Moment,
     is_polling: bool,
+    awaits_pledge: bool,
 }
 
 impl Export {
@@ -96,6 +103,7 @@ impl Export {
             progress,
             progress_at: now,
             is_polling: false,
+            awaits_pledge: false,
         }
     }
 
@@ -106,6 +114,13 @@ impl Export {
 
     pub fn phase(&self) -> &Phase {
         &self.phase
+    }
+
+    pub fn addressee(&self, cluster: &Cluster) -> NodeId {
+        match self.phase {
+            Phase::Promised { .. } => self.plan.answerer(cluster),
+            _ => self.plan.target,
+        }
     }
 
     /// Gives up, unless the promise has been made.
@@ -136,14 +151,14 @@ impl Export {
     }
 
     fn stream(&mut self, now: Moment, cluster: &Cluster, supply: Supply) -> Step {
-        let Supply { len, has_whole_snapshot } = supply;
+        let Supply { len, has_whole_snapshot, is_pledged } = supply;
         let (Progress { consumed, safe }, limits) = (self.progress, self.limits);
         // The target is not to blame while it waits for this side.
         if len == if has_whole_snapshot { safe } else { consumed } {
             self.progress_at = now;
         }
         let problem = match self.phase {
-            Phase::Frozen { .. } if safe == len => {
+            Phase::Frozen { .. } if safe == len && (is_pledged || !self.awaits_pledge) => {
                 return self.promise(len, cluster.greatest_epoch());
             }
             Phase::Frozen { since } if now.since(since) > limits.max_freeze => {
@@ -153,6 +168,8 @@ impl Export {
                 if has_whole_snapshot && safe > 0 && len.saturating_sub(safe) <= limits.max_lag =>
             {
                 self.phase = Phase::Frozen { since: now };
+                self.awaits_pledge = cluster.uses_fences();
+                self.due = self.awaits_pledge.then_some(Step::Pledge);
                 return Step::Freeze;
             }
             _ if now.since(self.progress_at) > limits.max_stall => "the target makes no progress",
@@ -182,7 +199,7 @@ impl Export {
     ) -> Step {
         let Plan { source, target, .. } = self.plan;
         if !self.plan.is_partly_owned_by(source, cluster) {
-            let has_arrived = self.plan.is_all_owned_by(target, cluster);
+            let has_arrived = self.plan.is_all_owned_by(self.plan.answerer(cluster), cluster);
             let outcome = if has_arrived {
                 Ok(())
             } else {
@@ -191,8 +208,8 @@ impl Export {
             self.phase = Phase::Ending(outcome.clone());
             return Step::End(outcome);
         }
-        let target_gone_since =
-            (!is_live_primary(target, cluster)).then(|| gone_since.unwrap_or(now));
+        let is_gone = !is_live_primary(target, cluster) && !cluster.is_in_doubt();
+        let target_gone_since = is_gone.then(|| gone_since.unwrap_or(now));
         // A new epoch would put a source that has restarted ahead of the replica that replaces it.
         if target_gone_since.is_some_and(|since| now.since(since) >= GRACE)
             && is_live_primary(source, cluster)
@@ -220,6 +237,7 @@ impl Export {
             {
                 Some(self.promise(promise.stream_len, epoch))
             }
+            (Phase::Promised { .. }, Ok(Answer::Unsettled)) => Some(Step::Wait(UNSETTLED_POLL)),
             (Phase::Promised { .. }, _) => Some(Step::Wait(RETRY)),
             (Phase::Opening, Ok(Answer::Progress(_))) => {
                 self.phase = Phase::Streaming;
@@ -233,7 +251,7 @@ impl Export {
                 self.is_polling.then_some(Step::Wait(POLL))
             }
             (_, Ok(Answer::Progress(_))) => self.is_polling.then_some(Step::Wait(FROZEN_POLL)),
-            (_, Ok(_)) => return self.fail("the target sees another owner for the slots"),
+            (_, Ok(_)) => return self.fail("the target sees another owner, or has been replaced"),
             (_, Err(reason)) => return self.fail(&reason),
         };
     }

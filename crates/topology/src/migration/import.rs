@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Answer, Plan, Progress, Request};
+use super::{Answer, Plan, Pledge, Progress, Request};
 use crate::Moment;
 use crate::cluster::Cluster;
 use crate::protocol::Epoch;
@@ -25,6 +25,8 @@ pub enum Reaction {
     Answer(Answer),
     /// Claim the slots under the epoch after this one, and save that. The import is over.
     Take { after: Epoch },
+    /// Open this pledge, whose chore takes the slots later.
+    Accept(Box<Pledge>),
     /// Drop what has arrived. The import is over.
     Discard(&'static str),
 }
@@ -59,7 +61,7 @@ impl Import {
         }
         self.heard_at = now;
         match request {
-            Request::Abort => Reaction::Discard("the source gave up"),
+            Request::Abort | Request::Inquire => Reaction::Discard("the source gave up"),
             Request::Begin if self.received == 0 => Reaction::Answer(Answer::Progress(progress)),
             Request::Data { offset, len }
                 if offset == self.received
@@ -74,6 +76,10 @@ impl Import {
                     && [progress.safe, promise.stream_len] == [self.received; 2] =>
             {
                 match cluster.greatest_epoch() {
+                    _ if cluster.uses_fences() => Reaction::Accept(Box::new(Pledge::Accepted(
+                        self.plan.clone(),
+                        promise.epoch,
+                    ))),
                     epoch if epoch > promise.epoch => Reaction::Answer(Answer::Behind { epoch }),
                     _ => Reaction::Take { after: promise.epoch },
                 }
@@ -85,15 +91,26 @@ impl Import {
 
 impl Answer {
     /// For a move that has ended here, or that a restart has made this node forget. Slots are taken
-    /// all at once, so who owns them says how it ended.
+    /// all at once, so who owns them says how it ended. The target's successor answers for it.
     pub fn without_import(plan: &Plan, cluster: &Cluster, reason: &str) -> Self {
-        if plan.is_all_owned_by(plan.target, cluster) {
-            let slots = Box::new(cluster.slots_of(plan.target));
-            Self::Taken { epoch: cluster.myself().config_epoch, slots }
-        } else if plan.is_partly_owned_by(plan.source, cluster) {
+        let myself = cluster.myself();
+        let is_with_source = |slot| {
+            cluster.owner(slot).is_some_and(|it| cluster.are_in_one_shard(it.id, plan.source))
+        };
+        let may_yet_take = cluster.pledges().iter().any(|pledge| pledge.plan() == plan)
+            || cluster.uses_fences() && !cluster.is_leading();
+        if plan.is_all_owned_by(myself.id, cluster) {
+            Self::Taken { epoch: myself.config_epoch, slots: Box::new(cluster.slots_of(myself.id)) }
+        } else if !may_yet_take && plan.slots.iter().any(is_with_source) {
             Self::Refused(reason.into())
         } else {
             Self::Unsettled
         }
+    }
+
+    /// Whether to log the pledges, and send this answer only once that is acknowledged.
+    pub fn is_binding(&self, request: Request, cluster: &Cluster) -> bool {
+        matches!((self, request), (Self::Refused(_), Request::Offer(_) | Request::Inquire))
+            && cluster.uses_fences()
     }
 }

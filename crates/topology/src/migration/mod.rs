@@ -8,15 +8,18 @@
 //!
 //! Before the promise, either side may give up, and the source just goes on serving. After it, the
 //! source keeps the slots frozen, through restarts too, until it knows what the target did. If the
-//! target fails without a word, the source outbids the only epoch that the offer allowed.
+//! target fails without a word, the source outbids the only epoch that the offer allowed. That, or a
+//! failover, can undo a claim that had begun to be served, so `min-replicas-to-ack` adds [`Pledge`]s.
 
 mod export;
 mod import;
+mod pledges;
 mod succession;
 mod wire;
 
 pub use export::{Export, Limits, Outcome, Phase, Step, Supply};
 pub use import::{Import, Reaction};
+pub use pledges::{Chore, Pledge};
 pub use succession::{Claim, Legacy, Mark, Verdict, copies_needed};
 
 use crate::cluster::{Cluster, Flags, Member, NodeId, SlotSet};
@@ -50,6 +53,8 @@ pub enum Request {
     /// It may be repeated.
     Offer(Promise),
     Abort,
+    /// Ends the import as [`Request::Abort`] does, for a node that must know whether it was too late.
+    Inquire,
 }
 
 /// How far the target has come in the stream.
@@ -74,7 +79,7 @@ pub enum Answer {
     },
     /// The target has not taken the slots, and never will.
     Refused(String),
-    /// The slots are now neither node's, as the source is about to hear.
+    /// It cannot say yet, or the slots are now neither shard's, as the source is about to hear.
     Unsettled,
 }
 

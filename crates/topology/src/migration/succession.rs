@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::Plan;
+use super::{Plan, Pledge};
 use crate::Moment;
 use crate::cluster::{Cluster, Flags, NodeId, SlotSet};
 use crate::protocol::Epoch;
@@ -20,6 +20,8 @@ pub enum Mark {
     Whole(Plan),
     /// Slots have come to this shard, or left it.
     Claim(Claim),
+    /// All that are open from here on.
+    Pledges(Vec<Pledge>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,6 +88,9 @@ impl Legacy {
         let myself = cluster.myself();
         if !myself.is(Flags::PRIMARY) || self.plan.is_all_owned_by(myself.id, cluster) {
             Verdict::Discard
+        } else if cluster.pledges().iter().any(|pledge| *pledge.plan() == self.plan) {
+            // That sees to them.
+            Verdict::Wait
         } else if self.plan.is_all_owned_by(self.plan.target, cluster) {
             Verdict::Take
         } else if now > self.until {

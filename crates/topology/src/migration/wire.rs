@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Answer, Claim, Mark, Plan, Progress, Promise, Request};
+use super::{Answer, Claim, Mark, Plan, Pledge, Progress, Promise, Request};
 use crate::cluster::{NodeId, SLOT_COUNT, SlotSet};
 
 /// No count comes near this, and above it, sums could overflow.
@@ -51,6 +51,7 @@ impl Request {
                 Self::Offer(Promise { stream_len: number(len)?, epoch: number(epoch)? })
             }
             ["abort"] => Self::Abort,
+            ["inquire"] => Self::Inquire,
             _ => return None,
         })
     }
@@ -63,6 +64,7 @@ impl fmt::Display for Request {
             Self::Data { offset, len } => write!(f, "data {offset} {len}"),
             Self::Offer(Promise { stream_len, epoch }) => write!(f, "offer {stream_len} {epoch}"),
             Self::Abort => f.write_str("abort"),
+            Self::Inquire => f.write_str("inquire"),
         }
     }
 }
@@ -96,12 +98,37 @@ impl fmt::Display for Answer {
     }
 }
 
+impl Pledge {
+    fn parse(text: &str) -> Option<Self> {
+        match text.split_once(' ')? {
+            ("offered", plan) => Some(Self::Offered(Plan::parse(plan)?)),
+            ("accepted", rest) => {
+                let (epoch, plan) = rest.split_once(' ')?;
+                Some(Self::Accepted(Plan::parse(plan)?, number(epoch)?))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Pledge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Offered(plan) => write!(f, "offered {plan}"),
+            Self::Accepted(plan, epoch) => write!(f, "accepted {epoch} {plan}"),
+        }
+    }
+}
+
 impl Mark {
     pub fn parse(text: &str) -> Option<Self> {
         let (kind, rest) = text.strip_prefix("larder:")?.split_once(' ')?;
         Some(match (kind, &Vec::from_iter(rest.splitn(3, ' '))[..]) {
             ("incoming", _) => Self::Incoming(Plan::parse(rest)?),
             ("whole", _) => Self::Whole(Plan::parse(rest)?),
+            ("pledges", _) => {
+                Self::Pledges(rest.split_terminator(';').map(Pledge::parse).collect::<Option<_>>()?)
+            }
             ("claim", [owner, epoch, ranges]) => Self::Claim(Claim {
                 owner: NodeId::parse(owner.as_bytes())?,
                 epoch: number(epoch)?,
@@ -117,6 +144,10 @@ impl fmt::Display for Mark {
         match self {
             Self::Incoming(plan) => write!(f, "larder:incoming {plan}"),
             Self::Whole(plan) => write!(f, "larder:whole {plan}"),
+            Self::Pledges(pledges) => {
+                f.write_str("larder:pledges ")?;
+                pledges.iter().try_for_each(|pledge| write!(f, "{pledge};"))
+            }
             Self::Claim(Claim { owner, epoch, slots }) => {
                 write!(f, "larder:claim {owner} {epoch} {slots}")
             }

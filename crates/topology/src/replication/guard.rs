@@ -27,6 +27,8 @@ pub struct Record {
     pub stopped_cleanly: bool,
     pub fence: Fence,
     pub elected_in: Epoch,
+    /// It is the primary of this epoch, and writes all to its AOF before it answers.
+    pub journaled_in: Option<Epoch>,
 }
 
 pub(super) struct Watch {
@@ -42,6 +44,7 @@ pub(super) struct Watch {
     replica_reset_at: Option<Moment>,
     voter_resets: Vec<Moment>,
     holding_since: Option<Moment>,
+    journaled_in: Option<Epoch>,
 }
 
 impl Watch {
@@ -57,6 +60,7 @@ impl Watch {
             replica_reset_at: None,
             voter_resets: Vec::new(),
             holding_since: None,
+            journaled_in: None,
         }
     }
 
@@ -76,6 +80,7 @@ impl Watch {
     pub fn stand_down(&mut self) {
         (self.is_unconfirmed, self.guarded_at, self.holding_since) = (false, None, None);
         self.had_replicas |= self.watched_at.is_some();
+        self.journaled_in = None;
     }
 
     pub fn note_replica(&mut self) {
@@ -85,14 +90,15 @@ impl Watch {
 }
 
 impl Node {
-    pub(super) fn start_as_primary(&mut self) {
-        let Record { is_watched, had_replicas, stopped_cleanly, .. } = self.saved;
+    pub(super) fn start_as_primary(&mut self, has_whole_journal: bool) {
+        let Record { is_watched, had_replicas, stopped_cleanly, journaled_in, .. } = self.saved;
         let promises_acks = self.settings.min_replicas_to_ack > 0;
         self.watch.is_unconfirmed = true;
         // With no record, it cannot tell a first start from the loss of its disk.
         self.is_complete = stopped_cleanly && self.keeps_backlog;
         if is_watched && had_replicas && !stopped_cleanly {
             self.raise_guard("it did not stop cleanly");
+            self.watch.journaled_in = journaled_in.filter(|_| has_whole_journal);
         }
         if promises_acks {
             self.start_backlog();
@@ -104,6 +110,29 @@ impl Node {
         if self.watch.is_guarded() || self.watch.is_unconfirmed && (is_young || !has_written) {
             self.raise_guard("a replica has data that it lacks");
         }
+    }
+
+    /// The epoch to give [`Node::note_journaled`], once all that the log holds is in a whole AOF.
+    pub fn unjournaled_epoch(&self) -> Option<Epoch> {
+        let is_wanted = self.settings.min_replicas_to_ack > 0 && self.is_watched();
+        let has_all = self.link.is_none() && self.is_complete && !self.watch.is_guarded();
+        (is_wanted && has_all && self.watch.journaled_in.is_none()).then_some(self.epoch)
+    }
+
+    pub fn note_journaled(&mut self, epoch: Epoch) {
+        if self.unjournaled_epoch() == Some(epoch) {
+            self.watch.journaled_in = Some(epoch);
+        }
+    }
+
+    /// The AOF may come to lack writes that are answered.
+    pub fn distrust_journal(&mut self) {
+        self.watch.journaled_in = None;
+    }
+
+    /// On a guarded primary: the epoch in which it ended, if it still has all that it answered.
+    pub fn resumable_epoch(&self) -> Option<Epoch> {
+        self.watch.journaled_in.filter(|_| self.watch.is_guarded())
     }
 
     fn raise_guard(&mut self, why: &str) {
@@ -192,6 +221,7 @@ impl Node {
             stopped_cleanly: is_watched && self.watch.is_stopping_cleanly,
             fence: self.fence.clone(),
             elected_in: self.elected_in,
+            journaled_in: self.watch.journaled_in,
         }
     }
 

@@ -74,6 +74,8 @@ pub struct Boot {
     pub primary: Option<Address>,
     pub record: Record,
     pub restored: Option<Restored>,
+    /// The data is from an AOF, of which no power cut can have taken an answered write.
+    pub has_whole_journal: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -146,7 +148,7 @@ pub struct Node {
 
 impl Node {
     pub fn start(settings: Settings, boot: Boot) -> Self {
-        let Boot { now, seed, primary, record, restored } = boot;
+        let Boot { now, seed, primary, record, restored, has_whole_journal } = boot;
         let mut rng = fastrand::Rng::with_seed(seed);
         let id = restored.map_or_else(|| ReplId::random(&mut rng), |restored| restored.id);
         let mut node = Self {
@@ -177,7 +179,7 @@ impl Node {
             Some(primary) => node.link = Some(Link::new(primary, now, restored.is_some())),
             None => {
                 node.fork_history();
-                node.start_as_primary();
+                node.start_as_primary(has_whole_journal);
             }
         }
         node.tick();

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use config::Config;
 use keyspace::Db;
-use topology::migration::{Answer, Export, Limits, Outcome, Phase, Plan, Promise, Request, Step};
+use topology::migration::{
+    Answer, Export, Limits, Outcome, Phase, Plan, Pledge, Promise, Request, Step, Supply,
+};
 
 use super::link::Link;
 use super::stream::{Stream, Tap, write_snapshot};
@@ -46,6 +48,9 @@ impl Shared {
             );
             plan.slots.iter().for_each(|slot| db.set_frozen(slot, true));
             let export = Export::resume(plan.clone(), limits(db.config()), self.moment(), promise);
+            if db.config().min_replicas_to_ack > 0 {
+                self.open_pledge(Pledge::Offered(plan.clone()));
+            }
             self.drive_export(plan, export, Some(db.now()));
         }
         Ok(())
@@ -68,6 +73,7 @@ impl Shared {
                     stream: None,
                     piece,
                     frozen_at,
+                    pledged_to: None,
                 }
                 .run(scope);
             });
@@ -86,6 +92,8 @@ struct Driver<'scope, 'a> {
     stream: Option<Stream<'a>>,
     piece: Vec<u8>,
     frozen_at: Option<i64>,
+    /// Where the log ended after the pledge.
+    pledged_to: Option<u64>,
 }
 
 impl<'scope, 'a> Driver<'scope, 'a> {
@@ -96,6 +104,8 @@ impl<'scope, 'a> Driver<'scope, 'a> {
                 self.export.fail(&reason);
             }
             let supply = self.stream.as_ref().map(|stream| stream.supply).unwrap_or_default();
+            let is_pledged = self.pledged_to.is_some_and(|end| shared.is_acknowledged(end));
+            let supply = Supply { is_pledged, ..supply };
             let step =
                 shared.read_cluster(|cluster| self.export.next(shared.moment(), cluster, supply));
             if let Step::End(outcome) = step {
@@ -129,8 +139,13 @@ impl<'scope, 'a> Driver<'scope, 'a> {
 
     fn perform(&mut self, step: Step, scope: &'scope Scope<'scope, 'a>) -> Result<(), String> {
         let (shared, task, plan) = (self.shared, self.task, &self.task.plan);
+        let taker = self.link.peer();
         match step {
             Step::Ask(request) => {
+                let addressee = shared.read_cluster(|cluster| self.export.addressee(cluster));
+                if addressee != self.link.peer() {
+                    self.link = Link::new(addressee, plan);
+                }
                 let answer = self.ask(request);
                 self.export.hear(shared.moment(), answer);
             }
@@ -148,9 +163,13 @@ impl<'scope, 'a> Driver<'scope, 'a> {
                 self.with_token(|db| plan.slots.iter().for_each(|slot| db.set_frozen(slot, true)));
                 self.stream.iter_mut().try_for_each(|stream| stream.finish(shared, plan))?;
             }
+            Step::Pledge => {
+                shared.open_pledge(Pledge::Offered(plan.clone()));
+                self.pledged_to = Some(shared.announce_pledges(&mut self.db));
+            }
             Step::Save(promise) => self.save(promise),
             Step::Yield { epoch, slots } => self.with_token(|db| {
-                shared.change_cluster(db, |cluster| cluster.hear_claim(plan.target, epoch, &slots));
+                shared.change_cluster(db, |cluster| cluster.hear_claim(taker, epoch, &slots));
             }),
             Step::Reclaim { above } => self.with_token(|db| {
                 shared.change_cluster(db, |cluster| {
@@ -184,10 +203,7 @@ impl<'scope, 'a> Driver<'scope, 'a> {
     }
 
     fn with_token(&mut self, work: impl FnOnce(&mut Db)) {
-        self.db.wait_to_roam();
-        self.db.refresh();
-        work(&mut self.db);
-        self.shared.settle(&mut self.db);
+        self.shared.with_token(&mut self.db, work);
     }
 
     fn end(mut self, outcome: Outcome) {
@@ -201,6 +217,10 @@ impl<'scope, 'a> Driver<'scope, 'a> {
             if let Some(since) = frozen_at {
                 // What gossip has told the cluster must reach the routing before anything thaws.
                 shared.change_cluster(db, |_| {});
+                // Another primary's pledges are its own to close.
+                if shared.routing().is_ok_and(|routing| routing.myself().primary.is_none()) {
+                    shared.close_pledge(db, &task.plan);
+                }
                 task.plan.slots.iter().for_each(|slot| db.set_frozen(slot, false));
                 task.state.lock().frozen_ms = shared.keyspace.clock().unix_ms() - since;
                 shared.ask_all(|worker| worker.resume_paused());

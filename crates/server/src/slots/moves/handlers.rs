@@ -281,7 +281,9 @@ fn sync_slots(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
     let len = if let Request::Data { len, .. } = request { len } else { 0 };
     if len != piece.len() as u64 {
         return Err(CommandError::SYNTAX);
-    } else if plan.target != shared.routing()?.myself().id {
+    }
+    let own_id = shared.routing()?.myself().id;
+    if !shared.read_cluster(|cluster| cluster.are_in_one_shard(own_id, plan.target)) {
         return Err(refusal("the move is meant for another node"));
     }
     Ok(reply.simple(shared.answer_source(db, &plan, request, piece).to_string()))

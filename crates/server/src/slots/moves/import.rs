@@ -54,9 +54,19 @@ impl Shared {
 
     /// `db` holds the token.
     pub(super) fn discard_import(&self, db: &mut Db, task: &Task, reason: &str) {
-        if self.end_task(task, Err(reason.into())) {
+        // A demoted target's successor may hold to its pledge, and its replicas need the keys then.
+        let is_left_to_successor = self.read_replication(|node| node.link().is_some())
+            && self.read_cluster(|it| it.pledges().iter().any(|it| *it.plan() == task.plan));
+        if self.end_task(task, Err(reason.into())) && !is_left_to_successor {
             self.trim_incoming(db, &task.plan.slots);
         }
+    }
+
+    /// The slots have been claimed. `db` holds the token.
+    pub(super) fn complete_import(&self, db: &mut Db, plan: &Plan) {
+        self.moves.find(plan.id).inspect(|task| _ = self.end_task(task, Ok(())));
+        // The claim may have been overruled while it was being saved.
+        self.trim_incoming(db, &plan.slots);
     }
 
     fn trim_incoming(&self, db: &mut Db, slots: &SlotSet) {
@@ -86,10 +96,9 @@ impl Shared {
                         cluster.note_epoch(after);
                         cluster.take_slots(&plan.slots);
                     });
-                    self.end_task(&task, Ok(()));
-                    // The claim may have been overruled while it was being saved.
-                    self.trim_incoming(db, &plan.slots);
+                    self.complete_import(db, plan);
                 }
+                Some(Reaction::Accept(pledge)) => self.open_pledge(*pledge),
                 Some(Reaction::Discard(reason)) => self.discard_import(db, &task, reason),
                 None => {}
             }
@@ -101,7 +110,14 @@ impl Shared {
                 .and_then(|(_, outcome)| outcome.err())
                 .unwrap_or(reason);
         }
-        self.read_cluster(|cluster| Answer::without_import(plan, cluster, &reason))
+        let answer = self.read_cluster(|cluster| Answer::without_import(plan, cluster, &reason));
+        if self.read_cluster(|cluster| answer.is_binding(request, cluster)) {
+            self.log_pledges(db);
+            db.commit();
+            // As after a write, the reply waits for the replicas.
+            db.set_logged_to(self.keyspace.log().end());
+        }
+        answer
     }
 
     fn react(&self, task: &Task, request: Request, piece: &[u8]) -> Option<Reaction> {

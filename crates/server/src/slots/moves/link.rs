@@ -27,6 +27,10 @@ impl Link {
         Self { peer, plan: plan.to_string(), socket: None, buffer: Vec::new() }
     }
 
+    pub fn peer(&self) -> NodeId {
+        self.peer
+    }
+
     pub fn is_open(&self) -> bool {
         self.socket.is_some()
     }

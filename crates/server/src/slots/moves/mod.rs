@@ -8,6 +8,7 @@ mod export;
 mod handlers;
 mod import;
 mod link;
+mod pledges;
 mod promises;
 mod stream;
 mod succession;
@@ -19,7 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use commands::CommandError;
 use keyspace::Db;
 use parking_lot::{Condvar, Mutex};
-use topology::migration::{Import, MoveId, Outcome, Plan, Progress};
+use topology::migration::{Import, MoveId, Outcome, Plan, Pledge, Progress};
 
 pub use self::handlers::HANDLERS;
 pub use self::succession::{admit_echo, note_echo};
@@ -120,6 +121,7 @@ impl Shared {
         };
         let running = self.moves.running();
         let is_moving = |&slot: &u16| running.iter().any(|task| task.plan.slots.contains(slot));
+        let is_inherited = |pledge: &Pledge| running.iter().all(|it| it.plan != *pledge.plan());
         let is_open =
             |&slot: &u16| routing.migrating_to(slot).or(routing.importing_from(slot)).is_some();
         if routing.myself().id != own
@@ -131,6 +133,8 @@ impl Shared {
             Err(format!("I am already migrating slot {slot}."))
         } else if let Some(slot) = plan.slots.iter().find(is_open) {
             Err(format!("slot {slot} is being moved key by key"))
+        } else if self.read_cluster(|it| it.pledges().iter().any(is_inherited)) {
+            Err("a move that a failover has interrupted is yet to be settled".into())
         } else if running.iter().any(|task| task.side != side) {
             // The epoch that an import takes would also revive this node's claim to what it exports.
             Err("a node cannot import and export slots at once".into())
@@ -183,6 +187,13 @@ impl Shared {
             (Some((now, outcome)), None, VecDeque::new(), 0);
         task.has_input.notify_all();
         true
+    }
+
+    fn with_token(&self, db: &mut Db, work: impl FnOnce(&mut Db)) {
+        db.wait_to_roam();
+        db.refresh();
+        work(db);
+        self.settle(db);
     }
 
     /// An export that has offered its slots goes on to its end. `db` holds the token.

@@ -74,7 +74,7 @@ impl<'a> Stream<'a> {
 
     /// The snapshot is whole, and the log comes next.
     pub fn follow(&mut self, tap: Tap<'a>) -> Result<(), String> {
-        self.supply = Supply { len: self.snapshot_len()?, has_whole_snapshot: true };
+        (self.supply.len, self.supply.has_whole_snapshot) = (self.snapshot_len()?, true);
         self.push(&["SELECT", &tap.database.to_string()]);
         self.tap = Some(tap);
         Ok(())

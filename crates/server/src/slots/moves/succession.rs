@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use keyspace::Db;
-use topology::cluster::SlotSet;
+use topology::cluster::{Cluster, SlotSet};
 use topology::migration::{Claim, Legacy, Mark, Plan, Verdict};
 
 use super::Moves;
@@ -17,7 +17,7 @@ pub fn log_mark(db: &mut Db, mark: &Mark) {
     db.log_aside(&["ECHO", &mark.to_string()]);
 }
 
-fn parse(text: &[u8]) -> Option<Mark> {
+pub(super) fn parse(text: &[u8]) -> Option<Mark> {
     str::from_utf8(text).ok().and_then(Mark::parse)
 }
 
@@ -26,6 +26,10 @@ pub fn admit_echo(shared: &Shared, text: &[u8]) -> bool {
     match parse(text) {
         Some(Mark::Claim(claim)) if shared.cluster.is_some() => {
             shared.tell_cluster(|cluster| claim.apply(cluster))
+        }
+        Some(Mark::Pledges(pledges)) if shared.cluster.is_some() => {
+            shared.adopt_pledges(pledges);
+            true
         }
         _ => true,
     }
@@ -73,7 +77,9 @@ impl Shared {
     /// For a replica that has just been promoted. Returns the slots whose keys it must keep.
     pub(in crate::slots) fn inherit_imports(&self) -> SlotSet {
         let plans = self.moves.legacies.lock().clone();
-        let slots = plans.iter().flat_map(|plan| plan.slots.iter()).collect();
+        let accepted = self.read_cluster(Cluster::accepted_slots);
+        let slots =
+            plans.iter().flat_map(|plan| plan.slots.iter()).chain(accepted.iter()).collect();
         for plan in plans {
             self.in_background(move |shared| shared.settle_legacy(&plan));
         }

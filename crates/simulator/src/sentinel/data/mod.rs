@@ -37,6 +37,9 @@ pub struct DataNode {
     pub is_bypassed: bool,
     /// It has no replica, and syncs every write to its AOF instead.
     pub is_alone: bool,
+    /// It has an AOF, which outlives a kill but not a power cut, and tells no place in the stream.
+    pub has_journal: bool,
+    journal: Option<Vec<Write>>,
     pub(crate) issuer: Issuer,
     record: Disk<Record>,
     snapshot: Option<(Option<Restored>, Vec<Write>)>,
@@ -70,6 +73,8 @@ impl DataNode {
             configured_primary: primary,
             is_bypassed: false,
             is_alone: false,
+            has_journal: false,
+            journal: None,
             issuer: Issuer::default(),
             record: Disk::holding(Record::default()),
             snapshot: None,
@@ -131,6 +136,11 @@ impl DataNode {
         }
     }
 
+    /// Whether a primary's replicas have acknowledged this many writes.
+    pub fn is_acknowledged(&self, len: u64) -> bool {
+        self.node().is_some_and(|node| node.link().is_none() && node.acknowledged() >= len)
+    }
+
     /// Whether it runs, and has caught up or been confirmed as the primary since it started.
     pub fn is_whole(&self) -> bool {
         self.node().is_some_and(|node| {
@@ -143,10 +153,13 @@ impl DataNode {
         if io.ledger.sabotage == Some(Sabotage::NoRestartGuard) {
             self.record = Disk::holding(Record::default());
         }
-        let (restored, data) = self.snapshot.clone().unzip();
+        let journal = self.journal.take().map(|data| (None, data));
+        let has_whole_journal = journal.is_some();
+        let (restored, data) = journal.or(self.snapshot.clone()).unzip();
         let (restored, data) = (restored.flatten(), data.unwrap_or_default());
         let (primary, record) = (self.configured_primary.clone(), self.record.read().clone());
-        let boot = Boot { now: io.now, seed: io.rng.u64(..), primary, record, restored };
+        let (now, seed) = (io.now, io.rng.u64(..));
+        let boot = Boot { now, seed, primary, record, restored, has_whole_journal };
         let node = Node::start(self.settings.clone(), boot);
         // As in the server, a clean stop is struck from the record before any client is served.
         if let Some(record) = node.unsaved() {
@@ -189,6 +202,7 @@ impl DataNode {
                     self.record = Disk::holding(record);
                 }
             }
+            (Stop::Kill, Some(process)) if self.has_journal => self.journal = Some(process.data),
             (Stop::DiskLoss, _) => {
                 (self.record, self.snapshot) = (Disk::holding(Record::default()), None);
                 self.configured_primary = self.first_primary.clone();
@@ -228,6 +242,9 @@ impl DataNode {
         }
         if io.is_time_for(TICK) {
             process.node.tick();
+            if let Some(epoch) = process.node.unjournaled_epoch().filter(|_| self.has_journal) {
+                process.node.note_journaled(epoch);
+            }
             self.take_write(io, 0);
         }
         let Some(process) = &mut self.process else { return };
