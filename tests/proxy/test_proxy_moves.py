@@ -208,24 +208,42 @@ def test_two_clusters_and_two_proxies_lose_nothing(stage: Stage) -> None:
     assert size(old) == 100
 
 
-def test_a_proxy_that_was_given_up_serves_nothing_stale(stage: Stage) -> None:
+def test_proxies_serve_without_etcd_all_but_the_keys_of_a_move(stage: Stage) -> None:
     old, new = stage.servers(1), stage.servers(1)
     url, etcd = stage.etcd()
     text = f'etcd = {{endpoints = ["{url}"], lease_seconds = 3}}\n'
     text += pool(old, "old") + pool(new, "new") + ROUTES
     driver, sleeper = stage.proxy(text), stage.proxy(text)
-    assert sleeper.client("INCR", "n") == 1
-    freeze(sleeper.process)
-    driver.move("--to", "new")
     freeze(etcd)
-    sleeper.client.send(("INCR", "n"))
+    wait_until(lambda: sleeper.client.info("proxy_fenced") == "1")
+    assert sleeper.client("INCR", "user:n") == 1
+    etcd.send_signal(signal.SIGCONT)
+    wait_until(lambda: all(it.client.info("proxy_fenced") == "0" for it in (driver, sleeper)))
+
+    # It is given up in the middle of a move.
+    fill(driver.client, "user:cold", 100)
+    driver.move("--to", "new", "--prefix", "user:", "--rate", "20", "--no-wait")
+    wait_until(lambda: sleeper.move_status()["phase"] == "copying")
+    freeze(sleeper.process)
+    wait_until(lambda: driver.move_status()["phase"] == "done")
+    freeze(etcd)
+    sleeper.client.send(("INCR", "user:n"), ("INCR", "other"))
     sleeper.process.send_signal(signal.SIGCONT)
     refused = sleeper.client.read()
     assert isinstance(refused, Error)
     assert "lost touch with etcd" in refused
+    assert sleeper.client.read() == 1
     etcd.send_signal(signal.SIGCONT)
-    wait_until(lambda: sleeper.client("GET", "n") == "1")
-    assert size(old) == 0
+    wait_until(lambda: sleeper.client("GET", "user:n") == "1")
+    assert size(old) == 1
+
+    # No move begins behind the back of a proxy that may be serving.
+    kill(sleeper)
+    wait_until(lambda: driver.client("PROXY", "MOVE", "UNDO") == "OK")
+    wait_until(lambda: "--forget-absent" in driver.move_status()["error"])
+    assert driver.move_status()["phase"] == "announced"
+    driver.move("--forget-absent")
+    wait_until(lambda: driver.move_status()["phase"] == "copying")
 
 
 def test_etcd_with_a_login_and_with_tls(stage: Stage) -> None:

@@ -43,6 +43,9 @@ pub struct Move {
     /// Stops the copying in the background. Keys that are used still move
     #[arg(long, group = "action")]
     pause: bool,
+    /// Lets moves go ahead without the proxies that have lost etcd. They must have stopped for good
+    #[arg(long, group = "action")]
+    forget_absent: bool,
     /// Describes the latest move
     #[arg(long, group = "action")]
     status: bool,
@@ -71,13 +74,14 @@ impl Move {
             ("UNDO", self.undo),
             ("PAUSE", self.pause),
             ("STATUS", self.status),
+            ("FORGET-ABSENT", self.forget_absent),
         ];
         let mut words = vec![verbs.iter().find(|verb| verb.1).map_or("START", |verb| verb.0)];
         words.extend(
             options.iter().filter_map(|(name, value)| Some([*name, value.as_deref()?])).flatten(),
         );
         order(&mut link, &words)?;
-        if !(self.no_wait || self.pause || self.status) {
+        if !(self.no_wait || self.pause || self.status || self.forget_absent) {
             follow(&mut link, self.access.timeout())?;
         }
         println!("{}", Status::read(&mut link)?.summary());

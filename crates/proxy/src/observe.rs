@@ -113,9 +113,6 @@ impl Source for Shared {
 
     /// One dead server fails only its own keys, and other proxies could do no better.
     fn is_ready(&self) -> Result<(), String> {
-        if self.is_fenced(Instant::now()) {
-            return Err("it has lost touch with etcd".into());
-        }
         let has_server = self.open_sites().iter().any(|site| site.primaries().any(|it| it.is_up()));
         if has_server { Ok(()) } else { Err("it reaches no server".into()) }
     }

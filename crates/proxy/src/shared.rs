@@ -131,7 +131,7 @@ impl Shared {
         self.trusted_until_ms.store(self.millis(deadline), SeqCst);
     }
 
-    /// Whether other proxies may have given this one up, and be moving keys without it.
+    /// Whether other proxies may have given this one up, and be finishing a move without it.
     pub fn is_fenced(&self, now: Instant) -> bool {
         let deadline = self.trusted_until_ms.load(SeqCst);
         deadline != u64::MAX && self.millis(now) >= deadline

@@ -11,6 +11,7 @@ use super::{Args, Call, Outcome, Refusal, is, wrong_arity};
 use crate::chase::{Aim, Chase, Target};
 use crate::class::{self, Merge, TRAITS};
 use crate::node::Node;
+use crate::routing::Move;
 use crate::routing::Site;
 use crate::transfer::Transfer;
 use crate::worker::{Answer, Expected, Fault, Gather, Life, LinkKey, View, mirror};
@@ -101,9 +102,14 @@ impl Call {
         loop {
             let view = self.view();
             let moving = Vec::from_iter(keys.iter().filter(|key| view.owner(key).is_moving));
-            let is_fenced = self.worker.core().is_fenced;
+            let is_affected =
+                |it: &Move| keys.is_empty() || keys.iter().any(|key| it.may_move(key));
+            let is_fenced = self.worker.core().is_fenced
+                && view.table.unfinished_move().is_some_and(is_affected);
             let (patience, cause) = match view.transit.filter(|_| !moving.is_empty()) {
-                _ if is_fenced => (LONGEST_FENCE, "this proxy has lost touch with etcd"),
+                _ if is_fenced => {
+                    (LONGEST_FENCE, "this proxy has lost touch with etcd during a move")
+                }
                 Some(transit) if transit.is_holding => {
                     (LONGEST_HOLD, "the key is about to be moved")
                 }

@@ -29,6 +29,8 @@ const HELP: &[&str] = &[
     "    Starts to move keys to another back end.",
     "MOVE STATUS|PAUSE|RESUME|UNDO",
     "    Reports on the latest move, stops or continues its copying, or turns it round.",
+    "MOVE FORGET-ABSENT",
+    "    Lets moves go ahead without the proxies that have lost etcd, which must have stopped.",
 ];
 
 impl Call {
@@ -56,6 +58,7 @@ impl Call {
             ("move", [verb]) if is(verb, "pause") => Order::Pause,
             ("move", [verb]) if is(verb, "resume") => Order::Resume,
             ("move", [verb]) if is(verb, "undo") => Order::Undo,
+            ("move", [verb]) if is(verb, "forget-absent") => Order::ForgetAbsent,
             _ => return report(&self.view(), &subcommand, rest, reply),
         };
         let ((sender, receiver), mailbox) =

@@ -2,6 +2,7 @@
 //!
 //! `<prefix>/table` holds the table. `<prefix>/proxies/<id>` lives as long as its proxy's lease, and
 //! holds the revision of the table that all of that proxy's requests now follow.
+//! `<prefix>/members/<id>` holds the same, and stays until the proxy has stopped or is forgotten.
 
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
@@ -31,6 +32,23 @@ pub struct Etcd {
     /// The endpoint that answered last.
     current: AtomicUsize,
     token: Mutex<Option<String>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Roll {
+    /// The proxies that hold a lease.
+    Live,
+    /// Those too that may be serving without one.
+    Members,
+}
+
+impl Roll {
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Live => "proxies",
+            Self::Members => "members",
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,22 +121,36 @@ impl Etcd {
         Ok(number(&renewed["result"]["TTL"]) > 0)
     }
 
-    pub fn revoke_lease(&self, lease: i64) -> Result<()> {
-        self.call("lease/revoke", json!({ "ID": lease.to_string() })).map(drop)
+    pub fn leave(&self, proxy: &str, lease: i64) -> Result<()> {
+        self.call("lease/revoke", json!({ "ID": lease.to_string() }))?;
+        self.forget_absent(proxy)
+    }
+
+    /// Removes a member, unless it holds a lease.
+    pub fn forget_absent(&self, proxy: &str) -> Result<()> {
+        let (live, member) = (self.entry(Roll::Live, proxy), self.entry(Roll::Members, proxy));
+        self.call("kv/txn", json!({
+            "compare": [{ "key": live, "target": "CREATE", "result": "EQUAL", "create_revision": "0" }],
+            "success": [{ "request_delete_range": { "key": member } }],
+        })).map(drop)
     }
 
     pub fn report(&self, proxy: &str, lease: i64, revision: i64) -> Result<()> {
-        let (key, value) =
-            (self.key(&format!("proxies/{proxy}")), BASE64_STANDARD.encode(revision.to_string()));
-        self.call("kv/put", json!({ "key": key, "value": value, "lease": lease.to_string() }))
-            .map(drop)
+        let (live, member) = (self.entry(Roll::Live, proxy), self.entry(Roll::Members, proxy));
+        let value = BASE64_STANDARD.encode(revision.to_string());
+        let puts = json!([
+            { "request_put": { "key": live, "value": value, "lease": lease.to_string() } },
+            { "request_put": { "key": member, "value": value } },
+        ]);
+        self.call("kv/txn", json!({ "success": puts })).map(drop)
     }
 
-    /// Each live proxy, with the revision that it has reported.
-    pub fn proxies(&self) -> Result<Vec<(String, i64)>> {
+    /// Each proxy on the roll, with the revision that it has reported.
+    pub fn proxies(&self, roll: Roll) -> Result<Vec<(String, i64)>> {
         // `0` is the character after `/`.
-        let range = json!({ "key": self.key("proxies/"), "range_end": self.key("proxies0") });
-        let found = self.call("kv/range", range)?;
+        let end = self.key(&format!("{}0", roll.folder()));
+        let found =
+            self.call("kv/range", json!({ "key": self.entry(roll, ""), "range_end": end }))?;
         let read = |entry: &Value| {
             let (key, value) = (decode(&entry["key"])?, decode(&entry["value"])?);
             let id =
@@ -126,6 +158,10 @@ impl Etcd {
             Ok((id, resp::parse_i64(&value).unwrap_or(0)))
         };
         found["kvs"].as_array().into_iter().flatten().map(read).collect()
+    }
+
+    fn entry(&self, roll: Roll, proxy: &str) -> String {
+        self.key(&format!("{}/{proxy}", roll.folder()))
     }
 
     fn key(&self, name: &str) -> String {

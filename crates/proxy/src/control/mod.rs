@@ -48,6 +48,7 @@ pub enum Order {
     Pause,
     Resume,
     Undo,
+    ForgetAbsent,
 }
 
 /// Where an order's outcome goes.
@@ -194,7 +195,8 @@ impl Control {
         if let Some(lease) =
             self.membership.take().lease.filter(|_| began.elapsed() < LONGEST_DRAIN)
         {
-            _ = self.in_etcd(move |etcd| etcd.revoke_lease(lease)).await;
+            let id = self.worker.shared.run_id.clone();
+            _ = self.in_etcd(move |etcd| etcd.leave(&id, lease)).await;
         }
         self.outcome.replace(Some(Ok(())));
     }
@@ -211,6 +213,7 @@ impl Control {
             Order::Pause => self.set_paused(true).await?,
             Order::Resume => self.set_paused(false).await?,
             Order::Undo => self.undo_move().await?,
+            Order::ForgetAbsent => self.forget_absent().await?,
         }
         Ok(Fields::new())
     }

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use futures_util::future::join_all;
 use health::Info;
 
+use super::etcd::Roll;
 use super::{Control, Fields, MAIN_SITE};
 use crate::chase::Aim;
 use crate::frame;
@@ -161,7 +162,7 @@ impl Control {
 
     /// Takes one step, if it is this proxy's to take and its time has come.
     async fn drive(&self, current: &Move, revision: i64) -> Result<()> {
-        let (me, proxies) = (&self.worker.shared.run_id, self.roll_call().await?);
+        let (me, proxies) = (&self.worker.shared.run_id, self.roll_call(Roll::Live).await?);
         if current.driver != *me {
             if proxies.iter().any(|(id, _)| *id == current.driver) {
                 self.worker.sleep(PAUSE_AFTER_FAILURE).await;
@@ -175,7 +176,18 @@ impl Control {
             };
             return self.change_table(Some(revision), take_over).await;
         }
-        let behind = Vec::from_iter(proxies.into_iter().filter(|it| !it.1).map(|it| it.0));
+        let mut behind = Vec::from_iter(proxies.iter().filter(|it| !it.1).map(|it| it.0.clone()));
+        if current.phase == Phase::Announced && behind.is_empty() {
+            let members = self.roll_call(Roll::Members).await?.into_iter();
+            behind.extend(members.filter(|it| !it.1).map(|it| it.0));
+            let absent =
+                Vec::from_iter(behind.iter().filter(|id| proxies.iter().all(|it| it.0 != **id)));
+            ensure!(
+                absent.is_empty(),
+                "the proxies {absent:?} have lost etcd, and may still be serving. If they have \
+                 stopped for good, say so with `larder proxy move --forget-absent`"
+            );
+        }
         let is_waiting = !behind.is_empty();
         self.progress.borrow_mut().waiting_for = behind;
         match current.phase {

@@ -1,7 +1,8 @@
 //! Where the routing table is kept: in the proxy's file, or in etcd with other proxies.
 //!
-//! A move waits for every registered proxy to take up each of its phases. It gives a proxy up only
-//! when its lease has run out, and a proxy that cannot renew its lease stops serving well before.
+//! A move begins only once every member has heard of it, so a proxy that has lost etcd can go on by
+//! its table. Later phases give a proxy up when its lease has run out, and one that cannot renew its
+//! lease stops serving that move's keys well before.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::etcd::Etcd;
+use super::etcd::{Etcd, Roll};
 use super::{Control, MAIN_SITE};
 use crate::routing::Table;
 use crate::settings::rewrite_table;
@@ -82,14 +83,22 @@ impl Control {
         earlier.is_empty()
     }
 
-    /// Every live proxy, with whether it has fully taken up the table that this one has.
-    pub(super) async fn roll_call(&self) -> Result<Vec<(String, bool)>> {
+    /// Every proxy on the roll, with whether it has fully taken up the table that this one has.
+    pub(super) async fn roll_call(&self, roll: Roll) -> Result<Vec<(String, bool)>> {
         if self.etcd.is_none() {
             return Ok(vec![(self.worker.shared.run_id.clone(), self.has_drained())]);
         }
         let revision = self.revision.get();
-        let proxies = self.in_etcd(Etcd::proxies).await?;
+        let proxies = self.in_etcd(move |etcd| etcd.proxies(roll)).await?;
         Ok(proxies.into_iter().map(|(id, reported)| (id, reported == revision)).collect())
+    }
+
+    /// On an operator's word that the members without a lease have stopped for good.
+    pub(super) async fn forget_absent(&self) -> Result<()> {
+        let forget = |etcd: &Etcd| {
+            etcd.proxies(Roll::Members)?.iter().try_for_each(|(id, _)| etcd.forget_absent(id))
+        };
+        if self.etcd.is_some() { self.in_etcd(forget).await } else { Ok(()) }
     }
 
     pub(super) async fn follow_etcd(self: Rc<Self>, etcd: Arc<Etcd>) {

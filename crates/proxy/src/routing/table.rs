@@ -55,6 +55,12 @@ pub enum Phase {
     Done,
 }
 
+impl Move {
+    pub fn may_move(&self, key: &[u8]) -> bool {
+        key.starts_with(self.prefix.as_bytes()) && self.slots.contains(spec::slot(key).into())
+    }
+}
+
 impl Phase {
     pub fn name(self) -> &'static str {
         match self {
@@ -214,6 +220,10 @@ pub struct Slots(Vec<RangeInclusive<usize>>);
 impl Slots {
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         self.0.iter().cloned().flatten()
+    }
+
+    fn contains(&self, slot: usize) -> bool {
+        self.0.iter().any(|run| run.contains(&slot))
     }
 
     fn is_all(&self) -> bool {

@@ -80,6 +80,7 @@ pub struct Core {
     uptime_secs: u64,
     next_tick: Instant,
     ticks: u32,
+    /// A move may be going on without this proxy.
     pub is_fenced: bool,
 }
 
@@ -192,10 +193,12 @@ impl Core {
         self.reactor.poll(Some(deadline - self.now))?;
         self.now = Instant::now();
         // Before the mail: the table that ends a fence is posted before the fence is lifted.
-        self.is_fenced = self.shared.is_fenced(self.now);
+        let has_lost_etcd = self.shared.is_fenced(self.now);
         let mut mail = Vec::new();
         self.mailbox.take(&mut mail);
         mail.into_iter().for_each(|mail| self.handle_mail(mail));
+        self.is_fenced =
+            has_lost_etcd && self.views.iter().any(|view| view.table.unfinished_move().is_some());
         while let Some(event) = self.reactor.next_event() {
             self.handle_event(event);
         }
