@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use crate::engine::{Engine, Folder, Space, Tree};
+use crate::engine::{Engine, Folder, Tree};
 use crate::record::{Fields, Reader};
 use crate::{Error, FORMAT_VERSION, Options, Result, Store};
 
@@ -19,7 +19,7 @@ impl Store {
         // In this order: what was dropped before the moment is certainly not part of it.
         let kept = core.registry.kept();
         let moment = core.engine.moment();
-        let scans = Tree::ALL.map(|tree| (tree, moment.scan_tree(tree, Space(0))));
+        let scans = Tree::ALL.map(|tree| (tree, moment.scan_tree(tree)));
         drop(moment);
 
         out.write_all(MAGIC)?;

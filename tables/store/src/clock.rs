@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 /// Microseconds since the Unix epoch.
 pub type Micros = i64;
 
+pub const SECOND: Micros = 1_000_000;
+
 pub trait Clock: Send + Sync + 'static {
     fn now(&self) -> Micros;
 }

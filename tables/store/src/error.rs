@@ -26,6 +26,8 @@ pub enum Error {
     Refused(Refusal),
     #[error("a key of {bytes} bytes is over the limit of {MAX_KEY_BYTES}")]
     KeyTooLong { bytes: usize },
+    #[error("the transaction has written more than {limit} bytes, a quarter of the memory budget")]
+    TransactionTooLarge { limit: u64 },
     #[error("the changes at that position are past their retention")]
     Trimmed,
     #[error("the index was not complete when this read began")]

@@ -10,6 +10,7 @@
 mod backup;
 mod catalog;
 mod clock;
+pub mod definition;
 mod engine;
 mod error;
 mod feed;
@@ -29,7 +30,7 @@ mod write;
 
 pub use backup::{restore, verify_backup};
 pub use catalog::{Catalog, Edit};
-pub use clock::{Clock, ManualClock, Micros, SystemClock};
+pub use clock::{Clock, ManualClock, Micros, SECOND, SystemClock};
 pub use engine::Ticket;
 pub use error::{Error, Refusal, Result};
 pub use feed::{Change, ChangeKind, Changes, Feed, Position};

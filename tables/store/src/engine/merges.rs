@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use fjall::AbstractTree;
 use fjall::compaction::Leveled;
-use fjall::{AbstractTree, Slice};
 use lsm_tree::compaction::{CompactionStrategy, PullDown};
 use parking_lot::RwLock;
 
-use super::{Engine, Tree};
+use super::{Bounds, Engine, Tree};
 use crate::Result;
 
 const LAST_LEVEL: u8 = 6;
@@ -57,7 +57,7 @@ impl Engine {
     }
 
     /// Removes the files whose keys are all in the range.
-    pub fn drop_files(&self, tree: Tree, range: std::ops::Range<Slice>) -> Result<()> {
+    pub fn drop_files(&self, tree: Tree, range: Bounds) -> Result<()> {
         let turn = self.merges.turns[tree as usize].write();
         self.tree(tree).tree.drop_range(range)?;
         drop(turn);

@@ -21,7 +21,7 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use folder::Folder;
 pub(crate) use journal::Journal;
 pub use journal::Ticket;
-pub(crate) use moment::{Moment, Pairs};
+pub(crate) use moment::{Bounds, Moment, Pairs};
 pub(crate) use space::Space;
 pub(crate) use trees::{Budget, Kept, Tree};
 

@@ -9,7 +9,8 @@ use super::{Space, Tree};
 use crate::Result;
 use crate::key::{Direction, KeyBuf, Range};
 
-type Bounds = std::ops::Range<Slice>;
+/// Of stored keys.
+pub(crate) type Bounds = std::ops::Range<Slice>;
 type Cursor = Box<dyn DoubleEndedIterator<Item = lsm_tree::Result<KvPair>> + Send>;
 
 pub(crate) struct Moment {
@@ -81,9 +82,12 @@ impl Moment {
         self.scan(tree, space, &Range::all(), Direction::Forward)
     }
 
-    pub fn scan_tree(&self, tree: Tree, from: Space) -> Pairs {
-        let cursor = self.cursor(tree, from.key(&[])..Slice::from([u8::MAX]));
-        Pairs { cursor: Some(cursor), direction: Direction::Forward }
+    pub fn scan_tree(&self, tree: Tree) -> Pairs {
+        self.scan_bounds(tree, Slice::from([0])..Slice::from([u8::MAX]))
+    }
+
+    pub fn scan_bounds(&self, tree: Tree, bounds: Bounds) -> Pairs {
+        Pairs { cursor: Some(self.cursor(tree, bounds)), direction: Direction::Forward }
     }
 
     fn cursor(&self, tree: Tree, bounds: Bounds) -> Cursor {

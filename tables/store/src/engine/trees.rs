@@ -14,7 +14,8 @@ use fjall::config::{
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions};
 use foldhash::HashMap;
 
-use super::{OWN, Space};
+use super::{Bounds, OWN, Space};
+use crate::key::Range;
 use crate::{Position, Result};
 
 const MIB: u64 = 1 << 20;
@@ -43,8 +44,8 @@ impl Tree {
             Self::Log => (FilterPolicy::disabled(), 0.0, 16 << 10),
         };
         KeyspaceCreateOptions::default()
-            // Saved with the tree, so only a backstop: `upkeep::buffers` follows the budget.
-            .max_memtable_size(256 * MIB)
+            // This is saved with the tree, so it is `upkeep::buffers` that follows the budget.
+            .max_memtable_size(u64::MAX)
             .compaction_strategy(super::merges::idle_strategy())
             .filter_policy(filter)
             .data_block_hash_ratio_policy(HashRatioPolicy::all(hash_ratio))
@@ -107,6 +108,21 @@ pub(crate) struct Kept {
 }
 
 impl Kept {
+    /// The gaps between the spaces in use, and the trimmed start of each feed.
+    pub fn dead_ranges(&self) -> Vec<Bounds> {
+        let mut spaces =
+            Vec::from_iter(self.spaces.keys().copied().chain([OWN, Space(self.next_space)]));
+        spaces.sort_unstable();
+        let gaps = spaces.windows(2).filter(|pair| pair[0].next() < pair[1]);
+        let gaps = gaps.map(|pair| pair[0].next().key(&[])..pair[1].key(&[]));
+        let trimmed = self.spaces.iter().filter_map(|(space, trimmed)| {
+            let (start, end) =
+                space.bounds(&Range::all().through(&Position::after((*trimmed)?).key()))?;
+            Some(start..end)
+        });
+        gaps.chain(trimmed).collect()
+    }
+
     pub fn has(&self, stored_key: &[u8]) -> bool {
         let space = Space::of(stored_key);
         match self.spaces.get(&space) {

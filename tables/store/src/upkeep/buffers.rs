@@ -30,7 +30,6 @@ pub(super) struct Buffers {
 impl Buffers {
     pub fn tend(&mut self, core: &Core) -> Result<()> {
         let engine = &core.engine;
-        watch_disk(core)?;
         engine.check()?;
         let filling = Tree::ALL.map(|tree| (tree, engine.tree(tree).tree.active_memtable()));
         if filling.iter().map(|(_, buffer)| buffer.size()).sum::<u64>() > engine.budget.buffer_bytes
@@ -51,7 +50,7 @@ impl Buffers {
             }
             self.retired.retain(|buffer| Arc::strong_count(buffer) > 1);
         }
-        Ok(())
+        watch_disk(core)
     }
 
     fn detach_old_moments(&mut self, core: &Core) {

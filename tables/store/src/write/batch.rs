@@ -52,11 +52,13 @@ impl Put<'_> {
         Ok(Row::new(table.space().key(key), written, self.deadline.or_else(by_rule), data))
     }
 
+    /// A receipt's `written` is the time at which it lapses. Its deadline is that, rounded up, so
+    /// that a session which rewrites its receipt all the time seldom touches the queue of deadlines.
     pub(super) fn kept_for(core: &Core, keep: Duration) -> Self {
-        Self {
-            deadline: Some(core.engine.clock.now().saturating_add(micros(keep))),
-            ..Self::default()
-        }
+        let (lapse, grain) =
+            (core.engine.clock.now().saturating_add(micros(keep)), micros(keep / 8).max(1));
+        let deadline = lapse.saturating_add(grain - lapse.rem_euclid(grain));
+        Self { written: Some(lapse), deadline: Some(deadline), note: &[] }
     }
 }
 
@@ -127,7 +129,7 @@ impl<'a> Batch<'a> {
 
     /// What [`Self::remember`] saved under `id`, unless its time is up.
     pub fn recall(&mut self, receipts: &AnyTable, id: &[u8]) -> Result<Option<Row>> {
-        Ok(self.get(receipts, id)?.filter(|row| row.deadline().is_none_or(|at| at > self.now())))
+        Ok(self.get(receipts, id)?.filter(|row| row.written() > self.now()))
     }
 
     /// Saves the outcome of a request in the same commit as its writes, so that a retry can be
@@ -142,6 +144,7 @@ impl<'a> Batch<'a> {
         // Not refused on a full disk, since the request may have been a delete.
         let receipts = self.locked(receipts, id)?;
         let row = Put::kept_for(self.core, keep).row(self.core, &receipts, id, data)?;
+        self.evaluation.row(&row.stored_key)?;
         self.evaluation.write(&receipts, row.stored_key.clone(), Some(row), &[])
     }
 

@@ -12,6 +12,9 @@ use super::evaluation::Evaluation;
 use crate::engine::{Space, Tree};
 use crate::{AnyTable, Batch, Error, MAX_KEY_BYTES, Put, Result, Row, Snapshot, Store, Ticket};
 
+/// About what each key takes in memory, besides its bytes.
+const WRITE_OVERHEAD: usize = 128;
+
 /// The rows that open transactions have written, by their stored keys.
 #[derive(Default)]
 pub(crate) struct Claims(pub Mutex<HashSet<Slice>>);
@@ -23,6 +26,7 @@ pub struct Transaction {
     store: Store,
     view: Snapshot,
     writes: Vec<Write>,
+    bytes: u64,
     /// Each claimed row as the snapshot has it.
     claimed: HashMap<Slice, Option<Slice>>,
 }
@@ -36,7 +40,13 @@ struct Write {
 
 impl Transaction {
     pub(crate) fn new(store: Store) -> Self {
-        Self { view: store.snapshot(), store, writes: Vec::new(), claimed: HashMap::default() }
+        Self {
+            view: store.snapshot(),
+            store,
+            writes: Vec::new(),
+            bytes: 0,
+            claimed: HashMap::default(),
+        }
     }
 
     /// With the writes so far. Later ones do not show in it.
@@ -96,12 +106,20 @@ impl Transaction {
         row: Option<Row>,
         note: &[u8],
     ) -> Result<()> {
+        let limit = self.store.memory_budget() / 4;
+        if self.bytes > limit {
+            return Err(Error::TransactionTooLarge { limit });
+        }
         self.claim(&stored_key)?;
         let mut evaluation = Evaluation::new(self.view.clone());
         evaluation.write(table, stored_key.clone(), row.clone(), note)?;
         let ops = std::mem::take(&mut evaluation.writes.ops);
         // Its share of the overlay would make the next line copy that.
         drop(evaluation);
+        let bytes = ops
+            .iter()
+            .map(|op| WRITE_OVERHEAD + op.key.len() + op.value.as_ref().map_or(0, |it| it.len()));
+        self.bytes += (bytes.sum::<usize>() + note.len()) as u64;
         Arc::make_mut(self.view.overlay.get_or_insert_default())
             .extend(ops.iter().filter_map(readable));
         self.writes.push(Write { table: table.clone(), stored_key, row, note: note.into() });

@@ -45,6 +45,6 @@ fn rows_expire_without_being_asked_to() {
     let rig = Rig::new();
     rig.define("t", "expires=at");
     rig.put("t", "k", "at=5");
-    rig.clock.advance(5 * SECOND);
+    rig.clock.advance(5 * ONE_SECOND);
     wait_until(|| rig.keys("t").is_empty());
 }

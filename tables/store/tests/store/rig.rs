@@ -9,7 +9,7 @@ use store::*;
 use tempfile::TempDir;
 
 pub const START: Micros = 1_800_000_000_000_000;
-pub const SECOND: Duration = Duration::from_secs(1);
+pub const ONE_SECOND: Duration = Duration::from_secs(1);
 
 /// A row is words such as `tag=red`. An index has an entry for each word that bears its name, and
 /// the deadline is the word that the rule names, in seconds from `START`.
@@ -46,7 +46,7 @@ impl Schema for Words {
             |kind, unique| self.get(kind).map(move |it| IndexSpec { name: it.into(), unique });
         let feed = |name: &str| FeedSpec {
             name: name.into(),
-            retention: 100 * SECOND,
+            retention: 100 * ONE_SECOND,
             old_rows: true,
             new_rows: true,
         };
@@ -169,7 +169,7 @@ impl Rig {
     }
 
     pub fn pass(&self, seconds: u32) {
-        self.clock.advance(seconds * SECOND);
+        self.clock.advance(seconds * ONE_SECOND);
         self.store.catch_up().unwrap();
     }
 }
@@ -223,7 +223,7 @@ pub fn assert_whole(store: &Store, table: &AnyTable) {
 pub fn wait_until(mut is_done: impl FnMut() -> bool) {
     let started = Instant::now();
     while !is_done() {
-        assert!(started.elapsed() < 120 * SECOND, "the condition never held");
+        assert!(started.elapsed() < 120 * ONE_SECOND, "the condition never held");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -53,7 +53,7 @@ fn space_comes_back_after_deletes() {
 
 #[test]
 fn space_comes_back_after_expiry() {
-    assert_space_comes_back("expires=at blind=yes", |rig| rig.clock.advance(500 * SECOND));
+    assert_space_comes_back("expires=at blind=yes", |rig| rig.clock.advance(500 * ONE_SECOND));
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn space_comes_back_after_a_drop_and_a_feeds_retention() {
         let mut edit = rig.catalog.edit();
         edit.remove(&rig.table("t")).unwrap();
         edit.commit().unwrap();
-        rig.clock.advance(101 * SECOND);
+        rig.clock.advance(101 * ONE_SECOND);
     });
 }
 

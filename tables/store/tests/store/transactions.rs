@@ -56,6 +56,14 @@ fn an_index_made_during_a_transaction_gets_its_rows() {
 }
 
 #[test]
+fn a_transaction_cannot_outgrow_the_memory_budget() {
+    let rig = Rig::with(Options { memory_bytes: 4 << 20, ..options() });
+    let (table, mut transaction) = (rig.define("t", ""), rig.store.begin());
+    let outcome = (0..20).try_for_each(|key| transaction.put(&table, &[key], &[0; 100_000]));
+    assert!(matches!(outcome, Err(Error::TransactionTooLarge { .. })));
+}
+
+#[test]
 fn a_receipt_commits_with_its_writes_and_lasts_as_long_as_asked() {
     let rig = Rig::new();
     let recall = |rig: &Rig, id: &[u8]| {
@@ -64,7 +72,7 @@ fn a_receipt_commits_with_its_writes_and_lasts_as_long_as_asked() {
     };
     for id in [&b"kept"[..], b"aborted"] {
         let mut transaction = rig.store.begin();
-        transaction.remember(rig.catalog.receipts(), id, b"done", 10 * SECOND).unwrap();
+        transaction.remember(rig.catalog.receipts(), id, b"done", 10 * ONE_SECOND).unwrap();
         (id == b"kept").then(|| transaction.commit().unwrap());
     }
     let rig = rig.reopen();
@@ -72,5 +80,6 @@ fn a_receipt_commits_with_its_writes_and_lasts_as_long_as_asked() {
     assert_eq!((recall(&rig, b"kept"), recall(&rig, b"aborted")), (Some("done".into()), None));
     rig.pass(1);
     assert_eq!(recall(&rig, b"kept"), None);
+    rig.pass(2);
     assert!(rig.store.get(rig.catalog.receipts(), b"kept").unwrap().is_none());
 }
