@@ -6,6 +6,7 @@ mod cache;
 mod compression;
 mod harness;
 mod limits;
+mod linearizability;
 mod memory;
 mod migrate;
 mod persistence;
