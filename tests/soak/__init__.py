@@ -1,0 +1,1 @@
+"""Everything on at once, under faults. docs/testing.md says what is checked."""
