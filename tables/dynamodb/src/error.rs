@@ -18,6 +18,7 @@ struct Details {
     item: Option<ItemBuf>,
     /// What became of each action of a cancelled transaction.
     reasons: Vec<Option<Error>>,
+    is_misfit: bool,
 }
 
 /// Each is named as in DynamoDB, less "Exception".
@@ -48,7 +49,13 @@ pub enum Fault {
 impl Fault {
     pub fn saying(self, message: impl Into<String>) -> Error {
         let message = message.into();
-        Error(Box::new(Details { fault: self, message, item: None, reasons: Vec::new() }))
+        Error(Box::new(Details {
+            fault: self,
+            message,
+            item: None,
+            reasons: Vec::new(),
+            is_misfit: false,
+        }))
     }
 
     pub fn status(self) -> u16 {
@@ -113,7 +120,8 @@ impl Error {
         };
         let codes = reasons.iter().map(code).collect::<Vec<_>>().join(", ");
         let mut error = Fault::TransactionCanceled.saying(format!(
-            "Transaction cancelled, please refer cancellation reasons for specific reasons [{codes}]"
+            "Transaction cancelled, please refer cancellation reasons for specific reasons \
+             [{codes}]"
         ));
         error.0.reasons = reasons;
         error
@@ -131,6 +139,17 @@ impl Error {
         self.0.fault
     }
 
+    /// Marks a key that is missing or of the wrong type. That cancels a transaction, where other
+    /// faults in a request refuse it outright.
+    pub fn misfit(mut self) -> Error {
+        self.0.is_misfit = true;
+        self
+    }
+
+    pub fn is_misfit(&self) -> bool {
+        self.0.is_misfit
+    }
+
     /// Says where a validation failed. Other faults keep their words.
     pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Error {
         if self.0.fault == Fault::Validation {
@@ -141,7 +160,7 @@ impl Error {
 
     /// Writes the members of an error response.
     pub fn write(&self, out: &mut Writer) {
-        let Details { fault, message, item, reasons } = &*self.0;
+        let Details { fault, message, item, reasons, .. } = &*self.0;
         out.key("__type").text(&fault.type_name());
         let capitalised = matches!(
             fault,

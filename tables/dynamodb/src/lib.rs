@@ -10,6 +10,7 @@ mod api;
 mod capacity;
 mod error;
 mod expression;
+pub mod fuzzing;
 mod http;
 mod json;
 mod operations;

@@ -6,7 +6,7 @@ use store::{Row, Snapshot};
 use crate::api::Call;
 use crate::capacity::Site;
 use crate::error::Result;
-use crate::expression::{Condition, Path, Projection, Step};
+use crate::expression::{Path, Projection, Step};
 use crate::json::Writer;
 use crate::schema::Table;
 use crate::throttle::Access;
@@ -16,13 +16,11 @@ pub struct Get {
     pub table: Table,
     pub key: KeyBuf,
     pub consistent: bool,
-    /// The rest of a PartiQL `WHERE`.
-    pub filter: Option<Condition>,
 }
 
 impl Get {
     pub fn new(table: Table, key: Item, consistent: bool) -> Result<Get> {
-        Ok(Get { key: table.schema().key.of_key(key)?, table, consistent, filter: None })
+        Ok(Get { key: table.schema().key.of_key(key)?, table, consistent })
     }
 
     pub fn fetch(&self, call: &mut Call, snapshot: &Snapshot) -> Result<Option<Row>> {
@@ -34,8 +32,7 @@ impl Get {
         if self.consistent {
             call.wait_for_what_was_read();
         }
-        let wanted = self.filter.as_ref().is_none_or(|filter| filter.holds(item));
-        Ok(row.filter(|_| wanted))
+        Ok(row)
     }
 }
 
@@ -72,6 +69,12 @@ impl Shape {
                 out.attributes(columns.iter().map(|(name, value)| (name.as_bytes(), *value)));
             }
         }
+    }
+
+    /// Whether anything of the row would be shown.
+    pub fn finds_any(&self, row: &Row) -> bool {
+        let finds = |item| self.paths().iter().any(|path| path.find(item).is_some());
+        matches!(self, Shape::Whole) || Item::stored(row.data()).is_ok_and(finds)
     }
 
     /// Writes an `Item` member, if there is a row.

@@ -7,7 +7,7 @@ use super::Shape;
 use crate::api::Call;
 use crate::capacity::Site;
 use crate::error::{Error, Result, invalid, invalid_parameter};
-use crate::expression::Condition;
+use crate::expression::{Condition, Path};
 use crate::json::Writer;
 use crate::schema::{Index, KeySchema, Table};
 use crate::throttle::Access;
@@ -42,17 +42,25 @@ impl<'a> Source<'a> {
 
     /// Whether `shape` has attributes that the index lacks. Only a local index can fetch those.
     pub fn needs_table_for(self, shape: &Shape) -> Result<bool> {
-        let Some(index) = self.index else { return Ok(false) };
-        let names = shape.paths().iter().map(|path| &*path.attribute);
+        match self.check_holds(shape.paths()) {
+            Err(_) if self.index.is_some_and(|index| index.local) => Ok(true),
+            outcome => outcome.map(|()| false),
+        }
+    }
+
+    /// Refuses paths into attributes that the index lacks.
+    pub fn check_holds<'p>(self, paths: impl IntoIterator<Item = &'p Path>) -> Result<()> {
+        let Some(index) = self.index else { return Ok(()) };
+        let names = paths.into_iter().map(|path| &*path.attribute);
         let lacking: Vec<_> =
             names.filter(|name| !self.table.schema().projects(index, name.as_bytes())).collect();
-        if index.local || lacking.is_empty() {
-            return Ok(!lacking.is_empty());
+        if lacking.is_empty() {
+            return Ok(());
         }
+        let (scope, lacking) = (if index.local { "Local" } else { "Global" }, lacking.join(", "));
         Err(invalid_parameter!(
-            "Global secondary index {} does not project [{}]",
-            index.name,
-            lacking.join(", ")
+            "{scope} secondary index {} does not project [{lacking}]",
+            index.name
         ))
     }
 

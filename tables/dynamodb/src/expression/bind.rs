@@ -221,7 +221,7 @@ impl<'a> Expressions<'a> {
         };
         Err(invalid!(
             "Incorrect operand type for operator or function; operator: {operator}, \
-             operand type: {unsuitable}"
+             operand type: {unsuitable}, typeSet: ALLOWED_FOR_{operator}_OPERAND"
         ))
     }
 

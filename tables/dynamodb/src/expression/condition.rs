@@ -73,7 +73,8 @@ impl Condition {
             }),
             Condition::Contains(subject, part) => both(subject, part, &|value, part| {
                 if are_byte_strings(value, part) {
-                    memchr::memmem::find(value.body, part.body).is_some()
+                    part.body.len() <= value.body.len()
+                        && memchr::memmem::find(value.body, part.body).is_some()
                 } else {
                     value.elements().any(|element| element == part)
                 }

@@ -77,7 +77,8 @@ fn scan(source: &str, from: usize) -> Token<'_> {
     let (class, length) = match *rest.as_bytes() {
         [] => (Class::End, 0),
         [first, ..] if first.is_ascii_alphabetic() => (Class::Word, run(is_word_byte)),
-        [b'0'..=b'9', ..] => (Class::Digits, run(|byte| byte.is_ascii_digit())),
+        [b'0', ..] => (Class::Digits, 1),
+        [b'1'..=b'9', ..] => (Class::Digits, run(|byte| byte.is_ascii_digit())),
         [b'#', next, ..] if is_word_byte(next) => (Class::Alias, run(is_word_byte)),
         [b':', next, ..] if is_word_byte(next) => (Class::Placeholder, run(is_word_byte)),
         [b'<', b'>' | b'=', ..] | [b'>', b'=', ..] => (Class::Symbol, 2),

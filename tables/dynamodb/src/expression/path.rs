@@ -157,10 +157,10 @@ fn select_members<T>(
     wanted: &dyn Fn(&T) -> bool,
     out: &mut Vec<u8>,
 ) {
-    let mut members = map.members().peekable();
-    for (name, branch) in branches {
-        while members.next_if(|member| member.0 < name.as_bytes()).is_some() {}
-        let Some((name, value)) = members.next_if(|it| it.0 == name.as_bytes()) else { continue };
+    for (name, value) in map.members() {
+        let Some(branch) = str::from_utf8(name).ok().and_then(|name| branches.get(name)) else {
+            continue;
+        };
         let start = out.len();
         put_bytes(name, out);
         if !select(branch, value, wanted, out) {

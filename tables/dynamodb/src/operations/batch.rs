@@ -158,7 +158,10 @@ fn read_write(table: &Table, request: Object) -> Result<Write> {
             ));
         }
     };
-    Write::new(table.clone(), ItemBuf::decode(given)?, change)
+    let given = ItemBuf::decode(given)?;
+    // In a batch, a fault in an item's key is worded as it is for a `Key`.
+    table.schema().key.within(given.as_item())?;
+    Write::new(table.clone(), given, change)
 }
 
 fn request_items<'a>(request: Object<'a>, operation: &str) -> Result<Object<'a>> {

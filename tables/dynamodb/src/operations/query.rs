@@ -93,7 +93,8 @@ pub fn scan(call: &mut Call) -> Result<()> {
         if !range.contains(&position) {
             return Err(invalid!(
                 "The provided starting key is invalid: Invalid ExclusiveStartKey. Please use \
-                 ExclusiveStartKey with correct Segment. TotalSegments: {segments} Segment: {segment}"
+                 ExclusiveStartKey with correct Segment. TotalSegments: {segments} \
+                 Segment: {segment}"
             ));
         }
         range = range.after(&position);

@@ -32,7 +32,8 @@ pub fn update_time_to_live(call: &mut Call) -> Result<()> {
         definition.time_to_live = match (&definition.time_to_live, enabled) {
             (Some(current), _) if current.attribute != attribute => {
                 return Err(invalid!(
-                    "TimeToLive is active on a different AttributeName: current AttributeName is {}",
+                    "TimeToLive is active on a different AttributeName: \
+                     current AttributeName is {}",
                     current.attribute
                 ));
             }

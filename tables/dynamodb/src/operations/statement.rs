@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::batch::{check_distinct, duplicates};
-use super::transaction::{MAX_ACTIONS, read_together, write_together};
+use super::transaction::{MAX_ACTIONS, all_fitting, read_together, write_together};
 use crate::access::{Get, Returned, Shape, Write};
 use crate::api::{Api, Call};
 use crate::error::{Error, Fault, Result, invalid};
@@ -50,7 +50,8 @@ fn select_page(call: &mut Call, select: Select) -> Result<()> {
     read.limit = request.integer("Limit")?;
     if let Some(token) = request.text("NextToken")? {
         let token = STANDARD.decode(token).unwrap_or_default();
-        let position = token.strip_prefix(&[TOKEN_VERSION]);
+        let position =
+            token.strip_prefix(&[TOKEN_VERSION]).filter(|it| it.len() < store::MAX_KEY_BYTES);
         if !position.is_some_and(|position| read.resume(position)) {
             return Err(invalid!("Given NextToken is not valid for this statement"));
         }
@@ -135,7 +136,7 @@ pub fn execute_transaction(call: &mut Call) -> Result<()> {
             error.reworded(|why| format!("Validation failed in TransactStatements[{index}]: {why}"))
         })
     });
-    let singles = singles.collect::<Result<Vec<_>>>()?;
+    let singles = all_fitting(singles)?;
     check_one_direction(singles.iter(), "transaction")?;
     let (mut gets, mut writes) = (Vec::new(), Vec::new());
     for single in singles {

@@ -92,14 +92,27 @@ fn new_definition(api: &Api, request: Object) -> Result<Definition> {
             parts::add_index(&mut definition, index.object()?, &defined, local)?;
         }
     }
-    if definition.defined_attributes().len() != defined.len() {
+    check_all_used(&defined, &definition)?;
+    add_tags(&mut definition, request)?;
+    Ok(definition)
+}
+
+fn check_all_used(defined: &[KeyAttribute], definition: &Definition) -> Result<()> {
+    let used = definition.defined_attributes();
+    if used.len() == defined.len() {
+        return Ok(());
+    }
+    if definition.indexes.is_empty() {
         return Err(invalid_parameter!(
             "Number of attributes in KeySchema does not exactly match number of attributes defined \
              in AttributeDefinitions"
         ));
     }
-    add_tags(&mut definition, request)?;
-    Ok(definition)
+    Err(invalid_parameter!(
+        "Some AttributeDefinitions are not used. AttributeDefinitions: [{}], keys used: [{}]",
+        parts::names(defined),
+        parts::names(used)
+    ))
 }
 
 pub fn update(call: &mut Call) -> Result<()> {

@@ -61,6 +61,10 @@ pub fn attributes(request: Object) -> Result<Vec<KeyAttribute>> {
     request.list_or_empty("AttributeDefinitions")?.map(|it| attribute(it.object()?)).collect()
 }
 
+pub fn names<'a>(attributes: impl IntoIterator<Item = &'a KeyAttribute>) -> String {
+    attributes.into_iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
 pub fn key_schema(elements: List, defined: &[KeyAttribute]) -> Result<KeySchema> {
     let (mut names, mut roles) = (Vec::new(), Vec::new());
     for element in elements {
@@ -69,12 +73,11 @@ pub fn key_schema(elements: List, defined: &[KeyAttribute]) -> Result<KeySchema>
     }
     let find = |name: &&str| defined.iter().find(|it| it.name == *name).cloned();
     let Some(found) = names.iter().map(find).collect::<Option<Vec<_>>>() else {
-        let defined: Vec<_> = defined.iter().map(|attribute| attribute.name.as_str()).collect();
         return Err(invalid_parameter!(
             "Some index key attributes are not defined in AttributeDefinitions. Keys: [{}], \
              AttributeDefinitions: [{}]",
             names.join(", "),
-            defined.join(", ")
+            self::names(defined)
         ));
     };
     match (&found[..], &roles[..]) {

@@ -46,7 +46,7 @@ pub fn get(call: &mut Call) -> Result<()> {
         let table = call.api.table(request::table_name(request)?)?;
         gets.push(Get::new(table, key.as_item(), true).map(|get| (get, shape)));
     }
-    read_together(call, &all_or_cancelled(gets)?)
+    read_together(call, &all_fitting(gets)?)
 }
 
 pub fn write(call: &mut Call) -> Result<()> {
@@ -56,7 +56,7 @@ pub fn write(call: &mut Call) -> Result<()> {
         let (verb, request) = only_action(action.object()?)?;
         read_write(call.api, request, verb)
     });
-    let writes = writes.collect::<Result<Vec<_>>>()?;
+    let writes = all_fitting(writes)?;
     write_together(call, &writes, "TransactItems")?;
     report_collections(call, &writes)
 }
@@ -84,7 +84,8 @@ pub fn read_together(call: &mut Call, gets: &[(Get, Shape)]) -> Result<()> {
     check_size(sizes.sum::<Result<usize>>()?)?;
     call.out.key("Responses").list(|out| {
         gets.iter().zip(&rows).try_for_each(|((_, shape), row)| {
-            out.object(|out| shape.write_member(row.as_ref(), out))
+            let shown = row.as_ref().filter(|row| shape.finds_any(row));
+            out.object(|out| shape.write_member(shown, out))
         })
     })?;
     call.meter.report_each(&mut call.out);
@@ -123,7 +124,8 @@ fn commit(call: &mut Call, writes: &[Write], receipt: Option<(&[u8], Digest)>) -
             }
             Some(_) => {
                 return Err(Fault::IdempotentParameterMismatch.saying(
-                    "The request uses the same client token as a previous, but non-identical request",
+                    "The request uses the same client token as a previous, \
+                     but non-identical request",
                 ));
             }
         }
@@ -140,6 +142,15 @@ fn fingerprint(actions: Json) -> Digest {
     let mut tree = serde_json::Value::from(actions);
     tree.sort_all_objects();
     digest(&SHA256, tree.to_string().as_bytes())
+}
+
+/// Every action that a request describes, unless one is invalid or does not fit its table.
+pub fn all_fitting<T>(actions: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let valid = actions.into_iter().map(|action| match action {
+        Err(error) if !error.is_misfit() => Err(error),
+        action => Ok(action),
+    });
+    all_or_cancelled(valid.collect::<Result<_>>()?)
 }
 
 /// Every action's result, or else the reason for each.

@@ -41,7 +41,7 @@ pub(super) struct Parser<'a> {
 /// Each `?` takes the next of `parameters`, as a value and never as text.
 pub fn parse(statement: &str, parameters: Vec<Literal>) -> Result<Statement> {
     let tokens = tokens(statement)?;
-    if tokens.iter().filter(|token| **token == Token::Symbol("?")).count() != parameters.len() {
+    if tokens.iter().filter(|token| **token == Token::Symbol("?")).count() > parameters.len() {
         return Err(invalid!("Number of parameters in request and statement don't match."));
     }
     let mut parser = Parser { tokens, next: 0, parameters: parameters.into_iter(), depth: 0 };
@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
             self.expect(")")?;
             (table, Change::Check, Target::Where(condition))
         } else {
-            return Err(self.expected("SELECT, INSERT, UPDATE, DELETE or EXISTS"));
+            return Err(malformed("Expected data manipulation"));
         };
         let returning = match (self.returning()?, &change) {
             (any, Change::Update(_))

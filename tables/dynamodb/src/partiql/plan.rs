@@ -21,7 +21,9 @@ pub fn read(table: &Table, select: Select, consistent: bool) -> Result<Read<'_>>
     let ranges = match hashes {
         None => vec![(Range::all(), KeyBuf::new())],
         Some(mut hashes) => {
-            let (attribute, limit) = key.with_limits().next().expect("a key has a hash attribute");
+            source.check_holds(conjuncts.iter().flat_map(Condition::paths))?;
+            let mut attributes = key.with_limits();
+            let (attribute, limit) = attributes.next().expect("a key has a hash attribute");
             hashes.iter().try_for_each(|hash| attribute.check_operand(hash.value(), limit))?;
             hashes.sort_by(|a, b| a.value().body.cmp(b.value().body));
             hashes.dedup();
@@ -31,7 +33,8 @@ pub fn read(table: &Table, select: Select, consistent: bool) -> Result<Read<'_>>
             if hashes_descend {
                 hashes.reverse();
             }
-            let test = key.range.as_ref().and_then(|range| sort_test(&conjuncts, range));
+            let test =
+                attributes.next().and_then(|(range, limit)| sort_test(&conjuncts, range, limit));
             let partitions = hashes.iter().map(|hash| KeyBuf::partition(hash.value().body));
             partitions.map(|it| (KeySchema::range_of(&it, test.as_ref()), it)).collect()
         }
@@ -51,15 +54,16 @@ pub fn read(table: &Table, select: Select, consistent: bool) -> Result<Read<'_>>
 pub fn get(api: &Api, select: Select, consistent: bool) -> Result<(Get, Shape)> {
     let table = api.table(&select.table)?;
     let conjuncts = conjuncts(select.condition);
-    let key = whole_key(&table.schema().key, &conjuncts).filter(|_| select.index.is_none());
+    let schema = &table.schema().key;
+    let is_only_key = select.index.is_none() && conjuncts.len() == schema.attributes().count();
+    let key = whole_key(schema, &conjuncts).filter(|_| is_only_key);
     let key = key.ok_or_else(|| {
         invalid!(
             "Select statements within a batch or a transaction must specify the primary key in the \
              where clause."
         )
     })?;
-    let get = Get::new(table, key.as_item(), consistent)?;
-    Ok((Get { filter: Some(Condition::All(conjuncts)), ..get }, select.shape))
+    Ok((Get::new(table, key.as_item(), consistent)?, select.shape))
 }
 
 pub fn write(api: &Api, statement: WriteStatement, wants_item_on_failure: bool) -> Result<Write> {
@@ -93,9 +97,10 @@ fn test_of(condition: &Condition, attribute: &KeyAttribute) -> Option<KeyTest> {
     (*found.attribute == *attribute.name).then_some(found.test)
 }
 
-fn sort_test(conjuncts: &[Condition], attribute: &KeyAttribute) -> Option<KeyTest> {
+/// An operand that no key could be is left to the filter.
+fn sort_test(conjuncts: &[Condition], attribute: &KeyAttribute, limit: usize) -> Option<KeyTest> {
     let mut tests = conjuncts.iter().filter_map(|condition| test_of(condition, attribute));
-    tests.find(|test| test.operands().all(|operand| operand.kind == attribute.kind))
+    tests.find(|test| test.operands().all(|it| attribute.check_operand(it.value(), limit).is_ok()))
 }
 
 /// The values of which `attribute` must have one for the condition to hold, if it says.
@@ -151,7 +156,8 @@ fn order(
              specified in WHERE clause."
         )),
         (Some(first), _) => {
-            let descends = terms.iter().any(|term| !is_hash(term) && term.1);
+            // DynamoDB descends unless the sort key is named.
+            let descends = terms.iter().find(|term| !is_hash(term)).is_none_or(|term| term.1);
             let direction = if descends { Direction::Backward } else { Direction::Forward };
             Ok((is_hash(first) && first.1, direction))
         }

@@ -4,9 +4,21 @@ use super::lexer::Token;
 use super::parser::Parser;
 use crate::error::{Result, invalid};
 use crate::expression::{Comparator, Condition, Operand};
-use crate::value::Value;
+use crate::value::{Kind, Value};
 
 const MAX_IN_OPERANDS: usize = 100;
+
+/// What may follow `IS`, besides `MISSING`.
+const TYPES: [(&str, Kind); 8] = [
+    ("NULL", Kind::Null),
+    ("BOOLEAN", Kind::Bool),
+    ("BLOB", Kind::B),
+    ("STRING", Kind::S),
+    ("NUMERIC", Kind::N),
+    ("STRUCT", Kind::M),
+    ("TUPLE", Kind::M),
+    ("LIST", Kind::L),
+];
 
 type Binary = fn(Operand, Operand) -> Condition;
 
@@ -58,8 +70,9 @@ impl Parser<'_> {
         }
         let is = self.take("IS");
         let not = self.take("NOT");
-        let condition = if is && self.take("NULL") {
-            Condition::Compare(subject, Comparator::Equal, Operand::Literal(Value::NULL.into()))
+        let condition = if is && let Some((_, kind)) = TYPES.iter().find(|it| self.take(it.0)) {
+            let name = Value { kind: Kind::S, body: kind.name().as_bytes() };
+            Condition::HasType(subject, Operand::Literal(name.into()))
         } else if is {
             self.expect("MISSING")?;
             let Operand::Path(path) = subject else {
@@ -71,7 +84,10 @@ impl Parser<'_> {
             self.expect("AND")?;
             Condition::Between(subject, low, self.operand()?)
         } else if self.take("IN") {
-            Condition::In(subject, self.choices()?)
+            match <[Operand; 1]>::try_from(self.choices()?) {
+                Ok([only]) => Condition::Compare(subject, Comparator::Equal, only),
+                Err(several) => Condition::In(subject, several),
+            }
         } else {
             return Err(self.expected("a comparison"));
         };

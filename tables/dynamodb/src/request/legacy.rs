@@ -7,6 +7,9 @@ use crate::expression::{
 use crate::json::{Json, Object};
 use crate::value::{Kind, Literal, check_name};
 
+/// Bounds a filter's work for each item, as its length bounds an expression's.
+const MAX_COMPARISONS: usize = 4096;
+
 pub fn attributes_to_get(request: Object) -> Result<Option<Projection>> {
     let Some(names) = request.get("AttributesToGet") else { return Ok(None) };
     let mut projection = Projection::default();
@@ -82,7 +85,14 @@ fn combine(
         return Ok(None);
     }
     let parts = entries.members().map(|(name, entry)| convert(name, entry.object()?));
-    let parts = parts.collect::<Result<_>>()?;
+    let parts: Vec<_> = parts.collect::<Result<_>>()?;
+    let comparisons = parts.iter().map(|part| match part {
+        Condition::In(_, choices) => choices.len(),
+        _ => 1,
+    });
+    if comparisons.sum::<usize>() > MAX_COMPARISONS {
+        return Err(invalid!("{parameter} can make at most {MAX_COMPARISONS} comparisons"));
+    }
     let any = request.text("ConditionalOperator")? == Some("OR");
     Ok(Some(if any { Condition::Any(parts) } else { Condition::All(parts) }))
 }

@@ -49,7 +49,7 @@ impl KeySchema {
     /// A `Key` parameter, which has the key attributes and no others.
     pub fn of_key(&self, key: Item) -> Result<KeyBuf> {
         if key.as_map().members().count() != self.attributes().count() {
-            return Err(mismatch());
+            return Err(mismatch().misfit());
         }
         self.within(key)
     }
@@ -112,7 +112,7 @@ impl KeySchema {
     ) -> Result<KeyBuf> {
         self.encode(item, |attribute, value, limit| match value {
             Some(value) if value.kind == attribute.kind => attribute.bad_length(value, limit),
-            other => unsuitable(attribute, other.map(|value| value.kind)),
+            other => unsuitable(attribute, other.map(|value| value.kind)).misfit(),
         })
     }
 

@@ -11,6 +11,7 @@ use store::key::KeyBuf;
 use store::{Entries, IndexSpec, Layout, Micros, Refusal};
 
 pub use keys::{KeyAttribute, KeySchema};
+pub use store::SECOND;
 pub use stream::{Stream, View};
 
 use crate::error::{Result, invalid, invalid_parameter};
@@ -19,7 +20,8 @@ use crate::value::{Item, Kind, number};
 
 pub type Table = store::Table<Definition>;
 
-pub const SECOND: Micros = 1_000_000;
+/// Of the stored definitions.
+const FORMAT: u8 = 1;
 /// DynamoDB leaves alone an item whose time to live is further in the past than this, since that
 /// is more likely a mistake than a date.
 const OLDEST_EXPIRY: Micros = 5 * 365 * 24 * 3600 * SECOND;
@@ -68,19 +70,12 @@ pub struct TimeToLive {
     pub enabled_at: Micros,
 }
 
-/// What the catalog holds: JSON, under the name of its format's version.
-#[derive(Serialize, Deserialize)]
-enum Versioned<T> {
-    V1(T),
-}
-
 fn encode(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(&Versioned::V1(value)).expect("every map in a definition has string keys")
+    store::definition::encode(FORMAT, value)
 }
 
 fn decode<T: for<'a> Deserialize<'a>>(bytes: &[u8]) -> std::result::Result<T, String> {
-    let Versioned::V1(value) = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
-    Ok(value)
+    store::definition::decode(FORMAT, bytes)
 }
 
 impl Definition {
@@ -137,7 +132,8 @@ impl Definition {
                         "Type mismatch for Index Key {name} Expected: {kind} Actual: {} \
                          IndexName: {index}",
                         value.kind
-                    ));
+                    )
+                    .misfit());
                 }
                 if size == 0 {
                     return Err(invalid!(
