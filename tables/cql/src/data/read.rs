@@ -236,11 +236,9 @@ impl Read<'_> {
     /// Loads what is needed to read the rows from the sort key `start` on.
     fn head(&self, partition: &Partition, start: &[u8]) -> Result<Head<'_>> {
         let mut head = Head::default();
-        // With no clustering columns, deleting a partition is deleting its one row.
-        if self.table.clustering().is_empty() {
-            return Ok(head);
-        }
-        if self.source.get(&partition.key(&[HAS_TOMBSTONES]))?.is_some() {
+        if self.table.has_range_deletions
+            && self.source.get(&partition.key(&[HAS_TOMBSTONES]))?.is_some()
+        {
             let range = partition.range(&RangeTombstone::reaching(start));
             head.cover = self.cover(self.source.scan(range, Direction::Forward))?;
         }
@@ -271,8 +269,11 @@ impl Read<'_> {
         let mut statics = Row::default();
         if let Some(record) = &head.statics {
             statics.decode(record.data())?;
-            statics.forget_dropped(self.table);
-            self.tombstones.add(statics.keep_live(head.cover.at(&[STATICS]), self.now))?;
+            self.tombstones.add(statics.keep_live(
+                self.table,
+                head.cover.at(&[STATICS]),
+                self.now,
+            ))?;
         }
         let statics = statics.borrowed();
         for record in records {
@@ -280,8 +281,7 @@ impl Read<'_> {
             let sort_key = &record.key()[partition.prefix().len()..];
             let mut row = Row::default();
             row.decode(record.data())?;
-            row.forget_dropped(self.table);
-            self.tombstones.add(row.keep_live(head.cover.at(sort_key), self.now))?;
+            self.tombstones.add(row.keep_live(self.table, head.cover.at(sort_key), self.now))?;
             if row.cells.is_empty() {
                 continue;
             }

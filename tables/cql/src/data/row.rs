@@ -70,15 +70,25 @@ impl<'a> Row<'a> {
 
     /// Keeps only what a reader sees, and returns how many tombstones it passed over.
     /// `deleted` is the timestamp of a range or partition tombstone that covers the row.
-    pub fn keep_live(&mut self, deleted: Option<i64>, now: Seconds) -> u32 {
-        let mut tombstones = 0;
+    pub fn keep_live(&mut self, table: &TableDef, deleted: Option<i64>, now: Seconds) -> u32 {
+        self.forget_dropped(table);
+        // Setting a collection deletes what it held, which Cassandra does not count.
+        let counts = |cell: &Cell| {
+            let is_whole_collection =
+                || table.column_by_id(cell.column).is_some_and(|c| c.ty.is_multi_cell());
+            cell.column >= FIRST_COLUMN_ID && (cell.path.is_some() || !is_whole_collection())
+        };
+        let (mut tombstones, mut any_dead) = (0, false);
         self.cells.retain(|cell| {
-            let (is_covered, is_live) =
-                (Some(cell.stamp.timestamp) <= deleted, cell.stamp.is_live(now));
-            tombstones += u32::from(!is_covered && !is_live);
-            !is_covered && is_live
+            if Some(cell.stamp.timestamp) <= deleted {
+                return false;
+            }
+            let is_live = cell.stamp.is_live(now);
+            any_dead |= !is_live;
+            tombstones += u32::from(!is_live && counts(cell));
+            is_live
         });
-        tombstones
+        tombstones.max((any_dead && self.cells.is_empty()).into())
     }
 
     /// Cells of dropped columns stay on disk until their row is next written.

@@ -210,6 +210,10 @@ impl Modify {
         Ok(())
     }
 
+    pub fn deletes_ranges(&self) -> bool {
+        matches!(self.effect, Effect::DeleteRanges | Effect::DeletePartitions)
+    }
+
     pub(super) fn is_counter(&self) -> bool {
         self.table.schema().has_counters()
     }

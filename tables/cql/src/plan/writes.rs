@@ -213,6 +213,7 @@ impl Change<'_> {
         if let Some(stored) = &stored {
             current.decode(stored.data())?;
             current.keep_live(
+                modify.table.schema(),
                 write::range_deletion(&mut self.batch, &modify.table, partition, sort_key)?,
                 scope.seconds(),
             );

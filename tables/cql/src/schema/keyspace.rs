@@ -14,7 +14,7 @@ use crate::types::{Type, UserType};
 const STRATEGY_PACKAGE: &str = "org.apache.cassandra.locator.";
 const FACTOR: &str = "replication_factor";
 /// A type spells out each user type in it, so a few definitions could make a huge one.
-const MAX_TYPE_DEPTH: usize = 16;
+const MAX_TYPE_DEPTH: usize = 20;
 const MAX_TYPE_PARTS: usize = 20_000;
 
 pub struct Keyspace {

@@ -22,6 +22,8 @@ pub struct TableDef {
     pub next_column_id: ColumnId,
     pub indexes: Vec<IndexDef>,
     pub options: TableOptions,
+    /// Set before its first range or partition tombstone. Until then reads need not look for any.
+    pub has_range_deletions: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -39,6 +39,7 @@ impl TableDef {
             columns: Vec::new(),
             next_column_id: FIRST_COLUMN_ID,
             indexes: Vec::new(),
+            has_range_deletions: false,
             options: TableOptions::new(&properties)?,
         };
         for column in &definition.columns {

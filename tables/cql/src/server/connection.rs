@@ -14,7 +14,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 
 use super::Node;
-use super::session::{Answer, Pace, Session};
+use super::execution::Tally;
+use super::session::{Pace, Release, Session};
 use crate::error::Error;
 use crate::protocol::frame::{HEADER_LEN, Header};
 
@@ -33,13 +34,14 @@ struct Connection {
     /// Replies to writes, in the order of their commits.
     held: VecDeque<(Ticket, Vec<Reply>)>,
     held_replies: usize,
-    slow: JoinSet<(i16, Vec<u8>, Answer)>,
+    slow: JoinSet<(i16, Vec<u8>, Release)>,
     /// Whether to read no more, and to close once all is answered.
     is_ending: bool,
 }
 
 struct Reply {
     stream: i16,
+    tally: Tally,
     frame: smallvec::SmallVec<[u8; 24]>,
 }
 
@@ -87,7 +89,12 @@ impl Connection {
                     is_flushed = unsent.is_empty();
                     self.advance(written?);
                 }
-                synced = first_sync(&mut self.held) => self.release(synced),
+                synced = first_sync(&mut self.held) => {
+                    self.release(synced);
+                    if self.held.front().is_some_and(|(ticket, _)| ticket.is_synced()) {
+                        self.release(Ok(()));
+                    }
+                }
                 Some(done) = self.slow.join_next(), if !self.slow.is_empty() => {
                     let (stream, frame, answer) = done?;
                     let start = self.output.len();
@@ -152,7 +159,7 @@ impl Connection {
     fn answer(&mut self, header: Header, body: &[u8]) {
         let start = self.output.len();
         match self.session.answer(&header, body, Pace::OnlyIfQuick, &mut self.output) {
-            Answer::TooSlow => {
+            Release::TooSlow => {
                 let (mut session, body) = (self.session.clone(), body.to_vec());
                 self.slow.spawn_blocking(move || {
                     let mut frame = Vec::new();
@@ -165,9 +172,9 @@ impl Connection {
     }
 
     /// Takes the reply at the end of the output back out, if it must wait for a sync.
-    fn settle(&mut self, stream: i16, start: usize, answer: Answer) {
-        let Answer::AfterSync(ticket) = answer else { return };
-        let reply = Reply { stream, frame: self.output[start..].into() };
+    fn settle(&mut self, stream: i16, start: usize, answer: Release) {
+        let Release::AfterSync(ticket, tally) = answer else { return };
+        let reply = Reply { stream, tally, frame: self.output[start..].into() };
         self.output.truncate(start);
         self.held_replies += size_of::<Reply>() + reply.frame.len();
         // The first group is being waited for. All that come meanwhile share the next sync.
@@ -186,6 +193,7 @@ impl Connection {
         let failure = synced.err().map(Error::from);
         for reply in self.held.pop_front().into_iter().flat_map(|(_, replies)| replies) {
             self.held_replies -= size_of::<Reply>() + reply.frame.len();
+            reply.tally.record(&self.session.node, failure.is_none());
             match &failure {
                 None => self.output.extend_from_slice(&reply.frame),
                 Some(error) => self.session.write_error(reply.stream, error, &mut self.output),

@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use smallvec::SmallVec;
+use store::Ticket;
 
 use super::prepared::Statement;
-use super::session::{Answer, Pace, Session};
-use super::system;
+use super::session::{Pace, Session};
 use super::traces::Trace;
+use super::{Node, system};
 use crate::data::Source;
 use crate::error::{Error, Result, invalid};
 use crate::plan::writes::{Writes, check_batch};
@@ -27,17 +28,37 @@ const BATCH_WARNING_BYTES: usize = 5 << 10;
 pub(super) struct Execution<'s> {
     session: &'s mut Session,
     pace: Pace,
-    started: Instant,
-    /// What the request is counted as.
-    operation: &'static str,
-    /// The first of its statements.
-    statement: Option<Arc<Statement>>,
+    tally: Tally,
     warnings: Vec<String>,
     trace: Option<Trace>,
 }
 
+/// A request as the metrics count it, once its reply can be sent.
+pub(super) struct Tally {
+    started: Instant,
+    operation: &'static str,
+    /// The first of its statements.
+    statement: Option<Arc<Statement>>,
+}
+
+/// How running a request ended.
+pub(super) enum Answer {
+    Now,
+    AfterSync(Ticket),
+    /// Nothing was done or written: the request needs a thread of its own.
+    TooSlow,
+}
+
+impl Tally {
+    pub fn record(self, node: &Node, succeeded: bool) {
+        let table =
+            || self.statement.map(|statement| statement.planned.table()).unwrap_or_default();
+        node.service.record(self.operation, self.started, succeeded, table);
+    }
+}
+
 impl<'s> Execution<'s> {
-    pub fn new(session: &'s mut Session, pace: Pace, is_traced: bool, started: Instant) -> Self {
+    pub fn new(session: &'s mut Session, pace: Pace, is_traced: bool) -> Self {
         let trace = is_traced.then(|| Trace {
             id: temporal::new_time_uuid(session.node.next_tick()),
             client: session.peer,
@@ -46,15 +67,8 @@ impl<'s> Execution<'s> {
             started: session.node.store().now(),
             events: Vec::new(),
         });
-        Self {
-            session,
-            pace,
-            started,
-            operation: "invalid",
-            statement: None,
-            warnings: Vec::new(),
-            trace,
-        }
+        let tally = Tally { started: Instant::now(), operation: "invalid", statement: None };
+        Self { session, pace, tally, warnings: Vec::new(), trace }
     }
 
     pub fn run(&mut self, request: &Request, out: &mut Vec<u8>) -> Result<Answer> {
@@ -75,9 +89,9 @@ impl<'s> Execution<'s> {
         }
     }
 
-    pub fn finish(mut self, answer: &Result<Answer>) -> Extras {
+    pub fn finish(mut self, answer: &Result<Answer>) -> (Extras, Tally) {
         if let Ok(Answer::TooSlow) = answer {
-            return Extras::default();
+            return (Extras::default(), self.tally);
         }
         self.note(|| {
             answer
@@ -86,22 +100,18 @@ impl<'s> Execution<'s> {
                 .map_or("Request complete".into(), |error| format!("Failed: {error}"))
         });
         let node = &self.session.node;
-        let table = || {
-            self.statement.as_ref().map(|statement| statement.planned.table()).unwrap_or_default()
-        };
-        node.service.record(self.operation, self.started, answer.is_ok(), table);
         let trace = self.trace.and_then(|mut trace| {
-            self.statement.iter().for_each(|statement| trace.note_query(&statement.text));
+            self.tally.statement.iter().for_each(|statement| trace.note_query(&statement.text));
             let id = trace.id.first_chunk().copied();
             node.traces.add(trace);
             id
         });
-        Extras { trace, warnings: self.warnings }
+        (Extras { trace, warnings: self.warnings }, self.tally)
     }
 
     fn note(&mut self, activity: impl FnOnce() -> String) {
         if let Some(trace) = &mut self.trace {
-            trace.events.push((self.started.elapsed(), activity()));
+            trace.events.push((self.tally.started.elapsed(), activity()));
         }
     }
 
@@ -116,7 +126,7 @@ impl<'s> Execution<'s> {
     }
 
     fn prepare(&mut self, text: &str, out: &mut Vec<u8>) -> Result<Answer> {
-        self.operation = "prepare";
+        self.tally.operation = "prepare";
         self.trace.iter_mut().for_each(|trace| trace.request = "Preparing CQL3 query");
         let (id, statement) = self.session.node.prepare(text, self.session.keyspace.as_deref())?;
         let planned = &statement.planned;
@@ -127,7 +137,7 @@ impl<'s> Execution<'s> {
             planned.result(),
             out,
         );
-        self.statement = Some(statement);
+        self.tally.statement = Some(statement);
         Ok(Answer::Now)
     }
 
@@ -135,7 +145,7 @@ impl<'s> Execution<'s> {
         let statement =
             self.session.node.statement(call.source, self.session.keyspace.as_deref())?;
         let answer = self.run_statement(&statement, call, parameters, out);
-        self.statement = Some(statement);
+        self.tally.statement = Some(statement);
         answer
     }
 
@@ -150,7 +160,7 @@ impl<'s> Execution<'s> {
         if self.pace == Pace::OnlyIfQuick && plan.may_be_slow() {
             return Ok(Answer::TooSlow);
         }
-        self.operation = plan.operation();
+        self.tally.operation = plan.operation();
         let bound = statement.planned.bind(call)?;
         self.note_planned(parameters);
         match plan {
@@ -194,13 +204,13 @@ impl<'s> Execution<'s> {
         parameters: &Parameters,
         out: &mut Vec<u8>,
     ) -> Result<Answer> {
-        self.operation = "batch";
+        self.tally.operation = "batch";
         let (node, used) = (&self.session.node, self.session.keyspace.as_deref());
         let statements = calls
             .iter()
             .map(|call| node.statement(call.source, used))
             .collect::<Result<Vec<_>>>()?;
-        self.statement = statements.first().cloned();
+        self.tally.statement = statements.first().cloned();
         let mut bound = Vec::with_capacity(calls.len());
         for (statement, call) in statements.iter().zip(calls) {
             let Plan::Modify(modify) = &statement.planned.plan else {
@@ -227,7 +237,11 @@ impl<'s> Execution<'s> {
         let source = match &select.table {
             Table::Stored(table) => {
                 parameters.consistency.check_read(&select.keyspace.replicas)?;
-                Source::Stored(node.store().snapshot(), table)
+                let snapshot = node.store().snapshot();
+                if !table.is_current() {
+                    return Err(Error::Stale);
+                }
+                Source::Stored(snapshot, table)
             }
             Table::System(table) => Source::Made(system::rows(self.session, table)?),
         };
@@ -270,6 +284,12 @@ impl<'s> Execution<'s> {
         parameters: &Parameters,
         out: &mut Vec<u8>,
     ) -> Result<Answer> {
+        for (modify, _) in statements {
+            if modify.deletes_ranges() && !modify.table.schema().has_range_deletions {
+                self.session.node.allow_range_deletions(modify.table.schema())?;
+                return Err(Error::Stale);
+            }
+        }
         let now = self.session.node.store().now();
         let completed = statements.iter().map(|(modify, bound)| modify.completed(bound, now));
         let completed = completed.collect::<Result<SmallVec<[_; 1]>>>()?;

@@ -117,6 +117,21 @@ impl Node {
         Ok((outcome, ticket))
     }
 
+    /// Has reads of the table look for range tombstones from now on. Its plans become stale.
+    fn allow_range_deletions(&self, table: &TableDef) -> Result<()> {
+        let allow = |schema: &Schema, edit: &mut Edit<TableDef>| {
+            let table = schema.keyspace(&table.keyspace)?.table(&table.name)?;
+            if !table.has_range_deletions {
+                edit.alter(
+                    table.stored()?,
+                    TableDef { has_range_deletions: true, ..TableDef::clone(table) },
+                )?;
+            }
+            Ok(())
+        };
+        self.edit(allow).map(drop)
+    }
+
     /// The clock in microseconds, made to rise with every call.
     fn next_tick(&self) -> i64 {
         self.last_tick.fetch_max(self.store().now() - 1, Relaxed);
@@ -126,17 +141,17 @@ impl Node {
     fn report(&self, metrics: &mut health::Metrics) {
         let counters = [
             (
-                "larder_cql_tombstone_warnings_total",
+                "larder_tables_cql_tombstone_warnings_total",
                 "Reads that passed the tombstone warning threshold",
                 &self.tombstone_warnings,
             ),
             (
-                "larder_cql_tombstone_failures_total",
+                "larder_tables_cql_tombstone_failures_total",
                 "Reads that failed at the tombstone failure threshold",
                 &self.tombstone_failures,
             ),
             (
-                "larder_cql_large_partition_warnings_total",
+                "larder_tables_cql_large_partition_warnings_total",
                 "Times that a partition was found too large",
                 &self.large_partitions.warnings,
             ),
@@ -146,7 +161,7 @@ impl Node {
         }
         let prepared = self.statements.len() as f64;
         metrics.gauge(
-            "larder_cql_prepared_statements",
+            "larder_tables_cql_prepared_statements",
             "Prepared statements in the cache",
             Default::default(),
             prepared,

@@ -2,12 +2,11 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Instant;
 
 use store::Ticket;
 
 use super::Node;
-use super::execution::Execution;
+use super::execution::{Answer, Execution, Tally};
 use crate::error::{Error, Result};
 use crate::protocol::frame::{Compression, EVENT_STREAM, Extras, Header, Opcode, Outgoing};
 use crate::protocol::request::Request;
@@ -43,10 +42,11 @@ pub(super) enum Pace {
     Any,
 }
 
-pub(super) enum Answer {
+/// When the response that was appended may be sent.
+pub(super) enum Release {
     Now,
-    AfterSync(Ticket),
-    /// Nothing was done or written: the request needs a thread of its own.
+    AfterSync(Ticket, Tally),
+    /// There is none: the request must be answered again, at any pace.
     TooSlow,
 }
 
@@ -77,19 +77,19 @@ impl Session {
         body: &[u8],
         pace: Pace,
         out: &mut Vec<u8>,
-    ) -> Answer {
+    ) -> Release {
         let (start, frame) = (out.len(), Outgoing::begin(header.stream, out));
-        let mut extras = Extras::default();
+        let (mut extras, mut tally) = (Extras::default(), None);
         let outcome =
             header.decompress(body, self.compression, self.max_body_len()).and_then(|body| {
                 let request = Request::parse(header.opcode, header.message(&body)?)?;
                 if let Some(opcode) = self.handshake(&request, out)? {
                     return Ok((opcode, Answer::Now));
                 }
-                let mut execution =
-                    Execution::new(self, pace, header.wants_tracing(), Instant::now());
+                let mut execution = Execution::new(self, pace, header.wants_tracing());
                 let answer = execution.run(&request, out);
-                extras = execution.finish(&answer);
+                let finished = execution.finish(&answer);
+                (extras, tally) = (finished.0, Some(finished.1));
                 Ok((Opcode::Result, answer?))
             });
         let (opcode, answer) = outcome.unwrap_or_else(|error| {
@@ -99,10 +99,15 @@ impl Session {
         });
         if let Answer::TooSlow = answer {
             out.truncate(start);
-        } else {
-            frame.finish(opcode, &extras, self.compression, out);
+            return Release::TooSlow;
         }
-        answer
+        frame.finish(opcode, &extras, self.compression, out);
+        match (answer, tally) {
+            (Answer::AfterSync(ticket), Some(tally)) => return Release::AfterSync(ticket, tally),
+            (_, Some(tally)) => tally.record(&self.node, opcode != Opcode::Error),
+            (_, None) => {}
+        }
+        Release::Now
     }
 
     /// Answers a request about the connection itself, and refuses any that comes out of turn.

@@ -46,7 +46,6 @@ impl Parser<'_> {
         let selectors = if self.eat("*") { Vec::new() } else { self.separated(",", selector)? };
         self.expect("FROM")?;
         let names = |parser: &mut Self| parser.separated(",", Self::name);
-        let orderings = |parser: &mut Self| parser.separated(",", Self::ordering);
         Ok(Select {
             json,
             distinct,
@@ -54,7 +53,7 @@ impl Parser<'_> {
             table: self.qualified_name()?,
             relations: self.after("WHERE", Self::relations)?.unwrap_or_default(),
             group_by: self.after("GROUP BY", names)?.unwrap_or_default(),
-            order_by: self.after("ORDER BY", orderings)?.unwrap_or_default(),
+            order_by: self.after("ORDER BY", Self::orderings)?.unwrap_or_default(),
             per_partition_limit: self.after("PER PARTITION LIMIT", Self::expression)?,
             limit: self.after("LIMIT", Self::expression)?,
             allow_filtering: self.eat("ALLOW FILTERING"),
@@ -64,6 +63,19 @@ impl Parser<'_> {
     /// JSON and DISTINCT are not reserved, so they may also be the first column.
     fn eat_modifier(&mut self, word: &str) -> bool {
         ![",", "FROM", "AS", "."].iter().any(|next| self.ahead(1).is(next)) && self.eat(word)
+    }
+
+    /// As in Cassandra, a column that is named again only has its direction changed.
+    fn orderings(&mut self) -> Result<Vec<Ordering>> {
+        let mut orderings = self.separated(",", Self::ordering)?;
+        orderings.dedup_by(|next, kept| {
+            let is_repeated = next.column == kept.column;
+            if is_repeated {
+                kept.descending = next.descending;
+            }
+            is_repeated
+        });
+        Ok(orderings)
     }
 
     pub fn ordering(&mut self) -> Result<Ordering> {

@@ -50,6 +50,15 @@ fn expired_and_deleted_rows_give_their_space_back_before_their_grace_is_over() {
 }
 
 #[test]
+fn inserting_collections_is_not_counted_as_tombstones() {
+    let rig = Rig::new(cql::Options { cql_tombstone_failure_threshold: 0, ..Default::default() });
+    let mut client = rig.client();
+    client.rows("CREATE TABLE t (k int PRIMARY KEY, l list<int>, s set<int>)");
+    client.rows("INSERT INTO t (k, l, s) VALUES (1, [1], null)");
+    assert_eq!(client.rows("SELECT * FROM t"), [["1", "[1]", "null"]]);
+}
+
+#[test]
 fn a_large_partition_is_warned_of_and_its_pages_are_cut_short() {
     let rig = Rig::new(cql::Options { cql_partition_warn_mb: 1, ..Default::default() });
     let mut client = rig.client();

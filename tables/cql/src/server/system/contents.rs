@@ -14,21 +14,25 @@ use crate::types::{UserType, temporal, text, value};
 
 /// Drivers choose by this which system tables to read, and cqlsh whether DESCRIBE is the server's.
 const RELEASE_VERSION: &str = "4.1.0";
+const VIRTUAL_SCHEMA: &str = "system_virtual_schema";
 
 pub(super) fn of(session: &Session, table: &TableDef) -> Result<Vec<Fields>> {
     let schema = session.node.schema();
-    let keyspaces = schema.keyspaces.values();
+    // Each of the two schema keyspaces lists its own kind, and their tables have the same names.
+    let is_virtual = table.keyspace == VIRTUAL_SCHEMA;
+    let keyspaces = schema
+        .keyspaces
+        .values()
+        .filter(|keyspace| (keyspace.name == VIRTUAL_SCHEMA) == is_virtual);
     let tables = keyspaces.clone().flat_map(|keyspace| keyspace.tables.values());
     Ok(match (table.keyspace.as_str(), table.name.as_str()) {
         ("system", "local") => vec![local(session)],
-        ("system_schema", "keyspaces") => keyspaces.map(|keyspace| of_keyspace(keyspace)).collect(),
+        (_, "keyspaces") => keyspaces.map(|keyspace| of_keyspace(keyspace)).collect(),
         ("system_schema", "types") => {
             keyspaces.flat_map(|keyspace| &keyspace.types).map(of_type).collect()
         }
-        ("system_schema", "tables") => {
-            tables.map(|table| of_table(table)).collect::<Result<_>>()?
-        }
-        ("system_schema", "columns") => tables
+        (_, "tables") => tables.map(|table| of_table(table)).collect::<Result<_>>()?,
+        (_, "columns") => tables
             .flat_map(|table| table.columns.iter().map(|column| of_column(table, column)))
             .collect(),
         ("system_schema", "indexes") => tables
