@@ -30,6 +30,13 @@ pub(crate) fn same_bytes(one: &[u8], other: &[u8]) -> bool {
         }
 }
 
+/// Equality for a search among neighbours. They often share a length and a prefix, so the last
+/// byte tells them apart soonest.
+#[inline(always)]
+pub fn same_member(one: &[u8], other: &[u8]) -> bool {
+    one.last() == other.last() && same_bytes(one, other)
+}
+
 /// Starts loading the cache line at `address`, which need not be valid. It goes to the second-level
 /// cache: the first has room for few loads at once, and drops a prefetch that finds none.
 #[inline(always)]

@@ -3,6 +3,7 @@
 //! Most documents differ from what their tree would print only in white space. One pass proves
 //! that, without building the tree. Whatever it cannot vouch for, valid or not, goes to the parser.
 
+use collections::same_member;
 use smallvec::SmallVec;
 
 use crate::MAX_DEPTH;
@@ -79,7 +80,7 @@ impl<'a> Scanner<'a> {
         self.items(b'}', |scanner| {
             scanner.peek().filter(|&byte| byte == b'"')?;
             let name = scanner.string()?;
-            let repeats = |other: &&[u8]| other.last() == name.last() && *other == name;
+            let repeats = |other: &&[u8]| same_member(other, name);
             if scanner.names[first..].iter().any(repeats) || scanner.next()? != b':' {
                 return None;
             }

@@ -96,6 +96,12 @@ impl Module for CountMin {
         self.cells.len()
     }
 
+    fn prefetch(&self, item: &[u8], _stage: u8) -> bool {
+        let cells = Draws::of(item).cells(self.width, self.depth).take(8);
+        cells.for_each(|at| collections::prefetch(self.cells.as_ptr().wrapping_add(at * CELL)));
+        false
+    }
+
     fn save(&self, out: Sink) -> io::Result<()> {
         let numbers = [self.width as u64, self.depth as u64, self.total].map(Field::Number);
         numbers.into_iter().chain([Field::Bytes(&self.cells)]).try_for_each(out)

@@ -1,7 +1,8 @@
 //! A piece of a large list, laid out as `room | tags | room | payloads | room`.
 //!
-//! Pushes use the room and pops leave more, so neither moves any bytes. Every other change builds
-//! a new chunk. While all items have one tag, as IDs and counters tend to, it is stored once.
+//! Pushes use the room and pops leave more, so neither moves any bytes. A change in the middle
+//! moves the later items if the room allows, and otherwise builds a new chunk. While all items have
+//! one tag, as IDs and counters tend to, it is stored once.
 
 use std::slice;
 
@@ -192,6 +193,38 @@ impl Chunk {
         width
     }
 
+    /// Makes `item` the one at `index`, if the room at the back takes it.
+    pub fn insert(&mut self, index: usize, item: Item) -> bool {
+        let (at, end) = (self.payload_at(index), self.payload_at(self.len()));
+        if !self.push(End::Back, item) {
+            return false;
+        }
+        self.bytes.copy_within(at..end, at + item.width());
+        item.write(&mut self.bytes[at..][..item.width()]);
+        if self.shared_tag.is_none() {
+            let tags = usize::from(self.tags_at) + index..self.tags_end();
+            self.bytes[tags].rotate_right(1);
+        }
+        true
+    }
+
+    /// Drops item `index`, if the rest still fill three quarters of the chunk.
+    pub fn cut(&mut self, index: usize) -> bool {
+        let [at, next, end] = [index, index + 1, self.len()].map(|index| self.payload_at(index));
+        let left = end - usize::from(self.payloads_at) - (next - at);
+        if self.len() == 1 || left < self.bytes.len() / 4 * 3 {
+            return false;
+        }
+        self.bytes.copy_within(next..end, at);
+        if self.shared_tag.is_none() {
+            let tags = usize::from(self.tags_at) + index..self.tags_end();
+            self.bytes[tags].rotate_left(1);
+        }
+        self.room_behind += (next - at) as u16;
+        self.len -= 1;
+        true
+    }
+
     /// Replaces item `index` if that moves no other.
     pub fn overwrite(&mut self, index: usize, item: Item) -> bool {
         let run = self.run();
@@ -220,6 +253,11 @@ impl Chunk {
 
     pub fn compact(&mut self) {
         self.bytes.compact();
+    }
+
+    #[inline]
+    fn payload_at(&self, index: usize) -> usize {
+        usize::from(self.payloads_at) + self.run().offset_of(index)
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use resp::parse_i64;
 
-use crate::varint;
+use crate::{same_member, varint};
 
 /// Tags below this one are the length of a text.
 const FIRST_INTEGER_TAG: u8 = 247;
@@ -10,10 +10,21 @@ const FIRST_INTEGER_TAG: u8 = 247;
 pub(super) const LONG_TAG: u8 = 255;
 
 /// Text that spells an integer canonically is always `Integer`, so equal bytes are equal items.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub enum Item<'a> {
     Text(&'a [u8]),
     Integer(i64),
+}
+
+impl PartialEq for Item<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (*self, *other) {
+            (Self::Text(one), Self::Text(other)) => same_member(one, other),
+            (Self::Integer(one), Self::Integer(other)) => one == other,
+            _ => false,
+        }
+    }
 }
 
 impl<'a> From<&'a [u8]> for Item<'a> {

@@ -124,7 +124,16 @@ impl LargeList {
                 continue;
             }
             removed += kept.len() - 1;
-            chunk = Chunk::joined(&kept).expect("fewer items fit where more did");
+            let (is_one, index) = (kept.len() == 2, kept[0].len);
+            if !is_one {
+                chunk = Chunk::joined(&kept).expect("fewer items fit where more did");
+            } else if chunk.cut(index) {
+                passed.push(chunk);
+                continue;
+            } else {
+                let (before, rest) = chunk.run().split_at(index);
+                chunk = Chunk::joined(&[before, rest.split_at(1).1]).expect("fewer items fit");
+            }
             if chunk.len() == 0 {
                 continue;
             }
@@ -142,10 +151,12 @@ impl LargeList {
 
     /// Puts `item` at `index`, in the place of `replaced` items: one or none.
     fn put(&mut self, index: usize, replaced: usize, item: Item) {
-        let single = Chunk::new(item, End::Back, 0);
         let at = loop {
             let (at, within) = self.locate(index);
-            let chunk = &self.chunks[at];
+            if replaced == 0 && self.chunks[at].insert(within, item) {
+                break at;
+            }
+            let (chunk, single) = (&self.chunks[at], Chunk::new(item, End::Back, 0));
             let (before, rest) = chunk.run().split_at(within);
             let (old, after) = rest.split_at(replaced);
             if let Some(mut joined) = Chunk::joined(&[before, single.run(), after]) {

@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::Layout;
-use crate::{Splice, varint};
+use crate::{Splice, same_member, varint};
 
 /// An iterator over the items, which also finds them and their places.
 #[derive(Clone)]
@@ -31,11 +31,7 @@ impl<'a, L: Layout> MemberList<'a, L> {
     /// The item, and the bytes that it occupies.
     #[inline]
     pub fn locate(self, member: &[u8]) -> Option<(L::Item<'a>, Range<usize>)> {
-        // Members often share a length and a prefix, so the last byte tells them apart soonest.
-        self.locate_record(|record| {
-            let other = L::member_of(record);
-            other.len() == member.len() && other.last() == member.last() && other == member
-        })
+        self.locate_record(|record| same_member(L::member_of(record), member))
     }
 
     /// Where the first wanted item starts.

@@ -24,6 +24,7 @@ use smallvec::SmallVec;
 use self::bucket::{Bucket, inline_bytes, spilled_bytes};
 pub(crate) use self::directory::Directory;
 pub(crate) use self::list::MemberList;
+use crate::lookup::same_bytes;
 use crate::{hash_bytes, prefetch};
 
 /// A table of items that are found by their member. It spends about three bytes on each.
@@ -90,7 +91,7 @@ impl<L: Layout> MemberTable<L> {
     #[inline]
     pub fn get(&self, member: &[u8]) -> Option<L::Item<'_>> {
         let (bucket, tag) = self.home_of(hash_bytes(member));
-        bucket.find(tag, |record| L::member_of(record) == member).map(L::read)
+        bucket.find(tag, |record| same_bytes(L::member_of(record), member)).map(L::read)
     }
 
     pub fn remove(&mut self, member: &[u8]) -> bool {
@@ -107,7 +108,7 @@ impl<L: Layout> MemberTable<L> {
     ) -> bool {
         let (number, tag) = self.locate(member);
         let bucket = &mut self.buckets[index_of(number)];
-        let spot = bucket.spot(tag, |record| L::member_of(record) == member);
+        let spot = bucket.spot(tag, |record| same_bytes(L::member_of(record), member));
         let old_len = spot.record().map(<[u8]>::len);
         match decide(spot.record().map(L::read)) {
             Change::Keep => return old_len.is_some(),

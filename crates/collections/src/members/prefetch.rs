@@ -2,6 +2,7 @@
 
 use super::bucket::Bucket;
 use super::{Layout, MemberTable, PREFETCH_BATCH};
+use crate::lookup::same_bytes;
 use crate::{Part, hash_bytes, prefetch};
 
 /// A table of fewer buckets is in the cache after a few lookups.
@@ -93,7 +94,11 @@ impl<L: Layout> MemberTable<L> {
     ) {
         assert!(members.len() <= PREFETCH_BATCH);
         for (member, (bucket, tag)) in members.iter().zip(self.prefetched_homes(members.iter())) {
-            visit(bucket.find(tag, |record| L::member_of(record) == member.as_ref()).map(L::read));
+            visit(
+                bucket
+                    .find(tag, |record| same_bytes(L::member_of(record), member.as_ref()))
+                    .map(L::read),
+            );
         }
     }
 

@@ -137,6 +137,10 @@ impl LargeZSet {
             }
             self.cut(leaf, run);
         }
+        // Pops and trims come in series, and the next will take a neighbour out of the index.
+        if let Some((index, last)) = self.index.as_ref().zip(self.len().checked_sub(1)) {
+            index.prefetch(MemberHash::of(self.get(ranks.start.min(last)).member));
+        }
     }
 
     #[inline]

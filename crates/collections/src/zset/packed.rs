@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::record::{Encoded, Record, Records, Scored};
-use crate::{Splice, varint};
+use crate::{Splice, same_member, varint};
 
 #[derive(Clone, Copy)]
 pub(super) struct Packed<'a> {
@@ -33,7 +33,7 @@ impl<'a> Packed<'a> {
         let mut start = self.first;
         for (rank, record) in Records(self.records).enumerate() {
             let end = start + record.size();
-            if record.has_member(member) {
+            if same_member(record.member(), member) {
                 return Some(Found { rank, score: record.score(), span: start..end });
             }
             start = end;

@@ -122,13 +122,6 @@ impl<'a> Record<'a> {
         &self.body[score_width(self.header)..]
     }
 
-    /// Members of one set tend to share a prefix, so the last byte is the best first test.
-    #[inline]
-    pub fn has_member(self, member: &[u8]) -> bool {
-        let own = self.member();
-        own.len() == member.len() && own.last() == member.last() && own == member
-    }
-
     #[inline]
     pub fn score(self) -> f64 {
         let word = match self.body.first_chunk() {

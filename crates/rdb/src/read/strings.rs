@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use collections::list::Item;
+use collections::same_member;
 use foldhash::fast::RandomState;
 
 use super::Cursor;
@@ -76,10 +77,8 @@ pub fn require_distinct<T>(items: &[T], name: impl Fn(&T) -> &[u8]) -> Result<()
     /// Up to here, comparing all pairs is quicker than hashing.
     const FEW: usize = 12;
     if items.len() <= FEW {
-        // Members often share a length and a prefix, so the last byte tells them apart soonest.
-        let differ = |one: &[u8], other: &[u8]| one.last() != other.last() || one != other;
         let is_new =
-            |at: usize| items[..at].iter().all(|other| differ(name(other), name(&items[at])));
+            |at: usize| items[..at].iter().all(|other| !same_member(name(other), name(&items[at])));
         return require((1..items.len()).all(is_new), REPEATED);
     }
     let mut seen = HashSet::with_capacity_and_hasher(items.len(), RandomState::default());
