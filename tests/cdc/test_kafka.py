@@ -260,6 +260,23 @@ def test_a_batch_with_a_wrong_checksum_is_reported_and_passed(make: Maker) -> No
     assert cdc.keys() == {"other"}
 
 
+def test_each_partition_takes_its_turn_at_the_head_of_a_fetch(make: Maker) -> None:
+    cdc, heads = make("maxwell"), set[int]()
+    for partition in range(3):
+        cdc.kafka.call("partition_set_leader", b"changes", partition, 1)
+
+    def watch(client: socket.socket, broker: socket.socket) -> None:
+        while True:
+            request = read_frame(client)
+            if int.from_bytes(request[:2]) == FETCH:
+                heads.add(int.from_bytes(request.partition(b"changes")[2][4:8]))
+            write_frame(broker, request)
+            write_frame(client, read_frame(broker))
+
+    cdc.kafka.intercept(watch)
+    cdc.configure(BY_ID).launch().wait_until(lambda: heads >= {0, 1, 2})
+
+
 def test_the_second_delete_is_on_by_default(make: Maker) -> None:
     cdc = make("maxwell")
     cdc.cache_settings = cdc.cache_settings.splitlines()[0]

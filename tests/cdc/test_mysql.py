@@ -2,6 +2,7 @@
 
 import os
 import socket
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -112,7 +113,7 @@ def test_compressed_events_are_decoded(cdc: DatabasePipeline) -> None:
 
 
 @pytest.mark.parametrize("kind", ["mysql"])
-@pytest.mark.parametrize("damage", ["type", "payload", "rows"])
+@pytest.mark.parametrize("damage", ["type", "payload", "rows", "value"])
 def test_an_event_that_cannot_be_decoded_is_reported_and_covered(
     cdc: DatabasePipeline, damage: str
 ) -> None:
@@ -125,10 +126,14 @@ def test_an_event_that_cannot_be_decoded_is_reported_and_covered(
             is_event = (
                 len(packet) > 30 and int.from_bytes(packet[10:14], "little") == len(packet) - 1
             )
-            if is_event and packet[type_at] == update_rows:
+            if is_event and packet[type_at] == update_rows and damage == "value":
+                packet = packet.replace(b"a", b"z")
+            elif is_event and packet[type_at] == update_rows:
                 packet[type_at if damage == "type" else 30] = 120
             elif is_event and packet[type_at] == transaction_payload and b"markers" not in packet:
                 packet[40:-4] = bytes(len(packet) - 44)
+            if is_event and packet[type_at] >= update_rows and damage != "value":
+                packet[-4:] = zlib.crc32(packet[1:-4]).to_bytes(4, "little")
             client.sendall(header + packet)
 
     port = listen(cdc.stack, lambda client: forward(client, cdc.database.port, damage_events))

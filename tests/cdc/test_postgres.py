@@ -196,3 +196,12 @@ def test_tls_with_a_client_certificate_and_each_kind_of_password(
         cdc.run(BY_ID)
         assert cdc.after("product:1", f"UPDATE {{db}}.products SET category_id = {number}") == ""
         cdc.instance.stop()
+
+
+def test_a_backfill_never_passes_over_rows_that_a_policy_hides(
+    cdc: DatabasePipeline, tmp_path: Path
+) -> None:
+    cdc.sql("ALTER TABLE products ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+    table = f'tables = ["{cdc.name}.products"]'
+    cdc.sinks = [f'url = "file://{tmp_path}/rows"\n{table}\nbackfill = true']
+    cdc.configure().launch().await_log("row-level security")

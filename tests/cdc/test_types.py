@@ -35,6 +35,9 @@ KEY_TEXTS = {name: column[0] for name, column in SHARED.items()} | {"raw": "00ff
 
 # For each column: its JSON, its type and its literal.
 MYSQL_ONLY: dict[str, tuple[Any, str, str]] = {
+    "exact": ("-7.0123456789012", "decimal(20,13)", "-7.0123456789012"),
+    "part": ("0.000000001", "decimal(9,9)", "0.000000001"),
+    "billion": ("1000000000", "decimal(18,0)", "1000000000"),
     "huge": (2**64 - 1, "bigint unsigned", str(2**64 - 1)),
     "medium": (-8388608, "mediumint", "-8388608"),
     "padded": (7, "tinyint(3) zerofill", "7"),

@@ -19,7 +19,6 @@ fn each_limit_is_taken_and_one_more_is_refused() {
     let limits: &[(usize, Request)] = &[
         (1 << 20, |n| format!("SETRANGE string {} x", n - 1)),
         (8 << 20, |n| format!("SETBIT bits {} 1", n - 1)),
-        (16, |n| format!("SELECT {}", n - 1)),
         (128, |n| format!("JSON.SET doc $ {}", nested(n, "[", "]"))),
         (128, |n| format!("JSON.GET doc ${}", ".a".repeat(n))),
         (4096, |n| format!("JSON.GET doc $.{}", "a".repeat(n - 2))),
@@ -39,6 +38,7 @@ fn each_limit_is_taken_and_one_more_is_refused() {
             format!("EVAL '{script}' 0 {}", nested(n, "[", "]"))
         }),
         (2000, |n| format!("EVAL 'cmsgpack.unpack((\"\\145\"):rep({n}) .. 1)' 0")),
+        (16, |n| format!("SELECT {}", n - 1)),
     ];
     let larder = Larder::start("auto", &["--proto-max-bulk-len", "1mb"], Clock::system()).unwrap();
     let mut client = larder.client();

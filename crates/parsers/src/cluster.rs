@@ -39,8 +39,10 @@ fn start(file: &str) -> Option<Cluster> {
     Cluster::start(Settings::default(), Moment::from_millis(START_MS), 1, file).ok()
 }
 
+/// The node must be able to start again.
 fn check_file(cluster: &Cluster) {
-    assert!(start(&cluster.file_text()).is_some(), "it would not start again");
+    Cluster::start(Settings::default(), Moment::from_millis(START_MS), 2, &cluster.file_text())
+        .unwrap();
 }
 
 fn nodes_conf(input: &[u8]) {

@@ -27,6 +27,11 @@ pub fn targets() -> Vec<Target> {
         sentinel::fuzzing::PARSERS,
         proxy::fuzzing::PARSERS,
         cdc::fuzzing::PARSERS,
+        store::fuzzing::PARSERS,
+        dynamodb::fuzzing::PARSERS,
+        documents::fuzzing::PARSERS,
+        mongodb::fuzzing::PARSERS,
+        cql::fuzzing::PARSERS,
     ];
     let listed = lists.concat().into_iter().map(|(name, run, seeds)| Target {
         name,

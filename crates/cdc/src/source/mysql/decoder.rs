@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::mem;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use mysql_async::binlog::BinlogChecksumAlg;
 use mysql_async::binlog::events::{Event, GtidEvent};
 
 use super::catalogue::Definitions;
@@ -17,6 +18,7 @@ use crate::wire::Reader;
 
 const QUERY: u8 = 2;
 pub const ROTATE: u8 = 4;
+const FORMAT_DESCRIPTION: u8 = 15;
 const XID: u8 = 16;
 const EXECUTE_LOAD_QUERY: u8 = 18;
 const TABLE_MAP: u8 = 19;
@@ -139,6 +141,7 @@ impl Decoder {
     fn decode(&mut self, event: &Event, out: &mut Vec<Change>) -> Result<()> {
         let (header, mut data) = (event.header(), Reader(event.data()));
         let kind = header.event_type_raw();
+        ensure!(is_intact(event), "its checksum is wrong");
         if let Some(format) = RowsFormat::of(kind) {
             return self.rows(Some(format), data, out);
         }
@@ -345,4 +348,13 @@ impl Decoder {
             self.interest.names().map(|name| self.definitions.table(name).changed(cause.clone())),
         );
     }
+}
+
+/// By default the server does not check what it reads from its disk, and the library never does.
+/// Events inside a compressed transaction have no checksum, which the library gives as zero.
+fn is_intact(event: &Event) -> bool {
+    let stored = event.checksum().map_or(0, u32::from_le_bytes);
+    stored == 0
+        || event.header().event_type_raw() == FORMAT_DESCRIPTION
+        || stored == event.calc_checksum(BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32)
 }

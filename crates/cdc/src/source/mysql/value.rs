@@ -1,10 +1,11 @@
 //! One column's value in a row image.
 
+use std::fmt::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
-use mysql_common::binlog::decimal::{Decimal, decimal_bin_size};
+use mysql_common::binlog::decimal::decimal_bin_size;
 use mysql_common::binlog::jsonb;
 use mysql_common::io::ParseBuf;
 
@@ -155,9 +156,7 @@ impl Meaning {
             (Storage::Bit(_), _) => text::whole(value.big(len)?),
             (Storage::Float, _) => text::float(f32::from_le_bytes(bytes.try_into()?)),
             (Storage::Double, _) => text::float(f64::from_le_bytes(bytes.try_into()?)),
-            (Storage::Decimal { precision, scale }, _) => {
-                text::decimal(&Decimal::read_bin(bytes, precision, scale, true)?.to_string())
-            }
+            (Storage::Decimal { precision, scale }, _) => decimal(bytes, precision - scale, scale)?,
             (Storage::Year, _) => {
                 text::whole(value.big(1).map(|year| if year == 0 { 0 } else { 1900 + year })?)
             }
@@ -195,6 +194,27 @@ impl Meaning {
             }
         })
     }
+}
+
+/// Groups of nine digits, counted outward from the point. The first bit is the sign, and a negative
+/// number has all its bits inverted. The library's reader overflows on a group that is too large.
+fn decimal(stored: &[u8], whole_digits: usize, scale: usize) -> Result<Cell> {
+    let is_negative = stored[0] < 0x80;
+    let mut bytes = Vec::from_iter(stored.iter().map(|&it| if is_negative { !it } else { it }));
+    bytes[0] ^= 0x80;
+    let (mut bytes, mut text) =
+        (Reader(&bytes), String::from(if is_negative { "-0" } else { "0" }));
+    let mut append = |digits: usize, text: &mut String| {
+        let group = bytes.big(digits.div_ceil(2).min(4))?;
+        ensure!(group < 10_u64.pow(digits as u32), "a DECIMAL is not valid");
+        if digits > 0 { Ok(write!(text, "{group:0digits$}")?) } else { Ok(()) }
+    };
+    append(whole_digits % 9, &mut text)?;
+    (0..whole_digits / 9).try_for_each(|_| append(9, &mut text))?;
+    text.extend((scale > 0).then_some('.'));
+    (0..scale / 9).try_for_each(|_| append(9, &mut text))?;
+    append(scale % 9, &mut text)?;
+    Ok(text::decimal(&text))
 }
 
 /// The log drops zeros at the end.
