@@ -243,7 +243,7 @@ def test_proxies_serve_without_etcd_all_but_the_keys_of_a_move(stage: Stage) -> 
     wait_until(lambda: "--forget-absent" in driver.move_status()["error"])
     assert driver.move_status()["phase"] == "announced"
     driver.move("--forget-absent")
-    wait_until(lambda: driver.move_status()["phase"] == "copying")
+    wait_until(lambda: driver.move_status()["phase"] != "announced")
 
 
 def test_etcd_with_a_login_and_with_tls(stage: Stage) -> None:

@@ -231,3 +231,18 @@ fn a_handover_keeps_leased_entries_and_an_election_drops_them() {
     tokens.push(fence(&mut client, "{b}lock"));
     assert!(tokens.is_sorted_by(|before, after| before < after), "{tokens:?}");
 }
+
+/// Each is spread by a thread of its own.
+#[test]
+fn invalidations_leave_no_memory_counted_as_used() {
+    let node = super::start(&testkit::cluster::node_options().unwrap().join(" "));
+    let mut client = node.client();
+    client.ok("CLUSTER ADDSLOTSRANGE 0 16383");
+    assert!(eventually(|| node.says("CLUSTER INFO", "cluster_state:ok")));
+    let mut invalidate = |count| (0..count).for_each(|_| _ = client.ok("TAG.INVAL t"));
+    invalidate(20);
+    let used = || node.client().info("used_memory");
+    let before = used();
+    invalidate(1500);
+    assert!(eventually(|| used() < before + 100_000), "{before} has become {}", used());
+}

@@ -11,22 +11,50 @@ const STEP: isize = 32 * 1024;
 
 static PUBLISHED: CachePadded<AtomicIsize> = CachePadded::new(AtomicIsize::new(0));
 
+/// Added to a thread's count while no [`Farewell`] would publish it: until its first change, and once
+/// the thread is ending. Each change then seems more than a step, at no cost to the usual path.
+const UNATTENDED: isize = 1 << 60;
+
 thread_local! {
-    static UNPUBLISHED: Cell<isize> = const { Cell::new(0) };
+    static UNPUBLISHED: Cell<isize> = const { Cell::new(UNATTENDED) };
+    static FAREWELL: Farewell = const { Farewell };
+}
+
+/// A thread frees some of what its parent allocated even after its work is done. Were that count
+/// lost, each short-lived thread would leave the total a little higher for good.
+struct Farewell;
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        publish_now();
+    }
+}
+
+#[inline]
+fn unpublished() -> isize {
+    UNPUBLISHED.get() << 8 >> 8
 }
 
 /// Exact for the calling thread's own work, and within a step for each other thread.
 #[inline]
 pub fn used_bytes() -> usize {
-    (PUBLISHED.load(Relaxed) + UNPUBLISHED.get()).max(0) as usize
+    (PUBLISHED.load(Relaxed) + unpublished()).max(0) as usize
 }
 
 /// Lets other threads see this thread's count.
 #[inline]
 pub fn publish() {
-    let pending = UNPUBLISHED.replace(0);
-    if pending != 0 {
-        PUBLISHED.fetch_add(pending, Relaxed);
+    if UNPUBLISHED.get() != 0 {
+        publish_now();
+    }
+}
+
+#[cold]
+fn publish_now() {
+    PUBLISHED.fetch_add(unpublished(), Relaxed);
+    UNPUBLISHED.set(0);
+    if FAREWELL.try_with(|_| {}).is_err() {
+        UNPUBLISHED.set(UNATTENDED);
     }
 }
 
@@ -35,7 +63,7 @@ pub(super) fn add(bytes: isize) {
     let pending = UNPUBLISHED.get() + bytes;
     UNPUBLISHED.set(pending);
     if pending.abs() >= STEP {
-        publish();
+        publish_now();
     }
 }
 

@@ -125,9 +125,9 @@ impl Node {
         }
     }
 
-    /// The AOF may come to lack writes that are answered.
+    /// The AOF may come to lack writes that are answered. A guarded primary answers none.
     pub fn distrust_journal(&mut self) {
-        self.watch.journaled_in = None;
+        self.watch.journaled_in = self.resumable_epoch();
     }
 
     /// On a guarded primary: the epoch in which it ended, if it still has all that it answered.
@@ -137,6 +137,8 @@ impl Node {
 
     fn raise_guard(&mut self, why: &str) {
         self.is_complete = false;
+        // An AOF that lacks what a replica has is not whole.
+        self.distrust_journal();
         if self.watch.guarded_at.replace(self.now).is_none() {
             self.report(format!(
                 "This primary refuses to serve until a replica is promoted, since {why}. \
