@@ -27,7 +27,10 @@ pub enum Login {
     None,
     Challenged(Challenge),
     /// The database is the one that the client named. Users belong to none.
-    User { name: Arc<str>, database: String },
+    User {
+        name: Arc<str>,
+        database: String,
+    },
 }
 
 impl Client {
@@ -41,17 +44,26 @@ impl Client {
 }
 
 pub async fn serve(server: Arc<Server>, mut stream: Stream) {
-    let mut client = Client { id: stream.id(), peer: stream.peer(), local: stream.local(), login: Login::None };
+    let mut client =
+        Client { id: stream.id(), peer: stream.peer(), local: stream.local(), login: Login::None };
     if let Err(error) = converse(&server, &mut client, &mut stream).await {
         tracing::debug!("closing the connection from {}: {error}", client.peer);
     }
 }
 
-async fn converse(server: &Arc<Server>, client: &mut Client, stream: &mut Stream) -> io::Result<()> {
+async fn converse(
+    server: &Arc<Server>,
+    client: &mut Client,
+    stream: &mut Stream,
+) -> io::Result<()> {
     let (mut input, mut output) = (Vec::new(), Vec::new());
     let mut start = 0;
     loop {
-        let limit = if client.is_admitted(server) { wire::MAX_MESSAGE_BYTES } else { wire::MAX_ANONYMOUS_BYTES };
+        let limit = if client.is_admitted(server) {
+            wire::MAX_MESSAGE_BYTES
+        } else {
+            wire::MAX_ANONYMOUS_BYTES
+        };
         let unread = &input[start..];
         let length = unread.first_chunk().map(|header| wire::announced_length(*header, limit));
         let length = length.transpose().map_err(io::Error::other)?;

@@ -4,7 +4,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use documents::{ArrayBuilder, Builder, Doc, Document, MAX_DOCUMENT_BYTES, Result, Rows, code, fail};
+use documents::{
+    ArrayBuilder, Builder, Doc, Document, MAX_DOCUMENT_BYTES, Result, Rows, code, fail,
+};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
@@ -68,7 +70,8 @@ impl Cursor {
         self.is_direct && size <= SHORT_BATCH
     }
 
-    /// Writes up to `most` documents as the array `name`. Returns how many, and whether that was all.
+    /// Writes up to `most` documents as the array `name`. Returns how many, and whether that was
+    /// all.
     pub fn fill(&mut self, name: &str, most: u64, out: &mut Builder) -> Result<(usize, bool)> {
         let filled = out.array(name, |batch| -> Result<_> {
             let is_over = match &mut self.source {
@@ -84,13 +87,19 @@ impl Cursor {
     }
 }
 
-fn fill_from_rows(rows: &mut std::iter::Peekable<Rows>, most: u64, batch: &mut ArrayBuilder) -> Result<bool> {
+fn fill_from_rows(
+    rows: &mut std::iter::Peekable<Rows>,
+    most: u64,
+    batch: &mut ArrayBuilder,
+) -> Result<bool> {
     // An empty first batch asks only whether the command is valid.
     if most == 0 {
         return Ok(false);
     }
     while (batch.count() as u64) < most {
-        let fits = |row: &Result<documents::Row>| row.as_ref().ok().is_none_or(|it| has_room(batch, it.document.as_doc()));
+        let fits = |row: &Result<documents::Row>| {
+            row.as_ref().ok().is_none_or(|it| has_room(batch, it.document.as_doc()))
+        };
         let Some(row) = rows.next_if(fits) else { break };
         add(row?.document.as_doc(), batch)?;
     }
@@ -117,7 +126,10 @@ fn add(doc: Doc, batch: &mut ArrayBuilder) -> Result<()> {
     // A change event wraps a document of the largest size.
     let (bytes, limit) = (doc.bytes().len(), MAX_DOCUMENT_BYTES + (8 << 10));
     if bytes > limit {
-        fail!(code::BSON_OBJECT_TOO_LARGE, "a result of {bytes} bytes is past the limit of {MAX_DOCUMENT_BYTES}");
+        fail!(
+            code::BSON_OBJECT_TOO_LARGE,
+            "a result of {bytes} bytes is past the limit of {MAX_DOCUMENT_BYTES}"
+        );
     }
     batch.push(doc);
     Ok(())
@@ -142,7 +154,10 @@ impl Cursors {
         owner.operation.set_running(false);
         let mut slots = self.0.lock();
         if slots.len() >= MAX_CURSORS {
-            fail!(code::EXCEEDED_MEMORY_LIMIT, "the server has its limit of {MAX_CURSORS} open cursors");
+            fail!(
+                code::EXCEEDED_MEMORY_LIMIT,
+                "the server has its limit of {MAX_CURSORS} open cursors"
+            );
         }
         let mut ids = std::iter::repeat_with(|| i64::from_le_bytes(random()) & i64::MAX | 1 << 62);
         let id = ids.find(|id| !slots.contains_key(id)).unwrap_or_default();
@@ -151,11 +166,19 @@ impl Cursors {
     }
 
     /// Lends a cursor out, if `check` accepts its owner. It must be given back, or removed.
-    pub fn take(&self, id: i64, check: impl FnOnce(&Owner) -> Result<()>) -> Result<(Box<Cursor>, Arc<Operation>)> {
+    pub fn take(
+        &self,
+        id: i64,
+        check: impl FnOnce(&Owner) -> Result<()>,
+    ) -> Result<(Box<Cursor>, Arc<Operation>)> {
         let mut slots = self.0.lock();
-        let Some(slot) = slots.get_mut(&id) else { fail!(code::CURSOR_NOT_FOUND, "cursor id {id} not found") };
+        let Some(slot) = slots.get_mut(&id) else {
+            fail!(code::CURSOR_NOT_FOUND, "cursor id {id} not found")
+        };
         check(&slot.owner)?;
-        let Some(cursor) = slot.cursor.take() else { fail!(code::CURSOR_IN_USE, "cursor id {id} is already in use") };
+        let Some(cursor) = slot.cursor.take() else {
+            fail!(code::CURSOR_IN_USE, "cursor id {id} is already in use")
+        };
         slot.owner.operation.set_running(true);
         Ok((cursor, Arc::clone(&slot.owner.operation)))
     }
@@ -170,7 +193,8 @@ impl Cursors {
     /// Returns whether there was such a cursor, and it was picked.
     pub fn kill(&self, id: i64, is_picked: impl FnOnce(&Owner) -> bool) -> bool {
         let mut slots = self.0.lock();
-        let killed = slots.get(&id).is_some_and(|slot| is_picked(&slot.owner)).then(|| slots.remove(&id));
+        let killed =
+            slots.get(&id).is_some_and(|slot| is_picked(&slot.owner)).then(|| slots.remove(&id));
         drop(slots);
         killed.flatten().inspect(|slot| slot.owner.operation.kill()).is_some()
     }
@@ -181,13 +205,18 @@ impl Cursors {
 
     pub fn expire(&self, lifetime: Duration) {
         let now = Instant::now();
-        let lifetime = |owner: &Owner| if owner.is_patient { lifetime.max(SESSION_LIFETIME) } else { lifetime };
+        let lifetime = |owner: &Owner| {
+            if owner.is_patient { lifetime.max(SESSION_LIFETIME) } else { lifetime }
+        };
         self.remove_all(|slot| slot.cursor.is_some() && now - slot.used > lifetime(&slot.owner));
     }
 
     pub fn refresh(&self, is_picked: impl Fn(&Owner) -> bool) {
         let mut slots = self.0.lock();
-        slots.values_mut().filter(|it| it.owner.is_patient && is_picked(&it.owner)).for_each(|it| it.used = Instant::now());
+        slots
+            .values_mut()
+            .filter(|it| it.owner.is_patient && is_picked(&it.owner))
+            .for_each(|it| it.used = Instant::now());
     }
 
     fn remove_all(&self, is_picked: impl Fn(&Slot) -> bool) {

@@ -47,7 +47,11 @@ pub fn duplicate(namespace: &str, index: &Index, doc: Doc, key: &[u8]) -> Error 
         values.push(column.path.as_str(), Value::from(clashing.as_ref()).or(Value::Null));
     }
     let values = values.finish();
-    let message = format!("E11000 duplicate key error collection: {namespace} index: {} dup key: {}", index.name, values.as_doc());
+    let message = format!(
+        "E11000 duplicate key error collection: {namespace} index: {} dup key: {}",
+        index.name,
+        values.as_doc()
+    );
     let extra = documents::doc! { "keyPattern": index.key_pattern(), "keyValue": &values };
     Error::new(code::DUPLICATE_KEY, message).with_extra(extra)
 }
@@ -55,7 +59,8 @@ pub fn duplicate(namespace: &str, index: &Index, doc: Doc, key: &[u8]) -> Error 
 /// Writes `code`, `errmsg` and whatever else the error has.
 pub fn write_details(error: &Error, out: &mut Builder) {
     let message = error.message();
-    out.push("code", error.code()).push("errmsg", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);
+    out.push("code", error.code())
+        .push("errmsg", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);
     out.extend(error.extra().unwrap_or(Doc::EMPTY));
 }
 

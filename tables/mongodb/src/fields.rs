@@ -36,10 +36,17 @@ impl<'a> Fields<'a> {
     }
 
     /// Null stands for an absent field.
-    pub fn typed<T>(&mut self, name: &str, wanted: &str, convert: impl FnOnce(Value<'a>) -> Option<T>) -> Result<Option<T>> {
+    pub fn typed<T>(
+        &mut self,
+        name: &str,
+        wanted: &str,
+        convert: impl FnOnce(Value<'a>) -> Option<T>,
+    ) -> Result<Option<T>> {
         match self.take(name) {
             Value::Missing | Value::Null | Value::Undefined => Ok(None),
-            value => convert(value).map(Some).ok_or_else(|| wrong_type(self.owner, name, value, wanted)),
+            value => {
+                convert(value).map(Some).ok_or_else(|| wrong_type(self.owner, name, value, wanted))
+            }
         }
     }
 
@@ -55,19 +62,30 @@ impl<'a> Fields<'a> {
     pub fn documents(&mut self, name: &str) -> Result<Option<Doc<'a>>> {
         let array = self.array(name)?;
         match array.into_iter().flat_map(Doc::iter).find(|(_, it)| it.as_document().is_none()) {
-            Some((place, value)) => Err(wrong_type(self.owner, &format!("{name}.{place}"), value, "object")),
+            Some((place, value)) => {
+                Err(wrong_type(self.owner, &format!("{name}.{place}"), value, "object"))
+            }
             None => Ok(array),
         }
     }
 
     pub fn string(&mut self, name: &str) -> Result<Option<&'a str>> {
-        self.typed(name, "string", |value| if let Value::String(text) = value { Some(text) } else { None })
+        self.typed(
+            name,
+            "string",
+            |value| if let Value::String(text) = value { Some(text) } else { None },
+        )
     }
 
     pub fn choice(&mut self, name: &str, choices: &[&str]) -> Result<Option<&'a str>> {
         match self.string(name)? {
             Some(other) if !choices.contains(&other) => {
-                fail!(code::BAD_VALUE, "'{other}' is not a valid value for '{}.{name}': use one of {}", self.owner, choices.join(", "));
+                fail!(
+                    code::BAD_VALUE,
+                    "'{other}' is not a valid value for '{}.{name}': use one of {}",
+                    self.owner,
+                    choices.join(", ")
+                );
             }
             choice => Ok(choice),
         }
@@ -95,7 +113,9 @@ impl<'a> Fields<'a> {
 
     /// Any number, made whole.
     pub fn integer(&mut self, name: &str, range: RangeInclusive<i64>) -> Result<Option<i64>> {
-        self.typed(name, "[long, int, decimal, double]", whole)?.map(|it| within(name, it, range)).transpose()
+        self.typed(name, "[long, int, decimal, double]", whole)?
+            .map(|it| within(name, it, range))
+            .transpose()
     }
 
     pub fn count(&mut self, name: &str) -> Result<Option<u64>> {
@@ -111,16 +131,28 @@ impl<'a> Fields<'a> {
     }
 
     pub fn uuid(&mut self, name: &str) -> Result<Option<[u8; 16]>> {
-        let bytes = self.typed(name, "UUID", |value| if let Value::Binary(4, bytes) = value { Some(bytes) } else { None })?;
+        let bytes = self.typed(name, "UUID", |value| {
+            if let Value::Binary(4, bytes) = value { Some(bytes) } else { None }
+        })?;
         let uuid = bytes.map(<[u8; 16]>::try_from).transpose();
-        uuid.map_err(|_| Error::new(code::INVALID_UUID, format!("'{}.{name}' must have 16 bytes", self.owner)))
+        uuid.map_err(|_| {
+            Error::new(code::INVALID_UUID, format!("'{}.{name}' must have 16 bytes", self.owner))
+        })
     }
 
     /// `fields.required("q", Fields::document)`.
-    pub fn required<T>(&mut self, name: &str, read: impl FnOnce(&mut Self, &str) -> Result<Option<T>>) -> Result<T> {
+    pub fn required<T>(
+        &mut self,
+        name: &str,
+        read: impl FnOnce(&mut Self, &str) -> Result<Option<T>>,
+    ) -> Result<T> {
         match read(self, name)? {
             Some(value) => Ok(value),
-            None => fail!(code::IDL_FAILED_TO_PARSE, "BSON field '{}.{name}' is missing but a required field", self.owner),
+            None => fail!(
+                code::IDL_FAILED_TO_PARSE,
+                "BSON field '{}.{name}' is missing but a required field",
+                self.owner
+            ),
         }
     }
 
@@ -131,7 +163,11 @@ impl<'a> Fields<'a> {
     /// For options of MongoDB's that larder lacks. One that is switched off asks for nothing.
     pub fn unsupported(&mut self, names: &[&str]) -> Result<()> {
         match names.iter().find(|name| self.take(name).truthy()) {
-            Some(name) => fail!(code::COMMAND_NOT_SUPPORTED, "larder does not support the option '{}.{name}'", self.owner),
+            Some(name) => fail!(
+                code::COMMAND_NOT_SUPPORTED,
+                "larder does not support the option '{}.{name}'",
+                self.owner
+            ),
             None => Ok(()),
         }
     }
@@ -145,7 +181,11 @@ impl<'a> Fields<'a> {
 
     pub fn finish(&self) -> Result<()> {
         match self.untaken.first() {
-            Some((name, _)) => fail!(code::IDL_UNKNOWN_FIELD, "BSON field '{}.{name}' is an unknown field.", self.owner),
+            Some((name, _)) => fail!(
+                code::IDL_UNKNOWN_FIELD,
+                "BSON field '{}.{name}' is an unknown field.",
+                self.owner
+            ),
             None => Ok(()),
         }
     }
@@ -153,7 +193,12 @@ impl<'a> Fields<'a> {
 
 pub fn wrong_type(owner: &str, name: &str, value: Value, wanted: &str) -> Error {
     let found = value.type_name();
-    Error::new(code::TYPE_MISMATCH, format!("BSON field '{owner}.{name}' is the wrong type '{found}', expected type '{wanted}'"))
+    Error::new(
+        code::TYPE_MISMATCH,
+        format!(
+            "BSON field '{owner}.{name}' is the wrong type '{found}', expected type '{wanted}'"
+        ),
+    )
 }
 
 pub fn as_uuid(value: Value) -> Option<[u8; 16]> {
@@ -165,7 +210,9 @@ pub fn whole(value: Value) -> Option<i64> {
     match value {
         Value::Int(number) => Some(number.into()),
         Value::Long(number) => Some(number),
-        Value::Decimal(_) => value.exact_i64().or(value.as_f64().map(|it| it.round_ties_even() as i64)),
+        Value::Decimal(_) => {
+            value.exact_i64().or(value.as_f64().map(|it| it.round_ties_even() as i64))
+        }
         _ => value.as_f64().map(|number| number as i64),
     }
 }
@@ -173,8 +220,14 @@ pub fn whole(value: Value) -> Option<i64> {
 pub fn within(name: &str, number: i64, range: RangeInclusive<i64>) -> Result<i64> {
     let (least, most) = range.into_inner();
     match number {
-        _ if number < least => fail!(code::BAD_VALUE, "BSON field '{name}' value must be >= {least}, actual value '{number}'"),
-        _ if number > most => fail!(code::BAD_VALUE, "BSON field '{name}' value must be <= {most}, actual value '{number}'"),
+        _ if number < least => fail!(
+            code::BAD_VALUE,
+            "BSON field '{name}' value must be >= {least}, actual value '{number}'"
+        ),
+        _ if number > most => fail!(
+            code::BAD_VALUE,
+            "BSON field '{name}' value must be <= {most}, actual value '{number}'"
+        ),
         _ => Ok(number),
     }
 }

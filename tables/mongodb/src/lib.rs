@@ -1,8 +1,9 @@
 //! MongoDB's protocol on the table store.
 //!
 //! A request goes from `connection` and `wire` through `command/dispatch.rs` to its handler, on the
-//! task that read it. Reads are planned in `plan`, and writes go through `write`. The query language
-//! is the `documents` crate, and storage, locks, expiry and the change feed are the store's.
+//! task that read it. Reads are planned in `plan`, and writes go through `write`. The query
+//! language is the `documents` crate, and storage, locks, expiry and the change feed are the
+//! store's.
 
 mod changes;
 mod collection;
@@ -69,7 +70,9 @@ impl Default for Options {
 
 fn host_and_port(address: &str) -> Result<String, &'static str> {
     match address.rsplit_once(':') {
-        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(address.to_lowercase()),
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => {
+            Ok(address.to_lowercase())
+        }
         _ => Err("expected a host and a port, as in db.example.com:27017"),
     }
 }

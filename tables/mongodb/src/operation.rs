@@ -25,7 +25,8 @@ struct Budget {
 
 impl Operation {
     pub fn new(max_time: Option<Duration>) -> Arc<Self> {
-        let budget = max_time.map(|left| Mutex::new(Budget { left, running_since: Some(Instant::now()) }));
+        let budget =
+            max_time.map(|left| Mutex::new(Budget { left, running_since: Some(Instant::now()) }));
         Arc::new(Self { is_killed: AtomicBool::new(false), budget })
     }
 
@@ -34,7 +35,8 @@ impl Operation {
             fail!(code::INTERRUPTED, "operation was interrupted");
         }
         let budget = self.budget.as_ref().map(Mutex::lock);
-        if budget.is_some_and(|it| it.running_since.is_some_and(|since| since.elapsed() >= it.left)) {
+        if budget.is_some_and(|it| it.running_since.is_some_and(|since| since.elapsed() >= it.left))
+        {
             fail!(code::MAX_TIME_MS_EXPIRED, "operation exceeded time limit");
         }
         Ok(())
@@ -47,7 +49,10 @@ impl Operation {
     pub fn set_running(&self, is_running: bool) {
         let Some(mut budget) = self.budget.as_ref().map(Mutex::lock) else { return };
         let spent = budget.running_since.map_or(Duration::ZERO, |since| since.elapsed());
-        *budget = Budget { left: budget.left.saturating_sub(spent), running_since: is_running.then(Instant::now) };
+        *budget = Budget {
+            left: budget.left.saturating_sub(spent),
+            running_since: is_running.then(Instant::now),
+        };
     }
 }
 

@@ -34,16 +34,29 @@ pub struct Challenge {
 
 impl Users {
     pub fn new<'a>(passwords: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut users = Self { keys: HashMap::default(), salter: hmac::Key::new(hmac::HMAC_SHA256, &random::<32>()) };
+        let mut users = Self {
+            keys: HashMap::default(),
+            salter: hmac::Key::new(hmac::HMAC_SHA256, &random::<32>()),
+        };
         for (name, password) in passwords {
             let Ok(password) = stringprep::saslprep(password) else {
-                tracing::warn!("{name} cannot log in by SCRAM: SASLprep forbids a character of the secret");
+                tracing::warn!(
+                    "{name} cannot log in by SCRAM: SASLprep forbids a character of the secret"
+                );
                 continue;
             };
             let mut salted = [0; digest::SHA256_OUTPUT_LEN];
-            pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ITERATIONS, &users.salt(name), password.as_bytes(), &mut salted);
+            pbkdf2::derive(
+                pbkdf2::PBKDF2_HMAC_SHA256,
+                ITERATIONS,
+                &users.salt(name),
+                password.as_bytes(),
+                &mut salted,
+            );
             let stored = digest::digest(&digest::SHA256, sign(&salted, "Client Key").as_ref());
-            users.keys.insert(name.to_owned(), Keys { stored, server: sign(&salted, "Server Key") });
+            users
+                .keys
+                .insert(name.to_owned(), Keys { stored, server: sign(&salted, "Server Key") });
         }
         users
     }
@@ -56,9 +69,14 @@ impl Users {
     pub fn challenge(&self, first: &[u8]) -> Result<(Challenge, String)> {
         let first = str::from_utf8(first).map_err(|_| failed())?;
         // Neither channel binding nor acting for another user is offered.
-        let (header, bare) = first.split_at_checked(3).filter(|(header, _)| matches!(*header, "n,," | "y,,")).ok_or_else(failed)?;
+        let (header, bare) = first
+            .split_at_checked(3)
+            .filter(|(header, _)| matches!(*header, "n,," | "y,,"))
+            .ok_or_else(failed)?;
         let mut attributes = bare.split(',');
-        let mut attribute = |name| attributes.next().and_then(|it| it.strip_prefix(name)).filter(|it| !it.is_empty());
+        let mut attribute = |name| {
+            attributes.next().and_then(|it| it.strip_prefix(name)).filter(|it| !it.is_empty())
+        };
         let (user, nonce) = attribute("n=").zip(attribute("r=")).ok_or_else(failed)?;
         let user = user.replace("=2C", ",").replace("=3D", "=");
         let nonce = format!("{nonce}{}", BASE64.encode(random::<24>()));
@@ -69,14 +87,20 @@ impl Users {
 
     /// Checks the client's proof. Returns the user, and the server's own proof.
     pub fn verify(&self, challenge: Challenge, last: &[u8]) -> Result<(String, String)> {
-        let proof = str::from_utf8(last).ok().and_then(|it| it.strip_prefix(&challenge.expected)?.strip_prefix(",p="));
-        let proof = proof.and_then(|proof| BASE64.decode(proof).ok()).filter(|it| it.len() == digest::SHA256_OUTPUT_LEN);
+        let proof = str::from_utf8(last)
+            .ok()
+            .and_then(|it| it.strip_prefix(&challenge.expected)?.strip_prefix(",p="));
+        let proof = proof
+            .and_then(|proof| BASE64.decode(proof).ok())
+            .filter(|it| it.len() == digest::SHA256_OUTPUT_LEN);
         let (proof, keys) = proof.zip(self.keys.get(&challenge.user)).ok_or_else(failed)?;
         let signed = format!("{},{}", challenge.transcript, challenge.expected);
         let signature = sign(keys.stored.as_ref(), &signed);
-        let client_key: Vec<u8> = proof.iter().zip(signature.as_ref()).map(|(a, b)| a ^ b).collect();
+        let client_key: Vec<u8> =
+            proof.iter().zip(signature.as_ref()).map(|(a, b)| a ^ b).collect();
         let stored = digest::digest(&digest::SHA256, &client_key);
-        constant_time::verify_slices_are_equal(stored.as_ref(), keys.stored.as_ref()).map_err(|_| failed())?;
+        constant_time::verify_slices_are_equal(stored.as_ref(), keys.stored.as_ref())
+            .map_err(|_| failed())?;
         Ok((challenge.user, format!("v={}", BASE64.encode(sign(keys.server.as_ref(), &signed)))))
     }
 }

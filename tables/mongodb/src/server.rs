@@ -59,9 +59,15 @@ impl Server {
         let measured = Arc::downgrade(&server);
         server.service.add_metrics(move |metrics| {
             let Some(server) = measured.upgrade() else { return };
-            let (cursors, transactions) = (server.cursors.count(), server.sessions.open_transactions());
+            let (cursors, transactions) =
+                (server.cursors.count(), server.sessions.open_transactions());
             metrics.gauge("larder_tables_mongodb_cursors", "Open cursors", &[], cursors as f64);
-            metrics.gauge("larder_tables_mongodb_transactions", "Open transactions", &[], transactions as f64);
+            metrics.gauge(
+                "larder_tables_mongodb_transactions",
+                "Open transactions",
+                &[],
+                transactions as f64,
+            );
         });
         Ok(server)
     }

@@ -41,7 +41,9 @@ impl SessionId {
     /// Where the outcome of a write's statement is kept. The session's next write replaces it.
     pub fn receipt_key(&self, statement: u32) -> KeyBuf {
         let mut key = KeyBuf::new();
-        key.raw(&self.uuid).raw(&statement.to_be_bytes()).raw(self.user.as_deref().unwrap_or_default().as_bytes());
+        key.raw(&self.uuid)
+            .raw(&statement.to_be_bytes())
+            .raw(self.user.as_deref().unwrap_or_default().as_bytes());
         key
     }
 }
@@ -76,7 +78,11 @@ struct Open {
 
 impl Sessions {
     /// Waits for the session's previous command, so a retry never overtakes its first attempt.
-    pub async fn check_out(&self, id: &SessionId, now: Instant) -> Result<OwnedMutexGuard<Session>> {
+    pub async fn check_out(
+        &self,
+        id: &SessionId,
+        now: Instant,
+    ) -> Result<OwnedMutexGuard<Session>> {
         let mut session = self.find_or_add(id, now)?.lock_owned().await;
         session.used = now;
         Ok(session)
@@ -88,18 +94,29 @@ impl Sessions {
             return Ok(Arc::clone(session));
         }
         if all.len() >= MAX_SESSIONS {
-            fail!(code::TOO_MANY_LOGICAL_SESSIONS, "the server has its limit of {MAX_SESSIONS} sessions");
+            fail!(
+                code::TOO_MANY_LOGICAL_SESSIONS,
+                "the server has its limit of {MAX_SESSIONS} sessions"
+            );
         }
-        let session = Arc::new(AsyncMutex::new(Session { number: None, state: State::Writing, used: now }));
+        let session =
+            Arc::new(AsyncMutex::new(Session { number: None, state: State::Writing, used: now }));
         all.insert(id.clone(), Arc::clone(&session));
         Ok(session)
     }
 
     pub fn begin(&self, session: &mut Session, number: i64, store: &Store) -> Result<()> {
         if !session.advance(number)? && !matches!(session.state, State::Aborted) {
-            fail!(code::CONFLICTING_OPERATION_IN_PROGRESS, "txnNumber {number} has already been used in this session");
+            fail!(
+                code::CONFLICTING_OPERATION_IN_PROGRESS,
+                "txnNumber {number} has already been used in this session"
+            );
         }
-        let open = Open { transaction: store.begin(), started: Instant::now(), _counted: Arc::clone(&self.open) };
+        let open = Open {
+            transaction: store.begin(),
+            started: Instant::now(),
+            _counted: Arc::clone(&self.open),
+        };
         session.state = State::Open(Box::new(open));
         Ok(())
     }
@@ -157,7 +174,10 @@ impl Session {
         let is_unknown = self.number.is_none();
         let is_new = self.advance(number)?;
         if !matches!(self.state, State::Writing) {
-            fail!(code::INCOMPLETE_TRANSACTION_HISTORY, "txnNumber {number} belongs to a transaction");
+            fail!(
+                code::INCOMPLETE_TRANSACTION_HISTORY,
+                "txnNumber {number} belongs to a transaction"
+            );
         }
         Ok(is_unknown || !is_new)
     }
@@ -166,7 +186,10 @@ impl Session {
         self.check_current(number)?;
         match &mut self.state {
             State::Open(open) => Ok(&mut open.transaction),
-            State::Committed => fail!(code::TRANSACTION_COMMITTED, "Transaction with {{ txnNumber: {number} }} has been committed."),
+            State::Committed => fail!(
+                code::TRANSACTION_COMMITTED,
+                "Transaction with {{ txnNumber: {number} }} has been committed."
+            ),
             State::Aborted | State::Writing => Err(no_such_transaction(number)),
         }
     }
@@ -180,7 +203,11 @@ impl Session {
     }
 
     /// Committing twice is no error, since the first reply may have been lost.
-    pub fn commit(&mut self, number: i64, commit: impl FnOnce(Transaction) -> Result<()>) -> Result<()> {
+    pub fn commit(
+        &mut self,
+        number: i64,
+        commit: impl FnOnce(Transaction) -> Result<()>,
+    ) -> Result<()> {
         self.check_current(number)?;
         match std::mem::replace(&mut self.state, State::Aborted) {
             State::Open(open) => commit(open.transaction)?,
@@ -207,7 +234,9 @@ pub fn too_old(number: i64, latest: i64) -> Error {
 }
 
 fn no_such_transaction(number: i64) -> Error {
-    let message = format!("Transaction with {{ txnNumber: {number} }} has been aborted, or was never started.");
+    let message = format!(
+        "Transaction with {{ txnNumber: {number} }} has been aborted, or was never started."
+    );
     Error::new(code::NO_SUCH_TRANSACTION, message)
 }
 

@@ -59,7 +59,8 @@ impl Envelope {
     /// Fails for an operation that has no reply which could carry an error.
     pub fn read(message: &[u8]) -> Result<Self> {
         let mut input = Input(message);
-        let [_, request_id, _, operation] = [input.int()?, input.int()?, input.int()?, input.int()?];
+        let [_, request_id, _, operation] =
+            [input.int()?, input.int()?, input.int()?, input.int()?];
         let wants_reply = match operation {
             OP_MSG => input.int()?.cast_unsigned() & MORE_TO_COME == 0,
             OP_QUERY => true,

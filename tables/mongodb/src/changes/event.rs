@@ -43,8 +43,10 @@ impl Style {
 
     pub fn of_announcement(&self, change: &Change) -> Option<Document> {
         let note = note(change);
-        let is_basic = matches!(note.get("operationType").as_str(), Some("drop" | "rename" | "dropDatabase"));
-        let is_shown = |name| self.is_expanded || !matches!(name, "collectionUUID" | "operationDescription");
+        let is_basic =
+            matches!(note.get("operationType").as_str(), Some("drop" | "rename" | "dropDatabase"));
+        let is_shown =
+            |name| self.is_expanded || !matches!(name, "collectionUUID" | "operationDescription");
         (is_basic || self.is_expanded).then(|| {
             let mut event = start(Token::at(change.position()), note.get("operationType"));
             note.elements().skip(1).filter(|it| is_shown(it.name())).for_each(|it| event.copy(it));
@@ -53,7 +55,11 @@ impl Style {
     }
 
     pub fn of_row(&self, change: &Change, server: &Server) -> Result<Document> {
-        let (note, old, new) = (note(change), change.old_data().map(Doc::trusted), change.new_data().map(Doc::trusted));
+        let (note, old, new) = (
+            note(change),
+            change.old_data().map(Doc::trusted),
+            change.new_data().map(Doc::trusted),
+        );
         let kind = match change.kind() {
             ChangeKind::Insert => "insert",
             ChangeKind::Delete => "delete",
@@ -62,25 +68,43 @@ impl Style {
         };
         let table = || server.collections.by_id(change.table_id());
         let mut event = start(Token::at(change.position()), kind.into());
-        if self.is_expanded && let Some(table) = table() {
+        if self.is_expanded
+            && let Some(table) = table()
+        {
             event.push("collectionUUID", Value::Binary(4, &table.schema().definition.uuid));
         }
         match (kind, self.after) {
-            ("insert" | "replace", _) | ("update", Want::IfKept | Want::Required) => _ = event.push("fullDocument", new),
+            ("insert" | "replace", _) | ("update", Want::IfKept | Want::Required) => {
+                _ = event.push("fullDocument", new)
+            }
             ("update", Want::Lookup) => {
-                let now = table().map(|table| server.store().get(&table, change.key())).transpose().map_err(from_store)?.flatten();
-                event.push("fullDocument", now.as_ref().map_or(Value::Null, |row| Doc::trusted(row.data()).into()));
+                let now = table()
+                    .map(|table| server.store().get(&table, change.key()))
+                    .transpose()
+                    .map_err(from_store)?
+                    .flatten();
+                event.push(
+                    "fullDocument",
+                    now.as_ref().map_or(Value::Null, |row| Doc::trusted(row.data()).into()),
+                );
             }
             _ => {}
         }
         event.push("ns", &doc! { "db": change.namespace(), "coll": change.name() });
-        event.push("documentKey", new.map(|new| doc! { "_id": new.get("_id") }).as_ref()).extend(note);
+        event
+            .push("documentKey", new.map(|new| doc! { "_id": new.get("_id") }).as_ref())
+            .extend(note);
         match (old, self.before) {
             _ if kind == "insert" || self.before == Want::Nothing => {}
             (None, Want::Required) => {
-                fail!(code::NO_MATCHING_DOCUMENT, "The document as it was before a change was not kept: enable changeStreamPreAndPostImages");
+                fail!(
+                    code::NO_MATCHING_DOCUMENT,
+                    "The document as it was before a change was not kept: enable changeStreamPreAndPostImages"
+                );
             }
-            (old, _) => _ = event.push("fullDocumentBeforeChange", Value::from(old).or(Value::Null)),
+            (old, _) => {
+                _ = event.push("fullDocumentBeforeChange", Value::from(old).or(Value::Null))
+            }
         }
         Ok(event.finish())
     }
@@ -98,6 +122,8 @@ fn start(token: Token, kind: Value) -> Builder {
     let seq = token.position.seq;
     let mut event = Builder::with_capacity(512);
     event.push("_id", &token.to_document()).push("operationType", kind);
-    event.push("clusterTime", Value::Timestamp(cluster_time(seq))).push("wallTime", Value::Date((seq / 1000).cast_signed()));
+    event
+        .push("clusterTime", Value::Timestamp(cluster_time(seq)))
+        .push("wallTime", Value::Date((seq / 1000).cast_signed()));
     event
 }

@@ -46,7 +46,8 @@ impl<'a> Note<'a> {
     fn start(self) -> Builder {
         let mut note = Builder::new();
         if let Some((session, number)) = self.transaction {
-            note.push("txnNumber", number).push("lsid", &doc! { "id": Value::Binary(4, &session.uuid) });
+            note.push("txnNumber", number)
+                .push("lsid", &doc! { "id": Value::Binary(4, &session.uuid) });
         }
         note
     }
@@ -56,10 +57,19 @@ impl<'a> Note<'a> {
 pub struct Announcement(Document);
 
 impl Announcement {
-    fn start(kind: &str, (database, name): (&str, Option<&str>), uuid: Option<&[u8; 16]>, description: Option<Doc>) -> Builder {
+    fn start(
+        kind: &str,
+        (database, name): (&str, Option<&str>),
+        uuid: Option<&[u8; 16]>,
+        description: Option<Doc>,
+    ) -> Builder {
         let mut event = Builder::new();
-        event.push("operationType", kind).push("collectionUUID", uuid.map(|uuid| Value::Binary(4, uuid)));
-        event.push("ns", &doc! { "db": database, "coll": name }).push("operationDescription", description);
+        event
+            .push("operationType", kind)
+            .push("collectionUUID", uuid.map(|uuid| Value::Binary(4, uuid)));
+        event
+            .push("ns", &doc! { "db": database, "coll": name })
+            .push("operationDescription", description);
         event
     }
 
@@ -69,14 +79,19 @@ impl Announcement {
     }
 
     pub fn created(namespace: &Namespace, collection: &Collection) -> Self {
-        let (name, uuid) = ((&*namespace.database, Some(&*namespace.collection)), Some(&collection.definition.uuid));
+        let (name, uuid) = (
+            (&*namespace.database, Some(&*namespace.collection)),
+            Some(&collection.definition.uuid),
+        );
         Self(Self::start("create", name, uuid, Some(collection.options())).finish())
     }
 
     pub fn renamed(table: &Table<Collection>, to: &Namespace) -> Self {
         let to = doc! { "db": &to.database, "coll": &to.collection };
         let mut event = Builder::new();
-        event.extend(Self::about(table, "rename", Some(doc! { "to": &to }.as_doc())).0.as_doc()).push("to", &to);
+        event
+            .extend(Self::about(table, "rename", Some(doc! { "to": &to }.as_doc())).0.as_doc())
+            .push("to", &to);
         Self(event.finish())
     }
 

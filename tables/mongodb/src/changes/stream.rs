@@ -15,8 +15,16 @@ use crate::plan::Interrupt;
 use crate::read::Reader;
 use crate::server::seq_of;
 
-const ALLOWED_STAGES: [&str; 8] =
-    ["$match", "$project", "$addFields", "$set", "$unset", "$replaceRoot", "$replaceWith", "$redact"];
+const ALLOWED_STAGES: [&str; 8] = [
+    "$match",
+    "$project",
+    "$addFields",
+    "$set",
+    "$unset",
+    "$replaceRoot",
+    "$replaceWith",
+    "$redact",
+];
 
 pub struct ChangeStream {
     reader: Reader,
@@ -48,8 +56,15 @@ enum State {
 }
 
 impl ChangeStream {
-    /// `namespace` has an empty collection name for a whole database. `stages` follow `$changeStream`.
-    pub fn open(reader: Reader, namespace: &Namespace, options: Doc, stages: Doc, context: &Context) -> Result<Self> {
+    /// `namespace` has an empty collection name for a whole database. `stages` follow
+    /// `$changeStream`.
+    pub fn open(
+        reader: Reader,
+        namespace: &Namespace,
+        options: Doc,
+        stages: Doc,
+        context: &Context,
+    ) -> Result<Self> {
         let Some(feed) = reader.server().collections.feed().cloned() else {
             fail!(40573, "Change streams are off, since --mongodb-change-retention is 0");
         };
@@ -59,17 +74,28 @@ impl ChangeStream {
         let start = start(&mut options)?;
         options.finish()?;
         if is_everything && (namespace.database != "admin" || !namespace.collection.is_empty()) {
-            fail!(code::INVALID_OPTIONS, "allChangesForCluster needs the database 'admin' and no collection");
+            fail!(
+                code::INVALID_OPTIONS,
+                "allChangesForCluster needs the database 'admin' and no collection"
+            );
         }
         if !is_everything && names::is_internal(&namespace.database) {
-            fail!(code::INVALID_NAMESPACE, "$changeStream may not be opened on the internal {} database", namespace.database);
+            fail!(
+                code::INVALID_NAMESPACE,
+                "$changeStream may not be opened on the internal {} database",
+                namespace.database
+            );
         }
-        let mut stage_names = stages.values().filter_map(|stage| Some(stage.as_document()?.first()?.0));
+        let mut stage_names =
+            stages.values().filter_map(|stage| Some(stage.as_document()?.first()?.0));
         let pipeline = Pipeline::parse(stages, context)?;
         if let Some(name) = stage_names.find(|name| !ALLOWED_STAGES.contains(name)) {
             fail!(code::ILLEGAL_OPERATION, "{name} is not permitted in a $changeStream pipeline");
         }
-        let place = Place { position: start.map_or_else(|| feed.latest(), |token| token.position), state: State::Open };
+        let place = Place {
+            position: start.map_or_else(|| feed.latest(), |token| token.position),
+            state: State::Open,
+        };
         let mut stream = Self {
             database: (!is_everything).then(|| namespace.database.clone()),
             collection: (!namespace.collection.is_empty()).then(|| namespace.collection.clone()),
@@ -103,8 +129,16 @@ impl ChangeStream {
             Some(ordinal) => Position { seq, ordinal },
             None => Position::after(seq.saturating_sub(1)),
         };
-        let last = self.feed.read(before).ok().and_then(|mut changes| changes.next()).transpose().map_err(from_store)?;
-        Ok(last.is_some_and(|change| change.position() == self.place.position && self.is_ended_by(&change)))
+        let last = self
+            .feed
+            .read(before)
+            .ok()
+            .and_then(|mut changes| changes.next())
+            .transpose()
+            .map_err(from_store)?;
+        Ok(last.is_some_and(|change| {
+            change.position() == self.place.position && self.is_ended_by(&change)
+        }))
     }
 
     fn watches(&self, database: &str, collection: Option<&str>) -> bool {
@@ -114,9 +148,12 @@ impl ChangeStream {
 
     /// Whether an announcement names what it watches, perhaps as the target of a rename.
     fn concerns(&self, change: &Change) -> bool {
-        ["ns", "to"].into_iter().filter_map(|field| event::note(change).get(field).as_document()).any(|name| {
-            self.watches(name.get("db").as_str().unwrap_or_default(), name.get("coll").as_str())
-        })
+        ["ns", "to"]
+            .into_iter()
+            .filter_map(|field| event::note(change).get(field).as_document())
+            .any(|name| {
+                self.watches(name.get("db").as_str().unwrap_or_default(), name.get("coll").as_str())
+            })
     }
 
     fn is_ended_by(&self, change: &Change) -> bool {
@@ -144,13 +181,17 @@ impl ChangeStream {
             self.place.state = State::Closed;
             return Ok(Some(event::invalidation(self.token())));
         }
-        while self.place.state == State::Open && let Some(change) = self.next_change()? {
+        while self.place.state == State::Open
+            && let Some(change) = self.next_change()?
+        {
             self.interrupt.poll()?;
             if change.kind() != ChangeKind::Announcement {
                 if self.watches(change.namespace(), Some(change.name())) {
                     return self.style.of_row(&change, self.reader.server()).map(Some);
                 }
-            } else if self.concerns(&change) && let Some(event) = self.style.of_announcement(&change) {
+            } else if self.concerns(&change)
+                && let Some(event) = self.style.of_announcement(&change)
+            {
                 if self.is_ended_by(&change) {
                     self.place.state = State::Invalidated;
                 }
@@ -164,10 +205,18 @@ impl ChangeStream {
         let Some(pipeline) = &self.pipeline else { return Ok(Some(event)) };
         let input = Box::new(std::iter::once(Ok(event.into())));
         let namespace = names::namespace(self.database.as_deref().unwrap_or("admin"), "");
-        let row = pipeline.run_on(input, &namespace, Arc::new(self.reader.clone()))?.next().transpose()?;
+        let row = pipeline
+            .run_on(input, &namespace, Arc::new(self.reader.clone()))?
+            .next()
+            .transpose()?;
         let token = self.token().to_document();
-        if row.as_ref().is_some_and(|row| row.document.as_doc().get("_id").as_document() != Some(token.as_doc())) {
-            fail!(code::CHANGE_STREAM_FATAL_ERROR, "The pipeline changed an event's _id, without which the stream could not resume");
+        if row.as_ref().is_some_and(|row| {
+            row.document.as_doc().get("_id").as_document() != Some(token.as_doc())
+        }) {
+            fail!(
+                code::CHANGE_STREAM_FATAL_ERROR,
+                "The pipeline changed an event's _id, without which the stream could not resume"
+            );
         }
         Ok(row.map(|row| row.document))
     }
@@ -183,7 +232,10 @@ fn start(options: &mut Fields) -> Result<Option<Token>> {
     let before = |time| Token::at(Position::after(seq_of(time).saturating_sub(1)));
     match (resume_after, start_after, options.timestamp("startAtOperationTime")?.map(before)) {
         (Some(token), ..) if token.is_invalidation => {
-            fail!(code::INVALID_RESUME_TOKEN, "resumeAfter cannot take an invalidate event's token: use startAfter");
+            fail!(
+                code::INVALID_RESUME_TOKEN,
+                "resumeAfter cannot take an invalidate event's token: use startAfter"
+            );
         }
         (token, None, None) | (None, token, None) | (None, None, token) => Ok(token),
         _ => fail!(40674, "Only one type of resume option is allowed, but multiple were found."),
@@ -191,7 +243,8 @@ fn start(options: &mut Fields) -> Result<Option<Token>> {
 }
 
 fn history_lost() -> Error {
-    let message = "The change stream cannot resume: its place is older than --mongodb-change-retention";
+    let message =
+        "The change stream cannot resume: its place is older than --mongodb-change-retention";
     let labels: documents::ArrayBuilder = ["NonResumableChangeStreamError"].into_iter().collect();
     let extra = doc! { "errorLabels": documents::Value::Array(labels.finish().as_doc()) };
     Error::new(code::CHANGE_STREAM_HISTORY_LOST, message).with_extra(extra)

@@ -27,12 +27,15 @@ impl Token {
         let parsed = bytes.as_deref().and_then(|bytes| {
             let (seq, rest) = bytes.strip_prefix(&[FORMAT])?.split_first_chunk()?;
             let (ordinal, [flag @ (0 | 1)]) = rest.split_first_chunk()? else { return None };
-            let position = Position { seq: u64::from_be_bytes(*seq), ordinal: u32::from_be_bytes(*ordinal) };
+            let position =
+                Position { seq: u64::from_be_bytes(*seq), ordinal: u32::from_be_bytes(*ordinal) };
             Some(Self { position, is_invalidation: *flag == 1 })
         });
         match parsed {
             Some(token) => Ok(token),
-            None => fail!(code::INVALID_RESUME_TOKEN, "{token} is not a resume token of this server's"),
+            None => {
+                fail!(code::INVALID_RESUME_TOKEN, "{token} is not a resume token of this server's")
+            }
         }
     }
 }

@@ -1,9 +1,11 @@
 //! `system.buckets.NAME`, through which mongodump and mongorestore move a time series.
 //!
-//! MongoDB packs measurements into buckets. larder keeps them as rows, and shows each as a bucket of
-//! its own, in the uncompressed format. It takes buckets of that format back.
+//! MongoDB packs measurements into buckets. larder keeps them as rows, and shows each as a bucket
+//! of its own, in the uncompressed format. It takes buckets of that format back.
 
-use documents::{Builder, Doc, Document, Namespace, Result, Rows, Value, code, doc, fail, new_object_id};
+use documents::{
+    Builder, Doc, Document, Namespace, Result, Rows, Value, code, doc, fail, new_object_id,
+};
 use store::key::{Direction, Range};
 use store::{Snapshot, Table};
 
@@ -46,9 +48,13 @@ fn pack(collection: &Collection, measurement: Doc) -> Result<Document> {
     let mut id = new_object_id();
     id[..4].copy_from_slice(&(series.time(measurement)?.div_euclid(1000) as u32).to_be_bytes());
     let mut bucket = Builder::new();
-    bucket.push("_id", Value::ObjectId(id)).push("control", &doc! { "version": 1, "min": &values, "max": &values });
+    bucket
+        .push("_id", Value::ObjectId(id))
+        .push("control", &doc! { "version": 1, "min": &values, "max": &values });
     bucket.push("meta", series.meta_field.as_ref().map(|name| measurement.get(name)));
-    bucket.document("data", |data| values.as_doc().iter().for_each(|(name, value)| _ = data.push(name, &doc! { "0": value })));
+    bucket.document("data", |data| {
+        values.as_doc().iter().for_each(|(name, value)| _ = data.push(name, &doc! { "0": value }))
+    });
     Ok(bucket.finish())
 }
 
@@ -57,15 +63,20 @@ pub fn unpack(collection: &Collection, bucket: Doc) -> Result<Vec<Document>> {
     let series = layout(collection)?;
     let data = bucket.get("data").as_document().unwrap_or(Doc::EMPTY);
     let Some(times) = data.get(&series.time_field).as_document() else {
-        fail!(code::COMMAND_NOT_SUPPORTED, "larder does not support compressed buckets: move the measurements with mongoexport");
+        fail!(
+            code::COMMAND_NOT_SUPPORTED,
+            "larder does not support compressed buckets: move the measurements with mongoexport"
+        );
     };
-    let mut measurements: foldhash::HashMap<&str, Builder> = times.iter().map(|(row, _)| (row, Builder::new())).collect();
+    let mut measurements: foldhash::HashMap<&str, Builder> =
+        times.iter().map(|(row, _)| (row, Builder::new())).collect();
     for (name, column) in data.iter() {
         for (row, value) in column.as_document().unwrap_or(Doc::EMPTY).iter() {
             measurements.get_mut(row).map(|measurement| measurement.push(name, value));
         }
     }
-    if bucket.get("meta").size().saturating_mul(measurements.len()) > crate::wire::MAX_MESSAGE_BYTES {
+    if bucket.get("meta").size().saturating_mul(measurements.len()) > crate::wire::MAX_MESSAGE_BYTES
+    {
         fail!(code::BSON_OBJECT_TOO_LARGE, "a bucket's measurements are too large together");
     }
     let finish = |mut measurement: Builder| {

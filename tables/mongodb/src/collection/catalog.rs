@@ -81,7 +81,11 @@ impl Collections {
     pub fn stored(&self, namespace: &Namespace) -> Result<Option<Table<Collection>>> {
         match self.get(namespace) {
             Some(table) if table.schema().is_view() => {
-                fail!(code::COMMAND_NOT_SUPPORTED_ON_VIEW, "Namespace {} is a view, not a collection", names::full(namespace));
+                fail!(
+                    code::COMMAND_NOT_SUPPORTED_ON_VIEW,
+                    "Namespace {} is a view, not a collection",
+                    names::full(namespace)
+                );
             }
             table => Ok(table),
         }
@@ -90,7 +94,9 @@ impl Collections {
     pub fn existing(&self, namespace: &Namespace) -> Result<Table<Collection>> {
         match self.stored(namespace)? {
             Some(table) => Ok(table),
-            None => fail!(code::NAMESPACE_NOT_FOUND, "ns does not exist: {}", names::full(namespace)),
+            None => {
+                fail!(code::NAMESPACE_NOT_FOUND, "ns does not exist: {}", names::full(namespace))
+            }
         }
     }
 
@@ -107,10 +113,13 @@ impl Collections {
     /// A new collection with these options.
     pub fn define(&self, options: Document) -> Result<Definition> {
         let uuid = uuid::Uuid::new_v4().into_bytes();
-        let mut definition = Definition { uuid, options, indexes: Vec::new(), retention: self.retention };
+        let mut definition =
+            Definition { uuid, options, indexes: Vec::new(), retention: self.retention };
         let collection = Collection::new(definition.clone())?;
         definition.indexes.extend(match &collection.shape {
-            super::Shape::Capped(_) => Some(Arc::new(id_index(ID_INDEX, collection.collation.as_ref())?)),
+            super::Shape::Capped(_) => {
+                Some(Arc::new(id_index(ID_INDEX, collection.collation.as_ref())?))
+            }
             super::Shape::Series(_) => super::options::series_index(&collection)?.map(Arc::new),
             _ => None,
         });
@@ -133,21 +142,30 @@ impl Collections {
     ) -> Result<()> {
         names::check_new(namespace)?;
         let before = self.stored(namespace)?;
-        let unwatched = Collection::new(Definition { retention: Duration::ZERO, ..definition.clone() })?;
+        let unwatched =
+            Collection::new(Definition { retention: Duration::ZERO, ..definition.clone() })?;
         let name = hex::encode(definition.uuid);
-        let staged = self.edit(|editor| editor.edit.create(STAGING, &name, unwatched).map_err(from_store))?;
+        let staged =
+            self.edit(|editor| editor.edit.create(STAGING, &name, unwatched).map_err(from_store))?;
         let swap = |editor: &mut Editor| {
             let now = self.stored(namespace)?;
             if let Some((before, now)) = before.as_ref().zip(now.as_ref())
                 && before.id() == now.id()
                 && !before.is_current()
             {
-                fail!(code::COMMAND_FAILED, "the indexes or options of {} changed while it was being replaced", names::full(namespace));
+                fail!(
+                    code::COMMAND_FAILED,
+                    "the indexes or options of {} changed while it was being replaced",
+                    names::full(namespace)
+                );
             }
             now.iter().try_for_each(|old| editor.remove(old))?;
             editor.check_name(namespace)?;
             let watched = editor.alter(&staged, definition)?;
-            editor.edit.rename(&watched, &namespace.database, &namespace.collection).map_err(from_store)?;
+            editor
+                .edit
+                .rename(&watched, &namespace.database, &namespace.collection)
+                .map_err(from_store)?;
             editor.announce(Announcement::created(namespace, watched.schema()));
             Ok(())
         };
@@ -160,14 +178,22 @@ impl Collections {
 }
 
 impl Editor<'_> {
-    pub fn create(&mut self, namespace: &Namespace, definition: Definition) -> Result<Table<Collection>> {
+    pub fn create(
+        &mut self,
+        namespace: &Namespace,
+        definition: Definition,
+    ) -> Result<Table<Collection>> {
         self.check_name(namespace)?;
         let collection = Collection::new(definition)?;
         self.announce(Announcement::created(namespace, &collection));
         self.edit.create(&namespace.database, &namespace.collection, collection).map_err(from_store)
     }
 
-    pub fn alter(&mut self, table: &Table<Collection>, definition: Definition) -> Result<Table<Collection>> {
+    pub fn alter(
+        &mut self,
+        table: &Table<Collection>,
+        definition: Definition,
+    ) -> Result<Table<Collection>> {
         self.edit.alter(table, Collection::new(definition)?).map_err(from_store)
     }
 
@@ -196,7 +222,8 @@ impl Editor<'_> {
     fn check_name(&self, namespace: &Namespace) -> Result<()> {
         names::check_new(namespace)?;
         let (catalog, database) = (&self.collections.catalog, &namespace.database);
-        let differs_in_case = |other: &str| other != database && other.eq_ignore_ascii_case(database);
+        let differs_in_case =
+            |other: &str| other != database && other.eq_ignore_ascii_case(database);
         match catalog.all().iter().find(|table| differs_in_case(table.namespace())) {
             Some(other) => fail!(
                 code::DATABASE_DIFFER_CASE,

@@ -1,7 +1,8 @@
 //! A collection or view, as the store's catalog keeps it.
 //!
 //! Rows are the documents' own bytes. They are ordered by `_id`, so that index costs nothing, and
-//! a lookup by it is one read. A time series is ordered by time, and a capped collection by arrival.
+//! a lookup by it is one read. A time series is ordered by time, and a capped collection by
+//! arrival.
 
 pub mod buckets;
 pub mod catalog;
@@ -69,14 +70,20 @@ pub struct Series {
 impl Collection {
     pub fn new(definition: Definition) -> Result<Self> {
         let options = definition.options.as_doc();
-        let collation = options.get("collation").as_document().map(Collation::parse).transpose()?.flatten();
+        let collation =
+            options.get("collation").as_document().map(Collation::parse).transpose()?.flatten();
         let shape = Shape::of(options);
         let primary = match &shape {
             Shape::Plain => {
-                let name = options.get("clusteredIndex").as_document().and_then(|it| it.get("name").as_str());
+                let name = options
+                    .get("clusteredIndex")
+                    .as_document()
+                    .and_then(|it| it.get("name").as_str());
                 Some(id_index(name.unwrap_or(ID_INDEX), collation.as_ref())?)
             }
-            Shape::Series(Series { time_field, .. }) => Some(Index::new(doc! { "key": &doc! { time_field: 1 } })?),
+            Shape::Series(Series { time_field, .. }) => {
+                Some(Index::new(doc! { "key": &doc! { time_field: 1 } })?)
+            }
             Shape::Capped(_) | Shape::View { .. } => None,
         };
         let validator = Validator::new(options, collation.as_ref())?;
@@ -106,15 +113,23 @@ impl Collection {
     }
 
     pub fn keeps_images(&self) -> bool {
-        self.options().get("changeStreamPreAndPostImages").as_document().is_some_and(|it| it.get("enabled").truthy())
+        self.options()
+            .get("changeStreamPreAndPostImages")
+            .as_document()
+            .is_some_and(|it| it.get("enabled").truthy())
     }
 
     /// The key of the one row that a filter such as `{_id: 5}` can match.
     pub fn key_of_filter(&self, filter: Doc) -> Option<Vec<u8>> {
         let mut fields = filter.iter();
-        let (Some(("_id", id)), None, Shape::Plain) = (fields.next(), fields.next(), &self.shape) else { return None };
+        let (Some(("_id", id)), None, Shape::Plain) = (fields.next(), fields.next(), &self.shape)
+        else {
+            return None;
+        };
         let is_literal = match id {
-            Value::Document(fields) => fields.first().is_none_or(|(name, _)| !name.starts_with('$')),
+            Value::Document(fields) => {
+                fields.first().is_none_or(|(name, _)| !name.starts_with('$'))
+            }
             Value::Regex(..) | Value::Array(_) | Value::Undefined => false,
             _ => true,
         };
@@ -132,18 +147,26 @@ impl Collection {
         let by_age = match &self.shape {
             Shape::Series(series) => series.lifetime_seconds.zip(series.time(doc).ok()),
             _ => match doc.get("_id") {
-                Value::Date(millis) => self.options().get("expireAfterSeconds").exact_i64().zip(Some(millis)),
+                Value::Date(millis) => {
+                    self.options().get("expireAfterSeconds").exact_i64().zip(Some(millis))
+                }
                 _ => None,
             },
         };
-        by_index.chain(by_age.map(|(seconds, millis)| millis.saturating_add(seconds.saturating_mul(1000)))).min()
+        by_index
+            .chain(
+                by_age.map(|(seconds, millis)| millis.saturating_add(seconds.saturating_mul(1000))),
+            )
+            .min()
     }
 }
 
 /// Though it is unique, its specification does not say so.
 pub fn id_index(name: &str, collation: Option<&Collation>) -> Result<Index> {
     let key = doc! { "_id": 1 };
-    Index::new(doc! { "v": 2, "key": &key, "name": name, "collation": collation.map(Collation::spec) })
+    Index::new(
+        doc! { "v": 2, "key": &key, "name": name, "collation": collation.map(Collation::spec) },
+    )
 }
 
 pub fn feed_spec(retention: Duration, old_rows: bool) -> FeedSpec {
@@ -152,7 +175,9 @@ pub fn feed_spec(retention: Duration, old_rows: bool) -> FeedSpec {
 
 impl Shape {
     fn of(options: Doc) -> Self {
-        let positive = |name| options.get(name).exact_i64().filter(|it| *it > 0).map_or(u64::MAX, i64::unsigned_abs);
+        let positive = |name| {
+            options.get(name).exact_i64().filter(|it| *it > 0).map_or(u64::MAX, i64::unsigned_abs)
+        };
         if let Some(source) = options.get("viewOn").as_str() {
             let pipeline = options.get("pipeline").as_array().unwrap_or(Doc::EMPTY).to_owned();
             Self::View { source: source.to_owned(), pipeline }
@@ -163,7 +188,11 @@ impl Shape {
                 lifetime_seconds: options.get("expireAfterSeconds").exact_i64(),
             })
         } else if options.get("capped").truthy() {
-            Self::Capped(Cap { bytes: positive("size"), count: positive("max"), floor: Mutex::default() })
+            Self::Capped(Cap {
+                bytes: positive("size"),
+                count: positive("max"),
+                floor: Mutex::default(),
+            })
         } else {
             Self::Plain
         }
@@ -174,7 +203,11 @@ impl Series {
     pub fn time(&self, measurement: Doc) -> Result<i64> {
         match measurement.get(&self.time_field) {
             Value::Date(millis) => Ok(millis),
-            _ => fail!(code::BAD_VALUE, "'{}' must be present and contain a valid BSON UTC datetime value", self.time_field),
+            _ => fail!(
+                code::BAD_VALUE,
+                "'{}' must be present and contain a valid BSON UTC datetime value",
+                self.time_field
+            ),
         }
     }
 }
@@ -190,25 +223,50 @@ impl Schema for Collection {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, String> {
-        let stored = Doc::validate(bytes, 2 * documents::MAX_DEPTH).map_err(|error| error.to_string())?;
-        let (Some(FORMAT), Some(uuid)) = (stored.get("format").exact_i32(), as_uuid(stored.get("uuid"))) else {
-            return Err(format!("a collection has format {}, and this version reads {FORMAT}", stored.get("format")));
+        let stored =
+            Doc::validate(bytes, 2 * documents::MAX_DEPTH).map_err(|error| error.to_string())?;
+        let (Some(FORMAT), Some(uuid)) =
+            (stored.get("format").exact_i32(), as_uuid(stored.get("uuid")))
+        else {
+            return Err(format!(
+                "a collection has format {}, and this version reads {FORMAT}",
+                stored.get("format")
+            ));
         };
-        let specs = stored.get("indexes").as_array().unwrap_or(Doc::EMPTY).values().filter_map(Value::as_document);
-        let indexes = specs.map(|spec| Index::new(spec.to_owned()).map(Arc::new)).collect::<Result<_>>();
+        let specs = stored
+            .get("indexes")
+            .as_array()
+            .unwrap_or(Doc::EMPTY)
+            .values()
+            .filter_map(Value::as_document);
+        let indexes =
+            specs.map(|spec| Index::new(spec.to_owned()).map(Arc::new)).collect::<Result<_>>();
         let options = stored.get("options").as_document().unwrap_or(Doc::EMPTY).to_owned();
-        let retention = Duration::from_secs(stored.get("retentionSeconds").exact_i64().unwrap_or(0).unsigned_abs());
-        let collection = indexes.and_then(|indexes| Self::new(Definition { uuid, options, indexes, retention }));
+        let retention = Duration::from_secs(
+            stored.get("retentionSeconds").exact_i64().unwrap_or(0).unsigned_abs(),
+        );
+        let collection =
+            indexes.and_then(|indexes| Self::new(Definition { uuid, options, indexes, retention }));
         collection.map_err(|error| error.to_string())
     }
 
     fn layout(&self) -> Layout {
         let retention = self.definition.retention;
-        let is_watched = !retention.is_zero() && matches!(self.shape, Shape::Plain | Shape::Capped(_));
-        let expiring = self.indexes().iter().filter_map(|index| Some(format!("{:?}={} ", index.name, index.ttl_seconds?)));
-        let rule: String = expiring.chain(self.options().get("expireAfterSeconds").present().map(|it| it.to_string())).collect();
+        let is_watched =
+            !retention.is_zero() && matches!(self.shape, Shape::Plain | Shape::Capped(_));
+        let expiring = self
+            .indexes()
+            .iter()
+            .filter_map(|index| Some(format!("{:?}={} ", index.name, index.ttl_seconds?)));
+        let rule: String = expiring
+            .chain(self.options().get("expireAfterSeconds").present().map(|it| it.to_string()))
+            .collect();
         Layout {
-            indexes: self.indexes().iter().map(|it| IndexSpec { name: it.stored_name(), unique: it.is_unique }).collect(),
+            indexes: self
+                .indexes()
+                .iter()
+                .map(|it| IndexSpec { name: it.stored_name(), unique: it.is_unique })
+                .collect(),
             feed: is_watched.then(|| feed_spec(retention, self.keeps_images())),
             deadline_rule: (!rule.is_empty()).then_some(rule),
             // Its keys share one token, so one lock puts its inserts and evictions in order.
@@ -221,7 +279,8 @@ impl Schema for Collection {
         thread_local!(static KEY: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         KEY.with_borrow_mut(|buffer| {
             for (place, index) in self.indexes().iter().enumerate() {
-                let marks = index.entries(Doc::trusted(data), buffer, |key| out.add(place, key, &[]));
+                let marks =
+                    index.entries(Doc::trusted(data), buffer, |key| out.add(place, key, &[]));
                 out.mark(place, marks.map_err(Refusal::new)?);
             }
             Ok(())

@@ -21,8 +21,12 @@ pub fn collection_name<'a>(name: Value<'a>) -> Result<&'a str> {
     };
     match name {
         "" => fail!(INVALID, "Invalid namespace specified: the collection name is empty"),
-        _ if name.contains('\0') => fail!(INVALID, "namespaces cannot have embedded null characters"),
-        _ if name.starts_with('.') => fail!(INVALID, "Collection names cannot start with '.': {name}"),
+        _ if name.contains('\0') => {
+            fail!(INVALID, "namespaces cannot have embedded null characters")
+        }
+        _ if name.starts_with('.') => {
+            fail!(INVALID, "Collection names cannot start with '.': {name}")
+        }
         _ => Ok(name),
     }
 }
@@ -33,7 +37,9 @@ pub fn namespace(database: &str, collection: &str) -> Namespace {
 
 /// Reads `database.collection`.
 pub fn parse(full: &str) -> Result<Namespace> {
-    let Some((database, collection)) = full.split_once('.') else { fail!(INVALID, "Invalid namespace specified '{full}'") };
+    let Some((database, collection)) = full.split_once('.') else {
+        fail!(INVALID, "Invalid namespace specified '{full}'")
+    };
     check_database(database)?;
     Ok(namespace(database, collection_name(collection.into())?))
 }
@@ -51,12 +57,16 @@ pub fn check_new(namespace: &Namespace) -> Result<()> {
     check_database(database)?;
     collection_name(collection.into())?;
     match &**collection {
-        _ if database.contains('$') || collection.contains('$') => fail!(INVALID, "Invalid namespace: {database}.{collection}"),
+        _ if database.contains('$') || collection.contains('$') => {
+            fail!(INVALID, "Invalid namespace: {database}.{collection}")
+        }
         _ if database.len() + 1 + collection.len() > MAX_NAMESPACE_BYTES => {
             fail!(INVALID, "Fully qualified namespace is too long. Max: {MAX_NAMESPACE_BYTES}");
         }
         "system.js" => Ok(()),
-        _ if collection.starts_with("system.") => fail!(INVALID, "Invalid system namespace: {database}.{collection}"),
+        _ if collection.starts_with("system.") => {
+            fail!(INVALID, "Invalid system namespace: {database}.{collection}")
+        }
         _ => Ok(()),
     }
 }

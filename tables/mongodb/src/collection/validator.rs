@@ -12,7 +12,8 @@ pub struct Validator {
 impl Validator {
     pub fn new(options: Doc, collation: Option<&Collation>) -> Result<Option<Self>> {
         let Some(rule) = options.get("validator").as_document() else { return Ok(None) };
-        let rule = Filter::parse(rule, &Context { collation: collation.cloned(), ..Context::default() })?;
+        let rule =
+            Filter::parse(rule, &Context { collation: collation.cloned(), ..Context::default() })?;
         if rule.near().is_some() {
             fail!(5626500, "$geoNear, $near, and $nearSphere are not allowed in a validator");
         }
@@ -21,7 +22,11 @@ impl Validator {
         }
         let level = options.get("validationLevel").as_str();
         let only_warns = options.get("validationAction").as_str() == Some("warn");
-        Ok((level != Some("off") && !rule.is_empty()).then_some(Self { rule, spares_invalid: level == Some("moderate"), only_warns }))
+        Ok((level != Some("off") && !rule.is_empty()).then_some(Self {
+            rule,
+            spares_invalid: level == Some("moderate"),
+            only_warns,
+        }))
     }
 
     pub fn accepts(&self, doc: Doc) -> bool {
@@ -33,10 +38,14 @@ impl Validator {
             return Ok(());
         }
         if self.only_warns {
-            tracing::warn!("the document with _id {:?} fails validation, and is written", new.get("_id").to_string());
+            tracing::warn!(
+                "the document with _id {:?} fails validation, and is written",
+                new.get("_id").to_string()
+            );
             return Ok(());
         }
         let info = doc! { "failingDocumentId": new.get("_id"), "details": &self.rule.explain_failure(new) };
-        Err(Error::new(code::DOCUMENT_VALIDATION_FAILURE, "Document failed validation").with_extra(doc! { "errInfo": &info }))
+        Err(Error::new(code::DOCUMENT_VALIDATION_FAILURE, "Document failed validation")
+            .with_extra(doc! { "errInfo": &info }))
     }
 }

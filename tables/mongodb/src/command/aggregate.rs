@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use documents::{ArrayBuilder, Builder, Context, Doc, Document, Namespace, Pipeline, Result, Rows, Value, code, fail};
+use documents::{
+    ArrayBuilder, Builder, Context, Doc, Document, Namespace, Pipeline, Result, Rows, Value, code,
+    fail,
+};
 use store::Table;
 
 use super::call::{Batching, Call, first_batch};
@@ -37,9 +40,12 @@ pub fn aggregate(call: &mut Call, out: &mut Builder) -> Result<()> {
         call.verbosity = Some(Verbosity::Plan);
     }
     let request = Aggregate::parse(call)?;
-    let first = request.stages.at(0).as_document().filter(|stage| stage.count() == 1).and_then(Doc::first);
+    let first =
+        request.stages.at(0).as_document().filter(|stage| stage.count() == 1).and_then(Doc::first);
     call.perform(false, |call| match first {
-        Some((name, options)) if SERVER_STAGES.contains(&name) => request.run_on_server(call, name, options, out),
+        Some((name, options)) if SERVER_STAGES.contains(&name) => {
+            request.run_on_server(call, name, options, out)
+        }
         _ => request.run(call, out),
     })?;
     if explains_itself {
@@ -53,7 +59,9 @@ impl<'a> Aggregate<'a> {
     fn parse(call: &mut Call<'a>) -> Result<Self> {
         let namespace = match call.subject.exact_i64() {
             Some(1) => names::namespace(call.common.database, ""),
-            _ if call.subject.is_number() => fail!(code::BAD_VALUE, "the 'aggregate' field must specify a collection name or 1"),
+            _ if call.subject.is_number() => {
+                fail!(code::BAD_VALUE, "the 'aggregate' field must specify a collection name or 1")
+            }
             _ => call.namespace()?,
         };
         let table = call.table(&namespace)?;
@@ -65,12 +73,19 @@ impl<'a> Aggregate<'a> {
             other => return Err(wrong_type("aggregate", "pipeline", other, "array")),
         };
         let (collation, variables) = (fields.document("collation")?, fields.document("let")?);
-        let (hint, may_spill) = (Hint::parse(fields.take("hint"))?, fields.switch("allowDiskUse")?.unwrap_or(true));
+        let (hint, may_spill) =
+            (Hint::parse(fields.take("hint"))?, fields.switch("allowDiskUse")?.unwrap_or(true));
         let skips_validation = fields.flag("bypassDocumentValidation")?.unwrap_or(false);
         fields.finish()?;
         match call.verbosity {
-            None if !has_cursor => fail!(code::FAILED_TO_PARSE, "The 'cursor' option is required, except for aggregate with the explain argument"),
-            Some(_) if call.common.write_concern.is_some() => fail!(code::FAILED_TO_PARSE, "Aggregation explain does not support the 'writeConcern' option"),
+            None if !has_cursor => fail!(
+                code::FAILED_TO_PARSE,
+                "The 'cursor' option is required, except for aggregate with the explain argument"
+            ),
+            Some(_) if call.common.write_concern.is_some() => fail!(
+                code::FAILED_TO_PARSE,
+                "Aggregation explain does not support the 'writeConcern' option"
+            ),
             _ => {}
         }
         let mut context = call.context(collation, table.as_ref(), variables)?;
@@ -88,8 +103,16 @@ impl<'a> Aggregate<'a> {
         }
         let snapshot;
         (snapshot, self.batching.at) = call.snapshot()?;
-        let first = FirstRead { hint: std::mem::take(&mut self.hint), is_explained: call.verbosity.is_some() };
-        let setup = Setup { snapshot: Some(snapshot), context: self.context.clone(), skips_validation: self.skips_validation, first };
+        let first = FirstRead {
+            hint: std::mem::take(&mut self.hint),
+            is_explained: call.verbosity.is_some(),
+        };
+        let setup = Setup {
+            snapshot: Some(snapshot),
+            context: self.context.clone(),
+            skips_validation: self.skips_validation,
+            first,
+        };
         let reader = Reader::new(call.server, &call.operation, setup);
         if let Some(verbosity) = call.verbosity {
             return explain(&pipeline, &reader, &resolved.namespace, verbosity, out);
@@ -103,33 +126,64 @@ impl<'a> Aggregate<'a> {
         self.reply(call, Source::Rows(rows.peekable()), out)
     }
 
-    fn run_on_server(self, call: &mut Call, stage: &str, options: Value, out: &mut Builder) -> Result<()> {
-        let Value::Document(options) = options else { return Err(wrong_type("pipeline", stage, options, "object")) };
+    fn run_on_server(
+        self,
+        call: &mut Call,
+        stage: &str,
+        options: Value,
+        out: &mut Builder,
+    ) -> Result<()> {
+        let Value::Document(options) = options else {
+            return Err(wrong_type("pipeline", stage, options, "object"));
+        };
         let is_stream = stage == "$changeStream";
         if call.common.is_in_transaction {
-            fail!(code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION, "{stage} cannot be used in a transaction");
+            fail!(
+                code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION,
+                "{stage} cannot be used in a transaction"
+            );
         }
         if call.common.is_strict && !is_stream && stage != "$collStats" {
-            fail!(code::API_STRICT_ERROR, "{stage} is not allowed with 'apiStrict: true' in API Version 1");
+            fail!(
+                code::API_STRICT_ERROR,
+                "{stage} is not allowed with 'apiStrict: true' in API Version 1"
+            );
         }
         let level = call.common.read_concern.level;
-        if level != Level::Local && !(is_stream && level == Level::Majority) {
+        let is_allowed = match level {
+            Level::Local => true,
+            Level::Majority => stage != "$currentOp",
+            Level::Available => !is_stream && stage != "$currentOp",
+            Level::Linearizable | Level::Snapshot => false,
+        };
+        if !is_allowed {
             fail!(code::INVALID_OPTIONS, "{stage} cannot run with this read concern");
         }
         if call.verbosity.is_some() {
-            fail!(code::COMMAND_NOT_SUPPORTED, "larder cannot explain a pipeline that begins with {stage}");
+            fail!(
+                code::COMMAND_NOT_SUPPORTED,
+                "larder cannot explain a pipeline that begins with {stage}"
+            );
         }
         if self.table.as_ref().is_some_and(|table| table.schema().is_view()) {
             fail!(code::COMMAND_NOT_SUPPORTED_ON_VIEW, "{stage} is not supported on a view");
         }
         let rest = self.stages.values().skip(1).collect::<ArrayBuilder>().finish();
-        let setup = Setup { snapshot: None, context: self.context.clone(), skips_validation: self.skips_validation, first: FirstRead::default() };
+        let setup = Setup {
+            snapshot: None,
+            context: self.context.clone(),
+            skips_validation: self.skips_validation,
+            first: FirstRead::default(),
+        };
         let reader = Reader::new(call.server, &call.operation, setup);
         if is_stream {
-            if self.table.as_ref().is_some_and(|table| table.feed().is_none()) && call.server.collections.feed().is_some() {
+            if self.table.as_ref().is_some_and(|table| table.feed().is_none())
+                && call.server.collections.feed().is_some()
+            {
                 fail!(code::COMMAND_NOT_SUPPORTED_ON_VIEW, "A time series has no change stream");
             }
-            let stream = ChangeStream::open(reader, &self.namespace, options, rest.as_doc(), &self.context)?;
+            let stream =
+                ChangeStream::open(reader, &self.namespace, options, rest.as_doc(), &self.context)?;
             return Self { table: None, ..self }.reply(call, Source::Tail(Box::new(stream)), out);
         }
         self.check_collection(stage != "$currentOp")?;
@@ -139,14 +193,24 @@ impl<'a> Aggregate<'a> {
             _ => super::diagnostics::operations(call, options)?,
         };
         let input: Rows = Box::new(documents.into_iter().map(|document| Ok(document.into())));
-        let rows = Pipeline::parse(rest.as_doc(), &self.context)?.run_on(input, &self.namespace, Arc::new(reader))?;
+        let rows = Pipeline::parse(rest.as_doc(), &self.context)?.run_on(
+            input,
+            &self.namespace,
+            Arc::new(reader),
+        )?;
         self.reply(call, Source::Rows(rows.peekable()), out)
     }
 
     fn check_collection(&self, is_needed: bool) -> Result<()> {
         match (is_needed, self.namespace.collection.is_empty()) {
-            (true, true) => fail!(code::INVALID_NAMESPACE, "{{aggregate: 1}} is not valid for this pipeline; a collection is required"),
-            (false, false) => fail!(code::INVALID_NAMESPACE, "This pipeline's first stage can only be run with {{aggregate: 1}}"),
+            (true, true) => fail!(
+                code::INVALID_NAMESPACE,
+                "{{aggregate: 1}} is not valid for this pipeline; a collection is required"
+            ),
+            (false, false) => fail!(
+                code::INVALID_NAMESPACE,
+                "This pipeline's first stage can only be run with {{aggregate: 1}}"
+            ),
             _ => Ok(()),
         }
     }
@@ -162,20 +226,41 @@ impl<'a> Aggregate<'a> {
 
 fn check_may_write(call: &Call) -> Result<()> {
     if call.common.is_in_transaction {
-        fail!(code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION, "$out and $merge cannot be used in a transaction");
+        fail!(
+            code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION,
+            "$out and $merge cannot be used in a transaction"
+        );
     }
     if call.common.read_concern.level == Level::Linearizable {
-        fail!(code::INVALID_OPTIONS, "$out and $merge cannot be used with the read concern linearizable");
+        fail!(
+            code::INVALID_OPTIONS,
+            "$out and $merge cannot be used with the read concern linearizable"
+        );
     }
     Ok(())
 }
 
 /// A pipeline that is no more than its query is shown as that query.
-fn explain(pipeline: &Pipeline, reader: &Reader, namespace: &Namespace, verbosity: Verbosity, out: &mut Builder) -> Result<()> {
+fn explain(
+    pipeline: &Pipeline,
+    reader: &Reader,
+    namespace: &Namespace,
+    verbosity: Verbosity,
+    out: &mut Builder,
+) -> Result<()> {
     let (query, later) = (pipeline.query(), pipeline.explain());
     let filter = query.filter.clone();
-    let rows = if pipeline.writes() { reader.rows(namespace, query.into())? } else { pipeline.run(namespace, Arc::new(reader.clone()))? };
-    let report = Report { verbosity, namespace, filter: filter.source(), explanation: reader.take_explanation() };
+    let rows = if pipeline.writes() {
+        reader.rows(namespace, query.into())?
+    } else {
+        pipeline.run(namespace, Arc::new(reader.clone()))?
+    };
+    let report = Report {
+        verbosity,
+        namespace,
+        filter: filter.source(),
+        explanation: reader.take_explanation(),
+    };
     if later.is_empty() {
         return report.run(rows, out);
     }

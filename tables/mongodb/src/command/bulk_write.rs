@@ -33,9 +33,16 @@ struct Totals {
 
 pub fn bulk_write(call: &mut Call, out: &mut Builder) -> Result<()> {
     let shared = Shared::parse(&mut call.fields)?;
-    let targets = call.documents("nsInfo")?.iter().copied().map(parse_target).collect::<Result<Vec<_>>>()?;
-    let operations = call.statements("ops")?.iter().copied().map(|it| parse(it, &targets)).collect::<Result<Vec<_>>>()?;
-    let (errors_only, batch_size) = (call.fields.boolean("errorsOnly")?.unwrap_or(false), call.batch_size()?);
+    let targets =
+        call.documents("nsInfo")?.iter().copied().map(parse_target).collect::<Result<Vec<_>>>()?;
+    let operations = call
+        .statements("ops")?
+        .iter()
+        .copied()
+        .map(|it| parse(it, &targets))
+        .collect::<Result<Vec<_>>>()?;
+    let (errors_only, batch_size) =
+        (call.fields.boolean("errorsOnly")?.unwrap_or(false), call.batch_size()?);
     call.fields.finish()?;
 
     let (mut totals, mut results) = (Totals::default(), Vec::new());
@@ -57,10 +64,17 @@ pub fn bulk_write(call: &mut Call, out: &mut Builder) -> Result<()> {
         Ok(())
     })?;
     call.has_write_errors = totals.errors > 0;
-    call.open_cursor(Cursor::of_documents(results), "admin.$cmd.bulkWrite", Batching::of(batch_size.unwrap_or(u64::MAX)), out)?;
+    call.open_cursor(
+        Cursor::of_documents(results),
+        "admin.$cmd.bulkWrite",
+        Batching::of(batch_size.unwrap_or(u64::MAX)),
+        out,
+    )?;
     let Totals { errors, inserted, matched, modified, upserted, deleted } = totals;
     let names = ["nErrors", "nInserted", "nMatched", "nModified", "nUpserted", "nDeleted"];
-    for (name, count) in names.into_iter().zip([errors, inserted, matched, modified, upserted, deleted]) {
+    for (name, count) in
+        names.into_iter().zip([errors, inserted, matched, modified, upserted, deleted])
+    {
         out.push(name, Value::integer(count));
     }
     Ok(())
@@ -68,15 +82,22 @@ pub fn bulk_write(call: &mut Call, out: &mut Builder) -> Result<()> {
 
 fn parse_target(info: Doc) -> Result<Target> {
     let mut fields = Fields::of("bulkWrite.nsInfo", info);
-    let target = Target { namespace: names::parse(fields.required("ns", Fields::string)?)?, uuid: fields.uuid("collectionUUID")? };
+    let target = Target {
+        namespace: names::parse(fields.required("ns", Fields::string)?)?,
+        uuid: fields.uuid("collectionUUID")?,
+    };
     fields.finish()?;
     Ok(target)
 }
 
 fn parse<'a, 't>(operation: Doc<'a>, targets: &'t [Target]) -> Result<(&'t Target, Operation<'a>)> {
     let mut fields = Fields::of("bulkWrite.ops", operation);
-    let Some(kind) = ["insert", "update", "delete"].into_iter().find(|kind| operation.has(kind)) else {
-        fail!(code::IDL_FAILED_TO_PARSE, "Each of bulkWrite's ops must be an insert, an update or a delete");
+    let Some(kind) = ["insert", "update", "delete"].into_iter().find(|kind| operation.has(kind))
+    else {
+        fail!(
+            code::IDL_FAILED_TO_PARSE,
+            "Each of bulkWrite's ops must be an insert, an update or a delete"
+        );
     };
     let place = fields.required(kind, Fields::count)?;
     let operation = match kind {
@@ -84,24 +105,39 @@ fn parse<'a, 't>(operation: Doc<'a>, targets: &'t [Target]) -> Result<(&'t Targe
             let document = fields.required("document", Fields::document)?;
             fields.finish().map(|()| Operation::Insert(document))?
         }
-        "update" => Operation::Modify(Statement::update(fields, ["filter", "updateMods", "constants"])?),
+        "update" => {
+            Operation::Modify(Statement::update(fields, ["filter", "updateMods", "constants"])?)
+        }
         _ => {
-            let statement = Statement::selecting(fields.required("filter", Fields::document)?, &mut fields)?;
+            let statement =
+                Statement::selecting(fields.required("filter", Fields::document)?, &mut fields)?;
             let is_multi = fields.boolean("multi")?.unwrap_or(false);
             fields.finish().map(|()| Operation::Modify(Statement { is_multi, ..statement }))?
         }
     };
     match targets.get(place as usize) {
         Some(target) => Ok((target, operation)),
-        None => fail!(code::BAD_VALUE, "A bulkWrite operation names entry {place} of nsInfo, which has {}", targets.len()),
+        None => fail!(
+            code::BAD_VALUE,
+            "A bulkWrite operation names entry {place} of nsInfo, which has {}",
+            targets.len()
+        ),
     }
 }
 
-fn run(call: &mut Call, Target { namespace, uuid }: &Target, operation: &Operation, shared: Shared, place: usize) -> Result<Outcome> {
+fn run(
+    call: &mut Call,
+    Target { namespace, uuid }: &Target,
+    operation: &Operation,
+    shared: Shared,
+    place: usize,
+) -> Result<Outcome> {
     call.operation.check()?;
     check_uuid(*uuid, namespace, call.server.collections.get(namespace).as_ref())?;
     let mut outcome = match operation {
-        Operation::Insert(document) => insert_chunk(call, namespace, &[*document], shared, place).1?,
+        Operation::Insert(document) => {
+            insert_chunk(call, namespace, &[*document], shared, place).1?
+        }
         Operation::Modify(statement) => statement.run(call, namespace, shared, place)?,
     };
     outcome.refusals.pop().map_or(Ok(outcome), |(_, error)| Err(error))
@@ -129,8 +165,10 @@ fn describe(place: usize, operation: &Operation, result: &Result<Outcome>) -> Do
     let mut out = Builder::new();
     out.push("ok", f64::from(u8::from(result.is_ok()))).push("idx", place as i32);
     let nothing = Outcome::default();
-    let outcome = result.as_ref().inspect_err(|error| write_details(error, &mut out)).unwrap_or(&nothing);
-    out.push("n", Value::integer(outcome.count)).push("nModified", operation.is_update().then(|| Value::integer(outcome.modified)));
+    let outcome =
+        result.as_ref().inspect_err(|error| write_details(error, &mut out)).unwrap_or(&nothing);
+    out.push("n", Value::integer(outcome.count))
+        .push("nModified", operation.is_update().then(|| Value::integer(outcome.modified)));
     out.push("upserted", outcome.upserted.as_ref().map(|id| doc! { "_id": id }).as_ref());
     out.finish()
 }

@@ -86,10 +86,21 @@ impl<'a> Call<'a> {
 
     pub fn check_sequences(&self) -> Result<()> {
         let is_known = |name| {
-            matches!((self.name, name), ("insert", "documents") | ("update", "updates") | ("delete", "deletes") | ("bulkWrite", "ops" | "nsInfo"))
+            matches!(
+                (self.name, name),
+                ("insert", "documents")
+                    | ("update", "updates")
+                    | ("delete", "deletes")
+                    | ("bulkWrite", "ops" | "nsInfo")
+            )
         };
         match self.sequences.iter().find(|sequence| !is_known(sequence.name)) {
-            Some(unknown) => fail!(code::IDL_UNKNOWN_FIELD, "{} takes no document sequence named '{}'", self.name, unknown.name),
+            Some(unknown) => fail!(
+                code::IDL_UNKNOWN_FIELD,
+                "{} takes no document sequence named '{}'",
+                self.name,
+                unknown.name
+            ),
             None => Ok(()),
         }
     }
@@ -98,7 +109,12 @@ impl<'a> Call<'a> {
     pub fn documents(&mut self, name: &str) -> Result<Cow<'a, [Doc<'a>]>> {
         match self.sequences.iter().find(|sequence| sequence.name == name) {
             Some(sequence) => Ok(Cow::Borrowed(&sequence.documents)),
-            None => Ok(self.fields.required(name, Fields::documents)?.values().filter_map(Value::as_document).collect()),
+            None => Ok(self
+                .fields
+                .required(name, Fields::documents)?
+                .values()
+                .filter_map(Value::as_document)
+                .collect()),
         }
     }
 
@@ -106,20 +122,32 @@ impl<'a> Call<'a> {
         let statements = self.documents(name)?;
         match statements.len() {
             1..=MAX_STATEMENTS => Ok(statements),
-            count => fail!(code::INVALID_LENGTH, "Write batch sizes must be between 1 and {MAX_STATEMENTS}. Got {count} operations."),
+            count => fail!(
+                code::INVALID_LENGTH,
+                "Write batch sizes must be between 1 and {MAX_STATEMENTS}. Got {count} operations."
+            ),
         }
     }
 
     /// Without a collation of its own, a command has its collection's.
-    pub fn context(&self, collation: Option<Doc>, table: Option<&Table<Collection>>, variables: Option<Doc>) -> Result<Context> {
+    pub fn context(
+        &self,
+        collation: Option<Doc>,
+        table: Option<&Table<Collection>>,
+        variables: Option<Doc>,
+    ) -> Result<Context> {
         let collection = table.map(Table::schema);
         let inherited = collection.and_then(|collection| collection.collation.clone());
-        let collation = match collation.filter(|given| !given.is_empty()).map(Collation::parse).transpose()? {
-            Some(own) if own != inherited && collection.is_some_and(Collection::is_view) => {
-                fail!(code::OPTION_NOT_SUPPORTED_ON_VIEW, "Cannot override a view's default collation");
-            }
-            own => own.unwrap_or(inherited),
-        };
+        let collation =
+            match collation.filter(|given| !given.is_empty()).map(Collation::parse).transpose()? {
+                Some(own) if own != inherited && collection.is_some_and(Collection::is_view) => {
+                    fail!(
+                        code::OPTION_NOT_SUPPORTED_ON_VIEW,
+                        "Cannot override a view's default collation"
+                    );
+                }
+                own => own.unwrap_or(inherited),
+            };
         let mut context = self.server.context(collation, &self.operation);
         if let Some(variables) = variables {
             context.bind(variables)?;
@@ -136,24 +164,40 @@ impl<'a> Call<'a> {
         }
         let time = concern.at.unwrap_or(cluster_time(latest.seq()));
         if time > cluster_time(latest.seq()) {
-            fail!(code::INVALID_OPTIONS, "readConcern atClusterTime value must not be greater than the current clusterTime");
+            fail!(
+                code::INVALID_OPTIONS,
+                "readConcern atClusterTime value must not be greater than the current clusterTime"
+            );
         }
         if seq_of(time) == latest.seq() {
             self.server.snapshots.keep(&latest);
         }
         match self.server.snapshots.find(seq_of(time)) {
             Some(snapshot) => Ok((snapshot, Some(time))),
-            None => fail!(code::SNAPSHOT_TOO_OLD, "atClusterTime must be the time of a snapshot read of the last five minutes"),
+            None => fail!(
+                code::SNAPSHOT_TOO_OLD,
+                "atClusterTime must be the time of a snapshot read of the last five minutes"
+            ),
         }
     }
 
     pub fn reader(&self, snapshot: Snapshot, context: &Context, first: FirstRead) -> Reader {
-        let setup = Setup { snapshot: Some(snapshot), context: context.clone(), skips_validation: false, first };
+        let setup = Setup {
+            snapshot: Some(snapshot),
+            context: context.clone(),
+            skips_validation: false,
+            first,
+        };
         Reader::new(self.server, &self.operation, setup)
     }
 
     pub fn writer(&mut self, skips_validation: bool) -> Writer<'_> {
-        Writer { server: self.server, operation: &self.operation, scope: self.scope.reborrow(), skips_validation }
+        Writer {
+            server: self.server,
+            operation: &self.operation,
+            scope: self.scope.reborrow(),
+            skips_validation,
+        }
     }
 
     /// Runs work that may take long where it cannot stall other connections, and can be killed.
@@ -166,7 +210,11 @@ impl<'a> Call<'a> {
         let is_shown = self.body.bytes().len() <= MAX_LISTED_BYTES;
         let listing = Listing {
             operation: Arc::clone(&self.operation),
-            command: if is_shown { self.body.to_owned() } else { doc! { name: self.subject.as_str().unwrap_or_default() } },
+            command: if is_shown {
+                self.body.to_owned()
+            } else {
+                doc! { name: self.subject.as_str().unwrap_or_default() }
+            },
             namespace: [self.common.database, self.subject.as_str().unwrap_or("$cmd")].join("."),
             connection: self.client.id,
             peer: self.client.peer,
@@ -186,11 +234,23 @@ impl<'a> Call<'a> {
     }
 
     /// Writes the first batch, and keeps the cursor if there is more.
-    pub fn open_cursor(&self, mut cursor: Cursor, namespace: &str, batching: Batching, out: &mut Builder) -> Result<()> {
+    pub fn open_cursor(
+        &self,
+        mut cursor: Cursor,
+        namespace: &str,
+        batching: Batching,
+        out: &mut Builder,
+    ) -> Result<()> {
         out.document("cursor", |out| {
             let (_, is_over) = cursor.fill("firstBatch", batching.size, out)?;
-            let id = if is_over || batching.is_single { 0 } else { self.server.cursors.add(cursor, self.owner(namespace, batching))? };
-            out.push("id", id).push("ns", namespace).push("atClusterTime", batching.at.map(Value::Timestamp));
+            let id = if is_over || batching.is_single {
+                0
+            } else {
+                self.server.cursors.add(cursor, self.owner(namespace, batching))?
+            };
+            out.push("id", id)
+                .push("ns", namespace)
+                .push("atClusterTime", batching.at.map(Value::Timestamp));
             Ok(())
         })
     }
@@ -215,9 +275,17 @@ pub fn is_small(table: &Table<Collection>) -> bool {
     !table.schema().is_view() && table.usage().bytes <= SMALL_BYTES
 }
 
-pub fn check_uuid(expected: Option<[u8; 16]>, namespace: &Namespace, table: Option<&Table<Collection>>) -> Result<()> {
+pub fn check_uuid(
+    expected: Option<[u8; 16]>,
+    namespace: &Namespace,
+    table: Option<&Table<Collection>>,
+) -> Result<()> {
     if expected.is_some() && expected != table.map(|table| table.schema().definition.uuid) {
-        fail!(code::COLLECTION_UUID_MISMATCH, "The UUID of {} does not match that specified", names::full(namespace));
+        fail!(
+            code::COLLECTION_UUID_MISMATCH,
+            "The UUID of {} does not match that specified",
+            names::full(namespace)
+        );
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! What shells and tools ask about the server itself.
 
-use documents::{Builder, Doc, Document, Filter, MAX_DOCUMENT_BYTES, Result, Value, code, doc, fail};
+use documents::{
+    Builder, Doc, Document, Filter, MAX_DOCUMENT_BYTES, Result, Value, code, doc, fail,
+};
 
 use super::call::Call;
 use super::handshake::own_address;
@@ -8,12 +10,15 @@ use super::{ADMIN, COMMANDS, PUBLIC, STABLE};
 use crate::fields::{Fields, wrong_type};
 use crate::server::{VERSION, cluster_time, version};
 
-/// Drivers and tools choose what to send by `version`, so it is MongoDB's. `larder` is the real one.
+/// Drivers and tools choose what to send by `version`, so it is MongoDB's. `larder` is the real
+/// one.
 pub fn build_info(call: &mut Call, out: &mut Builder) -> Result<()> {
     call.fields.finish()?;
     out.push("version", &version()).push("larder", env!("CARGO_PKG_VERSION"));
     out.array("versionArray", |parts| parts.extend(VERSION));
-    out.push("modules", Value::Array(Doc::EMPTY)).push("bits", usize::BITS.cast_signed()).push("debug", cfg!(debug_assertions));
+    out.push("modules", Value::Array(Doc::EMPTY))
+        .push("bits", usize::BITS.cast_signed())
+        .push("debug", cfg!(debug_assertions));
     out.push("maxBsonObjectSize", MAX_DOCUMENT_BYTES as i32);
     Ok(())
 }
@@ -23,7 +28,9 @@ pub fn list_commands(_: &mut Call, out: &mut Builder) -> Result<()> {
         for command in COMMANDS {
             out.document(command.name, |out| {
                 out.push("requiresAuth", !command.is(PUBLIC)).push("adminOnly", command.is(ADMIN));
-                out.array("apiVersions", |versions| versions.extend(command.is(STABLE).then_some("1")));
+                out.array("apiVersions", |versions| {
+                    versions.extend(command.is(STABLE).then_some("1"))
+                });
             });
         }
     });
@@ -34,15 +41,30 @@ pub fn list_commands(_: &mut Call, out: &mut Builder) -> Result<()> {
 pub fn server_status(call: &mut Call, out: &mut Builder) -> Result<()> {
     let (server, number) = (call.server, |count: usize| Value::integer(count as i64));
     let (uptime, connections) = (server.started.elapsed(), server.service.connections());
-    out.push("host", &own_address(call)).push("version", &version()).push("process", "larder").push("pid", i64::from(std::process::id()));
+    out.push("host", &own_address(call))
+        .push("version", &version())
+        .push("process", "larder")
+        .push("pid", i64::from(std::process::id()));
     out.push("uptime", uptime.as_secs() as f64).push("uptimeMillis", uptime.as_millis() as i64);
     out.push("localTime", Value::Date(server.now_millis()));
     let available = server.service.max_connections().saturating_sub(connections);
-    out.push("connections", &doc! { "current": number(connections), "available": number(available) });
-    out.push("logicalSessionRecordCache", &doc! { "activeSessionsCount": number(server.sessions.count()) });
+    out.push(
+        "connections",
+        &doc! { "current": number(connections), "available": number(available) },
+    );
+    out.push(
+        "logicalSessionRecordCache",
+        &doc! { "activeSessionsCount": number(server.sessions.count()) },
+    );
     out.push("transactions", &doc! { "currentOpen": server.sessions.open_transactions() as i64 });
-    out.push("metrics", &doc! { "cursor": &doc! { "open": &doc! { "total": server.cursors.count() as i64 } } });
-    out.push("storageEngine", &doc! { "name": "larder", "supportsCommittedReads": true, "persistent": true });
+    out.push(
+        "metrics",
+        &doc! { "cursor": &doc! { "open": &doc! { "total": server.cursors.count() as i64 } } },
+    );
+    out.push(
+        "storageEngine",
+        &doc! { "name": "larder", "supportsCommittedReads": true, "persistent": true },
+    );
     Ok(())
 }
 
@@ -64,7 +86,11 @@ pub fn get_parameter(call: &mut Call, out: &mut Builder) -> Result<()> {
 /// mongosh greets its user with the startup warnings.
 pub fn get_log(call: &mut Call, out: &mut Builder) -> Result<()> {
     if call.subject.as_str() != Some("startupWarnings") {
-        fail!(code::OPERATION_FAILED, "larder keeps no log named {}: it logs to standard error", call.subject);
+        fail!(
+            code::OPERATION_FAILED,
+            "larder keeps no log named {}: it logs to standard error",
+            call.subject
+        );
     }
     out.push("totalLinesWritten", 0).push("log", Value::Array(Doc::EMPTY));
     Ok(())
@@ -73,7 +99,10 @@ pub fn get_log(call: &mut Call, out: &mut Builder) -> Result<()> {
 /// `$currentOp`. Every user sees all operations, and nothing idle is listed.
 pub fn operations(call: &Call, options: Doc) -> Result<Vec<Document>> {
     if call.common.database != "admin" {
-        fail!(code::INVALID_NAMESPACE, "$currentOp must be run against the 'admin' database with {{aggregate: 1}}");
+        fail!(
+            code::INVALID_NAMESPACE,
+            "$currentOp must be run against the 'admin' database with {{aggregate: 1}}"
+        );
     }
     let mut fields = Fields::of("$currentOp", options);
     fields.unsupported(&["idleConnections", "idleCursors", "backtrace"])?;
@@ -102,7 +131,9 @@ pub fn current_op(call: &mut Call, out: &mut Builder) -> Result<()> {
 pub fn kill_op(call: &mut Call, out: &mut Builder) -> Result<()> {
     let id = call.fields.required("op", Fields::any)?;
     call.fields.finish()?;
-    call.server.operations.kill(id.exact_i32().ok_or_else(|| wrong_type("killOp", "op", id, "int"))?);
+    call.server
+        .operations
+        .kill(id.exact_i32().ok_or_else(|| wrong_type("killOp", "op", id, "int"))?);
     out.push("info", "attempting to kill op");
     Ok(())
 }
@@ -128,7 +159,10 @@ pub fn replica_set_status(call: &mut Call, out: &mut Builder) -> Result<()> {
         "optime": &time,
         "self": true,
     };
-    out.push("set", name).push("date", Value::Date(call.server.now_millis())).push("myState", 1).push("term", 1i64);
+    out.push("set", name)
+        .push("date", Value::Date(call.server.now_millis()))
+        .push("myState", 1)
+        .push("term", 1i64);
     out.array("members", |members| _ = members.push(&member));
     Ok(())
 }

@@ -19,10 +19,26 @@ use crate::wire::{Envelope, Request};
 use crate::write::Scope;
 
 /// Appends the reply's document to `out`.
-pub async fn respond(server: &Arc<Server>, client: &mut Client, message: &[u8], envelope: Envelope, out: &mut Vec<u8>) {
-    let mut exchange = Exchange { server, client, start: out.len(), out, started: Instant::now(), is_in_transaction: false };
+pub async fn respond(
+    server: &Arc<Server>,
+    client: &mut Client,
+    message: &[u8],
+    envelope: Envelope,
+    out: &mut Vec<u8>,
+) {
+    let mut exchange = Exchange {
+        server,
+        client,
+        start: out.len(),
+        out,
+        started: Instant::now(),
+        is_in_transaction: false,
+    };
     let request = Request::parse(message, envelope);
-    let command = request.as_ref().map_err(Error::clone).and_then(|request| identify(request, exchange.client, server));
+    let command = request
+        .as_ref()
+        .map_err(Error::clone)
+        .and_then(|request| identify(request, exchange.client, server));
     let result = match (&request, &command) {
         (Ok(request), Ok(command)) => exchange.run(command, request).await,
         _ => command.clone().map(drop),
@@ -32,20 +48,28 @@ pub async fn respond(server: &Arc<Server>, client: &mut Client, message: &[u8], 
     }
     let Exchange { started, .. } = exchange;
     let name = command.map_or("invalid", |command| command.name);
-    server.service.record(name, started, result.is_ok(), || request.map_or_else(|_| String::new(), |it| summary(&it)));
+    server.service.record(name, started, result.is_ok(), || {
+        request.map_or_else(|_| String::new(), |it| summary(&it))
+    });
 }
 
 /// For the slow log, which must not hold users' values or secrets.
 fn summary(request: &Request) -> String {
-    let subject = request.body.first().and_then(|(_, subject)| subject.as_str()).unwrap_or_default();
+    let subject =
+        request.body.first().and_then(|(_, subject)| subject.as_str()).unwrap_or_default();
     format!("{}.{subject}", request.body.get("$db").as_str().unwrap_or_default())
 }
 
 fn identify(request: &Request, client: &Client, server: &Server) -> Result<&'static Command> {
     let name = request.body.first().map_or("", |(name, _)| name);
-    let Some(command) = Command::named(name) else { fail!(code::COMMAND_NOT_FOUND, "no such command: '{name}'") };
+    let Some(command) = Command::named(name) else {
+        fail!(code::COMMAND_NOT_FOUND, "no such command: '{name}'")
+    };
     if request.legacy_database.is_some() && !matches!(name, "hello" | "isMaster" | "ismaster") {
-        fail!(code::UNSUPPORTED_OP_QUERY_COMMAND, "Unsupported OP_QUERY command: {name}. The client driver may require an upgrade.");
+        fail!(
+            code::UNSUPPORTED_OP_QUERY_COMMAND,
+            "Unsupported OP_QUERY command: {name}. The client driver may require an upgrade."
+        );
     }
     if !command.is(PUBLIC) && !client.is_admitted(server) {
         fail!(code::UNAUTHORIZED, "Command {name} requires authentication");
@@ -75,8 +99,11 @@ impl Exchange<'_> {
         };
         let mut waited = Duration::ZERO;
         loop {
-            let (reply, needs_sync, wait) = self.call(command, request, &common, session.as_deref_mut(), waited)?;
-            let Some(Wait { until, most }) = wait else { return self.finish(reply, &common, command, needs_sync).await };
+            let (reply, needs_sync, wait) =
+                self.call(command, request, &common, session.as_deref_mut(), waited)?;
+            let Some(Wait { until, most }) = wait else {
+                return self.finish(reply, &common, command, needs_sync).await;
+            };
             *self.out = reply.into_bytes();
             self.out.truncate(self.start);
             let began = Instant::now();
@@ -89,8 +116,8 @@ impl Exchange<'_> {
         }
     }
 
-    /// Runs the handler. Returns the reply so far, whether it must wait for a sync, and what else it
-    /// would wait for.
+    /// Runs the handler. Returns the reply so far, whether it must wait for a sync, and what else
+    /// it would wait for.
     fn call(
         &mut self,
         command: &'static Command,
@@ -99,19 +126,28 @@ impl Exchange<'_> {
         mut session: Option<&mut Session>,
         waited: Duration,
     ) -> Result<(Builder, bool, Option<Wait>)> {
-        let (scope, ending) = match (session.as_deref_mut(), common.session.as_ref().zip(common.number)) {
-            (Some(state), _) if command.is(ENDS_TRANSACTION) => (Scope::Alone, Some(state)),
-            (Some(state), Some((session, number))) if common.is_in_transaction => {
-                if common.starts_transaction && waited.is_zero() {
-                    self.server.sessions.begin(state, number, self.server.store())?;
+        let (scope, ending) =
+            match (session.as_deref_mut(), common.session.as_ref().zip(common.number)) {
+                (Some(state), _) if command.is(ENDS_TRANSACTION) => (Scope::Alone, Some(state)),
+                (Some(state), Some((session, number))) if common.is_in_transaction => {
+                    if common.starts_transaction && waited.is_zero() {
+                        self.server.sessions.begin(state, number, self.server.store())?;
+                    }
+                    (
+                        Scope::Transaction {
+                            session,
+                            number,
+                            transaction: state.transaction(number)?,
+                        },
+                        None,
+                    )
                 }
-                (Scope::Transaction { session, number, transaction: state.transaction(number)? }, None)
-            }
-            (Some(state), Some((session, number))) => {
-                (Scope::Retryable { session, number, may_have_run: state.start_write(number)? }, None)
-            }
-            _ => (Scope::Alone, None),
-        };
+                (Some(state), Some((session, number))) => (
+                    Scope::Retryable { session, number, may_have_run: state.start_write(number)? },
+                    None,
+                ),
+                _ => (Scope::Alone, None),
+            };
         let mut call = Call {
             server: self.server,
             client: self.client,
@@ -132,9 +168,13 @@ impl Exchange<'_> {
         };
         let mut reply = Builder::append_to(std::mem::take(self.out));
         let result = call.check_sequences().and_then(|()| (command.handler)(&mut call, &mut reply));
-        let (needs_sync, has_write_errors, wait) = (call.needs_sync, call.has_write_errors, call.wait.take());
+        let (needs_sync, has_write_errors, wait) =
+            (call.needs_sync, call.has_write_errors, call.wait.take());
         drop(call);
-        if (result.is_err() || has_write_errors) && common.is_in_transaction && !command.is(ENDS_TRANSACTION) {
+        if (result.is_err() || has_write_errors)
+            && common.is_in_transaction
+            && !command.is(ENDS_TRANSACTION)
+        {
             session.into_iter().for_each(Session::abort);
         }
         match result {
@@ -146,13 +186,28 @@ impl Exchange<'_> {
         }
     }
 
-    async fn finish(&mut self, mut reply: Builder, common: &Common<'_>, command: &Command, needs_sync: bool) -> Result<()> {
-        // Nothing in a transaction is lasting until its commit. `aggregate` says for itself whether it wrote.
+    async fn finish(
+        &mut self,
+        mut reply: Builder,
+        common: &Common<'_>,
+        command: &Command,
+        needs_sync: bool,
+    ) -> Result<()> {
+        // Nothing in a transaction is lasting until its commit. `aggregate` says for itself whether
+        // it wrote.
         let is_lasting = !common.is_in_transaction || command.is(ENDS_TRANSACTION);
         let has_written = command.is(WRITES) && !command.is(READS);
-        let concern = common.write_concern.as_ref().or(has_written.then_some(const { &WriteConcern::DEFAULT }));
-        let needs_sync = needs_sync || common.read_concern.needs_sync() || concern.is_some_and(|it| it.needs_sync);
-        if is_lasting && needs_sync && let Err(error) = self.server.store().ticket().await {
+        let concern = common
+            .write_concern
+            .as_ref()
+            .or(has_written.then_some(const { &WriteConcern::DEFAULT }));
+        let needs_sync = needs_sync
+            || common.read_concern.needs_sync()
+            || concern.is_some_and(|it| it.needs_sync);
+        if is_lasting
+            && needs_sync
+            && let Err(error) = self.server.store().ticket().await
+        {
             *self.out = reply.into_bytes();
             return Err(from_store(error));
         }
@@ -182,7 +237,9 @@ impl Exchange<'_> {
             let time = Value::Timestamp(cluster_time(self.server.store().snapshot().seq()));
             reply.document("$clusterTime", |out| {
                 out.push("clusterTime", time);
-                out.document("signature", |out| _ = out.push("hash", Value::Binary(0, &[0; 20])).push("keyId", 0i64));
+                out.document("signature", |out| {
+                    _ = out.push("hash", Value::Binary(0, &[0; 20])).push("keyId", 0i64)
+                });
             });
             reply.push("operationTime", time);
         }
@@ -192,6 +249,8 @@ impl Exchange<'_> {
 
 /// Whether the whole transaction is worth trying again.
 pub fn is_transient(error: &Error) -> bool {
-    matches!(error.code(), code::WRITE_CONFLICT | code::NO_SUCH_TRANSACTION | code::SNAPSHOT_UNAVAILABLE)
+    matches!(
+        error.code(),
+        code::WRITE_CONFLICT | code::NO_SUCH_TRANSACTION | code::SNAPSHOT_UNAVAILABLE
+    )
 }
-

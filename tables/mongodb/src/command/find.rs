@@ -1,6 +1,9 @@
 //! `find`.
 
-use documents::{Builder, Context, Doc, Document, Filter, Namespace, Projection, Result, Rows, Sort, Value, code, doc, fail};
+use documents::{
+    Builder, Context, Doc, Document, Filter, Namespace, Projection, Result, Rows, Sort, Value,
+    code, doc, fail,
+};
 use store::{Snapshot, Table};
 
 use super::call::{Batching, Call, first_batch, is_small};
@@ -34,14 +37,19 @@ pub fn find(call: &mut Call, out: &mut Builder) -> Result<()> {
     let mut find = Find::parse(&mut call.fields)?;
     let snapshot;
     (snapshot, find.batching.at) = call.snapshot()?;
-    if let Some(table) = &table && call.verbosity.is_none() && let Some(key) = find.key(table.schema()) {
+    if let Some(table) = &table
+        && call.verbosity.is_none()
+        && let Some(key) = find.key(table.schema())
+    {
         return by_key(table, &snapshot, &key, out);
     }
 
     let mut context = call.context(Some(find.collation), table.as_ref(), find.variables)?;
     context.spill_dir.take_if(|_| !find.may_spill);
     let filter = Filter::parse(find.filter, &context)?;
-    let projection = (!find.projection.is_empty()).then(|| Projection::parse(find.projection, &filter, &context)).transpose()?;
+    let projection = (!find.projection.is_empty())
+        .then(|| Projection::parse(find.projection, &filter, &context))
+        .transpose()?;
     if find.is_tailable {
         return tail(call, &find, table, (filter, projection), &context, out);
     }
@@ -53,15 +61,22 @@ pub fn find(call: &mut Call, out: &mut Builder) -> Result<()> {
         is_explained: call.verbosity.is_some(),
         ..Selection::new(filter)
     };
-    let (rows, mut explanation, is_direct) = read(call, &namespace, table.as_ref(), snapshot, selection, &context)?;
+    let (rows, mut explanation, is_direct) =
+        read(call, &namespace, table.as_ref(), snapshot, selection, &context)?;
     let rows = find.finish(rows, projection, explanation.as_mut());
     if let Some(verbosity) = call.verbosity {
         let report = Report { verbosity, namespace: &namespace, filter: find.filter, explanation };
         return call.perform(false, |_| report.run(rows, out));
     }
-    let cursor = Cursor { table: table.as_deref().cloned(), is_direct: is_direct && find.skip < 1000, ..Cursor::of(rows) };
+    let cursor = Cursor {
+        table: table.as_deref().cloned(),
+        is_direct: is_direct && find.skip < 1000,
+        ..Cursor::of(rows)
+    };
     let is_short = cursor.is_short(find.batching.size);
-    call.perform(is_short, |call| call.open_cursor(cursor, &names::full(&namespace), find.batching, out))
+    call.perform(is_short, |call| {
+        call.open_cursor(cursor, &names::full(&namespace), find.batching, out)
+    })
 }
 
 /// The selected rows, their plan if it is wanted, and whether each takes little work.
@@ -79,17 +94,28 @@ pub fn read(
         let (rows, explanation) = selected.into_rows(selection.limit);
         return Ok((rows, explanation, is_direct));
     }
-    let reader = call.reader(snapshot, context, FirstRead { hint: selection.hint.clone(), is_explained: selection.is_explained });
+    let reader = call.reader(
+        snapshot,
+        context,
+        FirstRead { hint: selection.hint.clone(), is_explained: selection.is_explained },
+    );
     let rows = reader.rows(namespace, selection)?;
     Ok((rows, reader.take_explanation(), false))
 }
 
 /// A lookup by `_id` copies the row into the reply, and parses and plans nothing.
-fn by_key(table: &Table<Collection>, snapshot: &Snapshot, key: &[u8], out: &mut Builder) -> Result<()> {
+fn by_key(
+    table: &Table<Collection>,
+    snapshot: &Snapshot,
+    key: &[u8],
+    out: &mut Builder,
+) -> Result<()> {
     let row = snapshot.get(table, key).map_err(from_store)?;
     table.schema().id_order().inspect(|index| index.note_use());
     out.document("cursor", |out| {
-        out.array("firstBatch", |batch| batch.extend(row.as_ref().map(|row| Doc::trusted(row.data()))));
+        out.array("firstBatch", |batch| {
+            batch.extend(row.as_ref().map(|row| Doc::trusted(row.data())))
+        });
         out.push("id", 0i64).push("ns", &names::of_table(table));
     });
     Ok(())
@@ -104,17 +130,28 @@ fn tail(
     out: &mut Builder,
 ) -> Result<()> {
     let namespace = names::full(&call.namespace()?);
-    let is_in_order = find.sort.is_empty() && !matches!(find.hint, Hint::Natural(store::key::Direction::Backward));
+    let is_in_order = find.sort.is_empty()
+        && !matches!(find.hint, Hint::Natural(store::key::Direction::Backward));
     if !is_in_order || find.batching.is_single || call.common.is_in_transaction {
-        fail!(code::BAD_VALUE, "A tailable cursor cannot be sorted, be a single batch, or be in a transaction");
+        fail!(
+            code::BAD_VALUE,
+            "A tailable cursor cannot be sorted, be a single batch, or be in a transaction"
+        );
     }
-    let Some(table) = table else { return call.open_cursor(Cursor::of_documents(Vec::new()), &namespace, find.batching, out) };
+    let Some(table) = table else {
+        return call.open_cursor(Cursor::of_documents(Vec::new()), &namespace, find.batching, out);
+    };
     if !matches!(table.schema().shape, Shape::Capped(_)) {
         fail!(code::BAD_VALUE, "tailable cursor requested on non capped collection");
     }
     let mut tail = Tailable::new(call.server.store(), table.clone(), filter, context);
-    (tail.projection, tail.skip, tail.left, tail.is_awaited) = (projection, find.skip, find.limit, find.is_awaited);
-    let cursor = Cursor { source: Source::Tail(Box::new(tail)), table: Some((*table).clone()), is_direct: false };
+    (tail.projection, tail.skip, tail.left, tail.is_awaited) =
+        (projection, find.skip, find.limit, find.is_awaited);
+    let cursor = Cursor {
+        source: Source::Tail(Box::new(tail)),
+        table: Some((*table).clone()),
+        is_direct: false,
+    };
     call.perform(false, |call| call.open_cursor(cursor, &namespace, find.batching, out))
 }
 
@@ -132,7 +169,8 @@ impl<'a> Find<'a> {
             collation: document("collation")?,
             variables: fields.document("let")?,
             hint: Hint::parse(fields.take("hint"))?,
-            span: (!min.is_empty() || !max.is_empty()).then(|| Span { min: min.to_owned(), max: max.to_owned() }),
+            span: (!min.is_empty() || !max.is_empty())
+                .then(|| Span { min: min.to_owned(), max: max.to_owned() }),
             skip: fields.count("skip")?.unwrap_or(0),
             limit: fields.count("limit")?.filter(|limit| *limit > 0),
             batching: Batching {
@@ -163,24 +201,46 @@ impl<'a> Find<'a> {
 
     /// The key of the one row wanted, if nothing else is asked.
     fn key(&self, collection: &Collection) -> Option<Vec<u8>> {
-        let has_extras = !(self.projection.is_empty() && self.sort.is_empty() && self.collation.is_empty() && self.hint.is_none());
-        let is_unusual = self.skip > 0 || self.batching.size == 0 || self.batching.at.is_some() || self.is_tailable;
-        let is_plain = !has_extras && !is_unusual && self.variables.is_none() && self.span.is_none();
+        let has_extras = !(self.projection.is_empty()
+            && self.sort.is_empty()
+            && self.collation.is_empty()
+            && self.hint.is_none());
+        let is_unusual = self.skip > 0
+            || self.batching.size == 0
+            || self.batching.at.is_some()
+            || self.is_tailable;
+        let is_plain =
+            !has_extras && !is_unusual && self.variables.is_none() && self.span.is_none();
         is_plain.then(|| collection.key_of_filter(self.filter))?
     }
 
     /// Skips and projects.
-    fn finish(&self, mut rows: Rows, projection: Option<Projection>, mut explanation: Option<&mut Explanation>) -> Rows {
+    fn finish(
+        &self,
+        mut rows: Rows,
+        projection: Option<Projection>,
+        mut explanation: Option<&mut Explanation>,
+    ) -> Rows {
         let mut staged = |name, details: &dyn Fn() -> Document, rows| match &mut explanation {
             Some(explanation) => explanation.add_stage(name, details(), rows),
             None => rows,
         };
         if self.skip > 0 {
-            rows = staged("SKIP", &|| doc! { "skipAmount": self.skip.cast_signed() }, skip(rows, self.skip));
+            rows = staged(
+                "SKIP",
+                &|| doc! { "skipAmount": self.skip.cast_signed() },
+                skip(rows, self.skip),
+            );
         }
         let Some(projection) = projection else { return rows };
-        let projected = rows.map(move |row| row.and_then(|row| projection.apply(row.document.as_doc(), &row.meta)).map(Into::into));
-        staged("PROJECTION_DEFAULT", &|| doc! { "transformBy": self.projection }, Box::new(projected))
+        let projected = rows.map(move |row| {
+            row.and_then(|row| projection.apply(row.document.as_doc(), &row.meta)).map(Into::into)
+        });
+        staged(
+            "PROJECTION_DEFAULT",
+            &|| doc! { "transformBy": self.projection },
+            Box::new(projected),
+        )
     }
 }
 

@@ -15,7 +15,9 @@ pub fn find_and_modify(call: &mut Call, out: &mut Builder) -> Result<()> {
         return statement.explain(call, &namespace, shared, verbosity, out);
     }
     let mut change = statement.prepare(call, &namespace, shared)?;
-    let projection = shown.map(|shown| Projection::parse(shown, &change.selection.filter, &change.context)).transpose()?;
+    let projection = shown
+        .map(|shown| Projection::parse(shown, &change.selection.filter, &change.context))
+        .transpose()?;
     let outcome = apply(call, &namespace, &mut change, shared, 0)?;
     let image = match (outcome.image, projection) {
         (Some(image), Some(projection)) => Some(projection.apply(image.as_doc(), Meta::NONE)?),
@@ -23,7 +25,10 @@ pub fn find_and_modify(call: &mut Call, out: &mut Builder) -> Result<()> {
     };
     out.document("lastErrorObject", |out| {
         out.push("n", Value::integer(outcome.count));
-        out.push("updatedExisting", statement.update.map(|_| outcome.count > 0 && outcome.upserted.is_none()));
+        out.push(
+            "updatedExisting",
+            statement.update.map(|_| outcome.count > 0 && outcome.upserted.is_none()),
+        );
         out.push("upserted", outcome.upserted.as_ref());
     });
     out.push("value", Value::from(image.as_ref()).or(Value::Null));
@@ -31,9 +36,13 @@ pub fn find_and_modify(call: &mut Call, out: &mut Builder) -> Result<()> {
 }
 
 fn parse<'a>(fields: &mut Fields<'a>) -> Result<Statement<'a>> {
-    let (removes, wants_new) = (fields.flag("remove")?.unwrap_or(false), fields.flag("new")?.unwrap_or(false));
+    let (removes, wants_new) =
+        (fields.flag("remove")?.unwrap_or(false), fields.flag("new")?.unwrap_or(false));
     let statement = Statement {
-        update: Some(fields.take("update")).filter(|it| !it.is_nullish()).map(checked_update).transpose()?,
+        update: Some(fields.take("update"))
+            .filter(|it| !it.is_nullish())
+            .map(checked_update)
+            .transpose()?,
         array_filters: fields.documents("arrayFilters")?,
         sort: fields.document("sort")?,
         is_upsert: fields.flag("upsert")?.unwrap_or(false),
@@ -42,9 +51,19 @@ fn parse<'a>(fields: &mut Fields<'a>) -> Result<Statement<'a>> {
     };
     fields.finish()?;
     match (removes, statement.update) {
-        (false, None) => fail!(code::FAILED_TO_PARSE, "Either an update or remove=true must be specified"),
-        (true, update) if update.is_some() || wants_new || statement.is_upsert || statement.array_filters.is_some() => {
-            fail!(code::FAILED_TO_PARSE, "remove=true cannot go with 'update', 'new', 'upsert' or 'arrayFilters'");
+        (false, None) => {
+            fail!(code::FAILED_TO_PARSE, "Either an update or remove=true must be specified")
+        }
+        (true, update)
+            if update.is_some()
+                || wants_new
+                || statement.is_upsert
+                || statement.array_filters.is_some() =>
+        {
+            fail!(
+                code::FAILED_TO_PARSE,
+                "remove=true cannot go with 'update', 'new', 'upsert' or 'arrayFilters'"
+            );
         }
         _ => Ok(statement),
     }

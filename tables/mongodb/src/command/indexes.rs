@@ -18,13 +18,16 @@ use crate::write::explain_duplicate;
 const MAX_INDEXES: usize = 64;
 
 /// Indexes that differ in one of these are different, and may share a key pattern.
-const SIGNATURE: [&str; 5] = ["key", "collation", "partialFilterExpression", "wildcardProjection", "weights"];
-const OTHER_OPTIONS: [&str; 6] = ["expireAfterSeconds", "default_language", "language_override", "bits", "min", "max"];
+const SIGNATURE: [&str; 5] =
+    ["key", "collation", "partialFilterExpression", "wildcardProjection", "weights"];
+const OTHER_OPTIONS: [&str; 6] =
+    ["expireAfterSeconds", "default_language", "language_override", "bits", "min", "max"];
 
 pub fn create_indexes(call: &mut Call, out: &mut Builder) -> Result<()> {
     let (namespace, server) = (call.namespace()?, call.server);
     let specs = call.documents("indexes")?;
-    // The one member is any quorum, and the tools ask that unknown options of old indexes be dropped.
+    // The one member is any quorum. An unknown option is refused, even though mongorestore would
+    // let it pass.
     call.fields.take("commitQuorum");
     call.fields.flag("ignoreUnknownIndexOptions")?;
     call.table(&namespace)?;
@@ -48,16 +51,28 @@ pub fn create_indexes(call: &mut Call, out: &mut Builder) -> Result<()> {
                 added.push(index);
             }
         }
-        if call.common.is_in_transaction && !added.is_empty() && old.as_ref().is_some_and(|it| it.usage().count > 0) {
-            fail!(code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION, "A transaction can create an index only on an empty collection");
+        if call.common.is_in_transaction
+            && !added.is_empty()
+            && old.as_ref().is_some_and(|it| it.usage().count > 0)
+        {
+            fail!(
+                code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION,
+                "A transaction can create an index only on an empty collection"
+            );
         }
-        out.push("numIndexesBefore", before as i32).push("numIndexesAfter", (before + added.len()) as i32);
-        if added.is_empty() && let Some(old) = old {
+        out.push("numIndexesBefore", before as i32)
+            .push("numIndexesAfter", (before + added.len()) as i32);
+        if added.is_empty()
+            && let Some(old) = old
+        {
             out.push("note", "all indexes already exist");
             return Ok(old);
         }
         out.push("createdCollectionAutomatically", old.is_none());
-        out.push("commitQuorum", server.options.mongodb_replica_set.as_ref().map(|_| "votingMembers"));
+        out.push(
+            "commitQuorum",
+            server.options.mongodb_replica_set.as_ref().map(|_| "votingMembers"),
+        );
         let table = match &old {
             Some(old) => editor.alter(old, collection.definition)?,
             None => editor.create(&namespace, collection.definition)?,
@@ -71,16 +86,29 @@ pub fn create_indexes(call: &mut Call, out: &mut Builder) -> Result<()> {
 
 /// Whether it is yet to be made. Fails if it clashes with one that exists.
 fn is_new(collection: &Collection, new: &Index) -> Result<bool> {
-    let agree = |old: &Index, names: &[&str]| names.iter().all(|it| compare(old.spec().get(it), new.spec().get(it), None).is_eq());
+    let agree = |old: &Index, names: &[&str]| {
+        names.iter().all(|it| compare(old.spec().get(it), new.spec().get(it), None).is_eq())
+    };
     for old in collection.listed_indexes() {
-        let is_alike = agree(old, &SIGNATURE) && (old.is_unique, old.is_sparse) == (new.is_unique, new.is_sparse);
+        let is_alike = agree(old, &SIGNATURE)
+            && (old.is_unique, old.is_sparse) == (new.is_unique, new.is_sparse);
         let (code, problem) = match (old.name == new.name, is_alike) {
             (_, true) if spec::is_id_pattern(new.key_pattern()) => return Ok(false),
             (true, true) if agree(old, &OTHER_OPTIONS) => return Ok(false),
-            (true, true) => (code::INDEX_OPTIONS_CONFLICT, "An equivalent index already exists with the same name but different options"),
-            (true, false) if old.text().is_none() || new.text().is_none() => (code::INDEX_KEY_SPECS_CONFLICT, "An existing index has the same name as the requested index"),
-            (false, true) => (code::INDEX_OPTIONS_CONFLICT, "Index already exists with a different name"),
-            _ if old.text().is_some() && new.text().is_some() => (code::INDEX_OPTIONS_CONFLICT, "A collection can have only one text index"),
+            (true, true) => (
+                code::INDEX_OPTIONS_CONFLICT,
+                "An equivalent index already exists with the same name but different options",
+            ),
+            (true, false) if old.text().is_none() || new.text().is_none() => (
+                code::INDEX_KEY_SPECS_CONFLICT,
+                "An existing index has the same name as the requested index",
+            ),
+            (false, true) => {
+                (code::INDEX_OPTIONS_CONFLICT, "Index already exists with a different name")
+            }
+            _ if old.text().is_some() && new.text().is_some() => {
+                (code::INDEX_OPTIONS_CONFLICT, "A collection can have only one text index")
+            }
             _ => continue,
         };
         fail!(code, "{problem}. Requested index: {}, existing index: {}", new.spec(), old.spec());
@@ -89,14 +117,29 @@ fn is_new(collection: &Collection, new: &Index) -> Result<bool> {
         fail!(code::CANNOT_CREATE_INDEX, "A collection can have at most {MAX_INDEXES} indexes");
     }
     if let Shape::Series(series) = &collection.shape {
-        let is_meta = |path: &str| series.meta_field.as_ref().is_some_and(|meta| is_within(path, meta));
-        let measured = || new.columns.iter().filter(|it| !is_meta(it.path.as_str()) && it.path.as_str() != series.time_field);
+        let is_meta =
+            |path: &str| series.meta_field.as_ref().is_some_and(|meta| is_within(path, meta));
+        let measured = || {
+            new.columns
+                .iter()
+                .filter(|it| !is_meta(it.path.as_str()) && it.path.as_str() != series.time_field)
+        };
         let is_sparse_measure = new.is_sparse && measured().next().is_some();
-        if new.is_unique || new.text().is_some() || is_sparse_measure || (new.ttl_seconds.is_some() && new.partial.is_none()) {
-            fail!(code::INVALID_OPTIONS, "A time series cannot have a unique or text index, a sparse one on measurements, or a TTL index that is not partial");
+        if new.is_unique
+            || new.text().is_some()
+            || is_sparse_measure
+            || (new.ttl_seconds.is_some() && new.partial.is_none())
+        {
+            fail!(
+                code::INVALID_OPTIONS,
+                "A time series cannot have a unique or text index, a sparse one on measurements, or a TTL index that is not partial"
+            );
         }
         if measured().any(|it| matches!(it.kind, ColumnKind::Geo(grid) if !grid.is_spherical)) {
-            fail!(code::CANNOT_CREATE_INDEX, "A time series cannot have a 2d index on measurements");
+            fail!(
+                code::CANNOT_CREATE_INDEX,
+                "A time series cannot have a 2d index on measurements"
+            );
         }
     }
     Ok(true)
@@ -110,15 +153,27 @@ fn announce(editor: &mut Editor, table: &Table<Collection>, kind: &str, indexes:
 
 /// Waits for the store to build the table's new indexes. If one fails, `undo` says what is to take
 /// the place of each that was new.
-pub fn await_builds(server: &Server, table: &Table<Collection>, undo: &dyn Fn(&Index) -> Result<Option<Index>>) -> Result<()> {
+pub fn await_builds(
+    server: &Server,
+    table: &Table<Collection>,
+    undo: &dyn Fn(&Index) -> Result<Option<Index>>,
+) -> Result<()> {
     let building: Vec<_> = table.indexes().iter().filter(|index| !index.is_ready()).collect();
-    let Some(failure) = building.iter().find_map(|index| index.wait_built().err()) else { return Ok(()) };
+    let Some(failure) = building.iter().find_map(|index| index.wait_built().err()) else {
+        return Ok(());
+    };
     server.collections.edit(|editor| {
         let Some(table) = server.collections.by_id(table.id()) else { return Ok(()) };
-        let mut definition = Definition { indexes: Vec::new(), ..table.schema().definition.clone() };
+        let mut definition =
+            Definition { indexes: Vec::new(), ..table.schema().definition.clone() };
         for (index, stored) in table.schema().indexes().iter().zip(table.indexes()) {
-            let is_undone = building.iter().any(|it| it.name() == stored.name()) || matches!(stored.state(), IndexState::Failed(_));
-            definition.indexes.extend(if is_undone { undo(index)?.map(Arc::new) } else { Some(Arc::clone(index)) });
+            let is_undone = building.iter().any(|it| it.name() == stored.name())
+                || matches!(stored.state(), IndexState::Failed(_));
+            definition.indexes.extend(if is_undone {
+                undo(index)?.map(Arc::new)
+            } else {
+                Some(Arc::clone(index))
+            });
         }
         editor.alter(&table, definition).map(drop)
     })?;
@@ -129,9 +184,15 @@ fn build_error(server: &Server, table: &Table<Collection>, failure: store::Error
     match &failure {
         store::Error::Duplicate { row_key, .. } => {
             let row = server.store().get(table, row_key).ok().flatten();
-            explain_duplicate(table, failure, row.as_ref().map_or(Doc::EMPTY, |row| Doc::trusted(row.data())))
+            explain_duplicate(
+                table,
+                failure,
+                row.as_ref().map_or(Doc::EMPTY, |row| Doc::trusted(row.data())),
+            )
         }
-        store::Error::Dropped => Error::new(code::INDEX_BUILD_ABORTED, "the index or its collection was dropped"),
+        store::Error::Dropped => {
+            Error::new(code::INDEX_BUILD_ABORTED, "the index or its collection was dropped")
+        }
         _ => from_store(failure),
     }
 }
@@ -145,7 +206,10 @@ pub fn find_index<'c>(collection: &'c Collection, target: Value) -> Result<&'c I
     match (found.next(), found.next()) {
         (Some(index), None) => Ok(index),
         (None, _) => fail!(code::INDEX_NOT_FOUND, "index not found: {target}"),
-        _ => fail!(code::AMBIGUOUS_INDEX_KEY_PATTERN, "Several indexes have the key {target}: identify one by name"),
+        _ => fail!(
+            code::AMBIGUOUS_INDEX_KEY_PATTERN,
+            "Several indexes have the key {target}: identify one by name"
+        ),
     }
 }
 
@@ -153,21 +217,38 @@ pub fn drop_indexes(call: &mut Call, out: &mut Builder) -> Result<()> {
     let (namespace, collections) = (call.namespace()?, &call.server.collections);
     let targets: Option<Vec<Value>> = match call.fields.required("index", Fields::any)? {
         Value::String("*") => None,
+        Value::Array(names) if names.count() == 1 && names.at(0).as_str() == Some("*") => None,
         one @ (Value::String(_) | Value::Document(_)) => Some(vec![one]),
-        Value::Array(names) if names.values().all(|name| name.as_str().is_some()) => Some(names.values().collect()),
-        other => return Err(wrong_type("dropIndexes", "index", other, "[string, object, array of strings]")),
+        Value::Array(names) if names.values().all(|name| name.as_str().is_some()) => {
+            Some(names.values().collect())
+        }
+        other => {
+            return Err(wrong_type(
+                "dropIndexes",
+                "index",
+                other,
+                "[string, object, array of strings]",
+            ));
+        }
     };
     call.table(&namespace)?;
     call.fields.finish()?;
     collections.edit(|editor| {
         let table = collections.existing(&namespace)?;
         let is_id = |index: &Index| spec::is_id_pattern(index.key_pattern());
-        let named = targets.iter().flatten().map(|target| find_index(table.schema(), *target)).collect::<Result<Vec<_>>>()?;
+        let named = targets
+            .iter()
+            .flatten()
+            .map(|target| find_index(table.schema(), *target))
+            .collect::<Result<Vec<_>>>()?;
         if named.iter().any(|index| is_id(index)) {
             fail!(code::INVALID_OPTIONS, "cannot drop _id index");
         }
-        let is_dropped = |index: &Arc<Index>| !is_id(index) && (targets.is_none() || named.iter().any(|it| it.name == index.name));
-        let (dropped, indexes): (Vec<_>, Vec<_>) = table.schema().indexes().iter().cloned().partition(is_dropped);
+        let is_dropped = |index: &Arc<Index>| {
+            !is_id(index) && (targets.is_none() || named.iter().any(|it| it.name == index.name))
+        };
+        let (dropped, indexes): (Vec<_>, Vec<_>) =
+            table.schema().indexes().iter().cloned().partition(is_dropped);
         out.push("nIndexesWas", table.schema().listed_indexes().count() as i32);
         out.push("msg", targets.is_none().then_some("non-_id indexes dropped for collection"));
         if !dropped.is_empty() {

@@ -28,16 +28,23 @@ pub fn commit_transaction(call: &mut Call, _: &mut Builder) -> Result<()> {
     let commit = |mut transaction: Transaction| -> store::Result<()> {
         if transaction.has_writes() {
             let receipt = Outcome::default().to_receipt(number);
-            transaction.remember(server.collections.receipts(), &id.receipt_key(COMMIT), &receipt, SESSION_LIFETIME)?;
+            transaction.remember(
+                server.collections.receipts(),
+                &id.receipt_key(COMMIT),
+                &receipt,
+                SESSION_LIFETIME,
+            )?;
         }
         transaction.commit().map(drop)
     };
     match session.commit(number, |transaction| commit(transaction).map_err(from_store)) {
         // After a restart, only the receipt knows. Without it, the driver would run it all again.
-        Err(error) if error.code() == code::NO_SUCH_TRANSACTION => match recall(server, id, COMMIT)? {
-            Some((committed, _)) if committed == number => Ok(()),
-            _ => Err(error),
-        },
+        Err(error) if error.code() == code::NO_SUCH_TRANSACTION => {
+            match recall(server, id, COMMIT)? {
+                Some((committed, _)) if committed == number => Ok(()),
+                _ => Err(error),
+            }
+        }
         result => result,
     }
 }
@@ -100,6 +107,8 @@ pub fn kill_all_sessions(call: &mut Call, _: &mut Builder) -> Result<()> {
         fields.required("db", Fields::string)?;
         fields.finish()?;
     }
-    end(call, |id| names.is_empty() || id.user.as_deref().is_some_and(|name| names.contains(&name)));
+    end(call, |id| {
+        names.is_empty() || id.user.as_deref().is_some_and(|name| names.contains(&name))
+    });
     Ok(())
 }

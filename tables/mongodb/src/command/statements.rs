@@ -76,7 +76,12 @@ impl<'a> Statement<'a> {
         Ok(statement)
     }
 
-    pub fn prepare(&self, call: &Call, namespace: &Namespace, shared: Shared) -> Result<Modification<'static>> {
+    pub fn prepare(
+        &self,
+        call: &Call,
+        namespace: &Namespace,
+        shared: Shared,
+    ) -> Result<Modification<'static>> {
         let table = call.server.collections.stored(namespace)?;
         let mut context = call.context(self.collation, table.as_ref(), shared.variables)?;
         if let Some(constants) = self.constants {
@@ -84,7 +89,9 @@ impl<'a> Statement<'a> {
                 fail!(51198, "Constant values may only be specified for pipeline updates");
             }
             let mut literals = Builder::new();
-            constants.iter().for_each(|(name, value)| literals.document(name, |it| _ = it.push("$literal", value)));
+            constants.iter().for_each(|(name, value)| {
+                literals.document(name, |it| _ = it.push("$literal", value))
+            });
             context.bind(literals.finish().as_doc())?;
         }
         let mut selection = Selection {
@@ -94,14 +101,23 @@ impl<'a> Statement<'a> {
         };
         if let Some(sort) = self.sort.filter(|sort| !sort.is_empty()) {
             match Hint::natural(sort)? {
-                _ if self.is_multi => fail!(code::FAILED_TO_PARSE, "Cannot specify sort with multi=true"),
+                _ if self.is_multi => {
+                    fail!(code::FAILED_TO_PARSE, "Cannot specify sort with multi=true")
+                }
                 Some(natural) => selection.hint = natural,
                 None => selection.sort = Some(Sort::parse(sort, &context)?),
             }
         }
-        let action = match self.update.map(|update| Update::parse(update, self.array_filters, &context)).transpose()? {
+        let action = match self
+            .update
+            .map(|update| Update::parse(update, self.array_filters, &context))
+            .transpose()?
+        {
             Some(update) if update.is_replacement() && self.is_multi => {
-                fail!(code::FAILED_TO_PARSE, "multi update is not supported for replacement-style update");
+                fail!(
+                    code::FAILED_TO_PARSE,
+                    "multi update is not supported for replacement-style update"
+                );
             }
             Some(update) => Action::Update { update, is_upsert: self.is_upsert },
             None => Action::Delete,
@@ -110,26 +126,58 @@ impl<'a> Statement<'a> {
     }
 
     /// `number` is its place in the command.
-    pub fn run(&self, call: &mut Call, namespace: &Namespace, shared: Shared, number: usize) -> Result<Outcome> {
+    pub fn run(
+        &self,
+        call: &mut Call,
+        namespace: &Namespace,
+        shared: Shared,
+        number: usize,
+    ) -> Result<Outcome> {
         let mut change = self.prepare(call, namespace, shared)?;
         apply(call, namespace, &mut change, shared, number)
     }
 
     /// Shows how it would find its documents, and changes none.
-    pub fn explain(&self, call: &mut Call, namespace: &Namespace, shared: Shared, verbosity: Verbosity, out: &mut Builder) -> Result<()> {
+    pub fn explain(
+        &self,
+        call: &mut Call,
+        namespace: &Namespace,
+        shared: Shared,
+        verbosity: Verbosity,
+        out: &mut Builder,
+    ) -> Result<()> {
         let Modification { selection, context, .. } = self.prepare(call, namespace, shared)?;
-        let (table, selection) = (call.server.collections.get(namespace), Selection { is_explained: true, ..selection });
-        let (rows, explanation, _) = find::read(call, namespace, table.as_ref(), call.snapshot()?.0, selection, &context)?;
-        let explanation = Some(explanation.unwrap_or_default().end_with(if self.update.is_some() { "UPDATE" } else { "DELETE" }));
-        call.perform(false, |_| Report { verbosity, namespace, filter: self.filter, explanation }.run(rows, out))
+        let (table, selection) =
+            (call.server.collections.get(namespace), Selection { is_explained: true, ..selection });
+        let (rows, explanation, _) =
+            find::read(call, namespace, table.as_ref(), call.snapshot()?.0, selection, &context)?;
+        let explanation =
+            Some(explanation.unwrap_or_default().end_with(if self.update.is_some() {
+                "UPDATE"
+            } else {
+                "DELETE"
+            }));
+        call.perform(false, |_| {
+            Report { verbosity, namespace, filter: self.filter, explanation }.run(rows, out)
+        })
     }
 }
 
-pub fn apply(call: &mut Call, namespace: &Namespace, change: &mut Modification, shared: Shared, number: usize) -> Result<Outcome> {
+pub fn apply(
+    call: &mut Call,
+    namespace: &Namespace,
+    change: &mut Modification,
+    shared: Shared,
+    number: usize,
+) -> Result<Outcome> {
     let is_short = call.server.collections.get(namespace).is_none_or(|table| {
-        is_small(&table) || change.key(table.schema()).is_some() || (!change.is_multi && plan::is_lookup(&table, &change.selection))
+        is_small(&table)
+            || change.key(table.schema()).is_some()
+            || (!change.is_multi && plan::is_lookup(&table, &change.selection))
     });
-    call.perform(is_short, |call| call.writer(shared.skips_validation).modify(namespace, change, number as u32))
+    call.perform(is_short, |call| {
+        call.writer(shared.skips_validation).modify(namespace, change, number as u32)
+    })
 }
 
 pub fn checked_update(update: Value) -> Result<Value> {

@@ -29,12 +29,14 @@ pub fn insert(call: &mut Call, out: &mut Builder) -> Result<()> {
     let documents = call.statements("documents")?;
     call.table(&namespace)?;
     call.fields.finish()?;
-    let is_short = documents.len() <= FEW_STATEMENTS && documents.iter().map(|it| it.bytes().len()).sum::<usize>() <= FEW_BYTES;
+    let is_short = documents.len() <= FEW_STATEMENTS
+        && documents.iter().map(|it| it.bytes().len()).sum::<usize>() <= FEW_BYTES;
     let mut tally = Tally::default();
     call.perform(is_short, |call| {
         let mut place = 0;
         while place < documents.len() {
-            let (length, result) = insert_chunk(call, &namespace, &documents[place..], shared, place);
+            let (length, result) =
+                insert_chunk(call, &namespace, &documents[place..], shared, place);
             if !tally.add(call, shared, place..place + length, result)? {
                 break;
             }
@@ -46,16 +48,28 @@ pub fn insert(call: &mut Call, out: &mut Builder) -> Result<()> {
     Ok(())
 }
 
-/// Inserts the first few documents, of which the first is statement `number`. Says how many it tried.
-pub fn insert_chunk(call: &mut Call, namespace: &Namespace, documents: &[Doc], shared: Shared, number: usize) -> (usize, Result<Outcome>) {
+/// Inserts the first few documents, of which the first is statement `number`. Says how many it
+/// tried.
+pub fn insert_chunk(
+    call: &mut Call,
+    namespace: &Namespace,
+    documents: &[Doc],
+    shared: Shared,
+    number: usize,
+) -> (usize, Result<Outcome>) {
     let server = call.server;
     let mut writer = call.writer(shared.skips_validation);
     if let Some(series) = buckets::series(server, namespace) {
-        let inserted = buckets::unpack(series.schema(), documents[0]).and_then(|rows| writer.insert_all(&series, &rows));
+        let inserted = buckets::unpack(series.schema(), documents[0])
+            .and_then(|rows| writer.insert_all(&series, &rows));
         return (1, inserted.map(|()| Outcome { count: 1, ..Outcome::default() }));
     }
     loop {
-        let table = match writer.operation.check().and_then(|()| server.collections.stored_or_new(namespace)) {
+        let table = match writer
+            .operation
+            .check()
+            .and_then(|()| server.collections.stored_or_new(namespace))
+        {
             Ok(table) => table,
             Err(error) => return (1, Err(error)),
         };
@@ -68,13 +82,20 @@ pub fn insert_chunk(call: &mut Call, namespace: &Namespace, documents: &[Doc], s
 }
 
 pub fn update(call: &mut Call, out: &mut Builder) -> Result<()> {
-    let parse = |statement| Statement::update(Fields::of("update.updates", statement), ["q", "u", "c"]);
-    let statements = call.statements("updates")?.iter().copied().map(parse).collect::<Result<Vec<_>>>()?;
+    let parse =
+        |statement| Statement::update(Fields::of("update.updates", statement), ["q", "u", "c"]);
+    let statements =
+        call.statements("updates")?.iter().copied().map(parse).collect::<Result<Vec<_>>>()?;
     modify(call, &statements, out)
 }
 
 pub fn delete(call: &mut Call, out: &mut Builder) -> Result<()> {
-    let statements = call.statements("deletes")?.iter().copied().map(parse_delete).collect::<Result<Vec<_>>>()?;
+    let statements = call
+        .statements("deletes")?
+        .iter()
+        .copied()
+        .map(parse_delete)
+        .collect::<Result<Vec<_>>>()?;
     modify(call, &statements, out)
 }
 
@@ -85,7 +106,10 @@ fn parse_delete(statement: Doc) -> Result<Statement> {
     fields.finish()?;
     match limit.exact_i64() {
         Some(limit @ (0 | 1)) => Ok(Statement { is_multi: limit == 0, ..statement }),
-        _ => fail!(code::FAILED_TO_PARSE, "The limit field in delete objects must be 0 or 1. Got {limit}"),
+        _ => fail!(
+            code::FAILED_TO_PARSE,
+            "The limit field in delete objects must be 0 or 1. Got {limit}"
+        ),
     }
 }
 
@@ -94,13 +118,18 @@ fn modify(call: &mut Call, statements: &[Statement], out: &mut Builder) -> Resul
     call.table(&namespace)?;
     call.fields.finish()?;
     if let Some(verbosity) = call.verbosity {
-        let [statement] = statements else { fail!(code::INVALID_LENGTH, "explained write batches must be of size 1") };
+        let [statement] = statements else {
+            fail!(code::INVALID_LENGTH, "explained write batches must be of size 1")
+        };
         return statement.explain(call, &namespace, shared, verbosity, out);
     }
     let mut tally = Tally::default();
     call.perform(statements.len() <= FEW_STATEMENTS, |call| {
         for (place, statement) in statements.iter().enumerate() {
-            let result = call.operation.check().and_then(|()| statement.run(call, &namespace, shared, place));
+            let result = call
+                .operation
+                .check()
+                .and_then(|()| statement.run(call, &namespace, shared, place));
             if !tally.add(call, shared, place..place + 1, result)? {
                 break;
             }
@@ -113,20 +142,34 @@ fn modify(call: &mut Call, statements: &[Statement], out: &mut Builder) -> Resul
 
 /// Whether an error is the whole command's, rather than one statement's.
 pub fn ends_command(call: &Call, error: &Error) -> bool {
-    matches!(error.code(), code::INTERRUPTED | code::MAX_TIME_MS_EXPIRED | code::TRANSACTION_TOO_OLD)
-        || (call.common.is_in_transaction && (is_transient(error) || error.code() == code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION))
+    matches!(
+        error.code(),
+        code::INTERRUPTED | code::MAX_TIME_MS_EXPIRED | code::TRANSACTION_TOO_OLD
+    ) || (call.common.is_in_transaction
+        && (is_transient(error) || error.code() == code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION))
 }
 
 impl Tally {
     /// Adds the result of some statements, and says whether to go on.
-    fn add(&mut self, call: &Call, shared: Shared, places: std::ops::Range<usize>, result: Result<Outcome>) -> Result<bool> {
+    fn add(
+        &mut self,
+        call: &Call,
+        shared: Shared,
+        places: std::ops::Range<usize>,
+        result: Result<Outcome>,
+    ) -> Result<bool> {
         let stops_at_error = shared.is_ordered || call.common.is_in_transaction;
         match result {
             Ok(outcome) => {
                 self.count += outcome.count;
                 self.modified += outcome.modified;
                 self.upserted.extend(outcome.upserted.map(|id| (places.start, id)));
-                self.errors.extend(outcome.refusals.into_iter().map(|(offset, error)| (places.start + offset, error)));
+                self.errors.extend(
+                    outcome
+                        .refusals
+                        .into_iter()
+                        .map(|(offset, error)| (places.start + offset, error)),
+                );
             }
             Err(error) if ends_command(call, &error) => return Err(error),
             Err(error) => {
@@ -150,8 +193,14 @@ impl Tally {
         if call.has_write_errors {
             out.array("writeErrors", |list| {
                 for (place, error) in &self.errors {
-                    let brief = (list.len() > MAX_ERROR_BYTES).then(|| Error::new(error.code(), ""));
-                    list.document(|out| write_details(brief.as_ref().unwrap_or(error), out.push("index", *place as i32)));
+                    let brief =
+                        (list.len() > MAX_ERROR_BYTES).then(|| Error::new(error.code(), ""));
+                    list.document(|out| {
+                        write_details(
+                            brief.as_ref().unwrap_or(error),
+                            out.push("index", *place as i32),
+                        )
+                    });
                 }
             });
         }

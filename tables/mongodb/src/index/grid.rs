@@ -74,11 +74,16 @@ impl Grid {
 
     /// The smallest cells of which no more than `span` each way cover the box.
     fn cover(&self, rect: &Rect, span: u64) -> impl Iterator<Item = Cell> + use<> {
-        let ([left, bottom], [right, top]) = (rect.min.map(|it| self.step(it)), rect.max.map(|it| self.step(it)));
-        let fits = |low: u64, high: u64, height: u32| (high >> height).saturating_sub(low >> height) < span;
-        let height = (0..LEVELS).find(|&h| fits(left, right, h) && fits(bottom, top, h)).unwrap_or(LEVELS);
-        (left >> height..=right >> height)
-            .flat_map(move |x| (bottom >> height..=top >> height).map(move |y| Cell::at(x, y, height)))
+        let ([left, bottom], [right, top]) =
+            (rect.min.map(|it| self.step(it)), rect.max.map(|it| self.step(it)));
+        let fits = |low: u64, high: u64, height: u32| {
+            (high >> height).saturating_sub(low >> height) < span
+        };
+        let height =
+            (0..LEVELS).find(|&h| fits(left, right, h) && fits(bottom, top, h)).unwrap_or(LEVELS);
+        (left >> height..=right >> height).flat_map(move |x| {
+            (bottom >> height..=top >> height).map(move |y| Cell::at(x, y, height))
+        })
     }
 
     fn step(&self, coordinate: f64) -> u64 {

@@ -32,11 +32,20 @@ struct Generator<'a, F> {
 impl Index {
     /// Calls `emit` with each key, some perhaps twice. Returns the marks that the document sets.
     pub fn entries(&self, doc: Doc, buffer: &mut Vec<u8>, emit: impl FnMut(&[u8])) -> Result<u64> {
-        if let Some(condition) = &self.partial && !condition.matches(doc)? {
+        if let Some(condition) = &self.partial
+            && !condition.matches(doc)?
+        {
             return Ok(0);
         }
         buffer.clear();
-        let mut generator = Generator { index: self, derived: SmallVec::new(), key: buffer, marks: 0, count: 0, emit };
+        let mut generator = Generator {
+            index: self,
+            derived: SmallVec::new(),
+            key: buffer,
+            marks: 0,
+            count: 0,
+            emit,
+        };
         if generator.derive(doc)? {
             let start = |column| Walk::start(column, doc);
             generator.expand(self.columns.iter().map(start).collect())?;
@@ -63,10 +72,15 @@ impl<'a> Walk<'a> {
             let next = match (self.value, self.rest.first()) {
                 (Value::Array(array), part) => {
                     *met_array = true;
-                    let position = part.and_then(|part| Some((part, array.at(part.index?).present()?)));
+                    let position =
+                        part.and_then(|part| Some((part, array.at(part.index?).present()?)));
                     let Some((part, element)) = position else { return Ok(Some(array)) };
                     if array.values().filter_map(Value::as_document).any(|it| it.has(&part.name)) {
-                        fail!(16746, "cannot index {}, which is both a position in an array and a field of its elements", part.name);
+                        fail!(
+                            16746,
+                            "cannot index {}, which is both a position in an array and a field of its elements",
+                            part.name
+                        );
                     }
                     element
                 }
@@ -126,7 +140,12 @@ impl<F: FnMut(&[u8])> Generator<'_, F> {
                 for value in values {
                     for rect in geo::stored_bounds(value, grid.is_spherical)? {
                         if !grid.holds(&rect) {
-                            fail!(13027, "{value} is outside the index's bounds of {} to {}", grid.min, grid.max);
+                            fail!(
+                                13027,
+                                "{value} is outside the index's bounds of {} to {}",
+                                grid.min,
+                                grid.max
+                            );
                         }
                         self.marks |= if rect.min == rect.max { 0 } else { SHAPES_MARK };
                         keys.extend(grid.cells(&rect).map(|cell| key::of(cell.into(), None)));
@@ -158,7 +177,11 @@ impl<F: FnMut(&[u8])> Generator<'_, F> {
         }
         let Some((array, column)) = shared else {
             let is_absent = self.derived.is_empty() && walks.iter().all(|it| it.value.is_missing());
-            return if self.index.is_sparse && is_absent { Ok(()) } else { self.combine(&walks, 0, 0) };
+            return if self.index.is_sparse && is_absent {
+                Ok(())
+            } else {
+                self.combine(&walks, 0, 0)
+            };
         };
         self.check_array_allowed(column)?;
         for element in array.values().chain(array.is_empty().then_some(Value::Missing)) {
@@ -173,12 +196,17 @@ impl<F: FnMut(&[u8])> Generator<'_, F> {
         let path = column.path.as_str();
         for other in &self.index.columns {
             match other.kind {
-                ColumnKind::Hashed => fail!(16766, "a hashed index cannot hold an array, as at {path}"),
+                ColumnKind::Hashed => {
+                    fail!(16766, "a hashed index cannot hold an array, as at {path}")
+                }
                 ColumnKind::Wildcard(_) => {
                     fail!(7246301, "a compound wildcard index cannot hold an array at {path}");
                 }
                 ColumnKind::Text(_) => {
-                    fail!(code::CANNOT_BUILD_INDEX_KEYS, "a compound text index cannot hold an array at {path}");
+                    fail!(
+                        code::CANNOT_BUILD_INDEX_KEYS,
+                        "a compound text index cannot hold an array at {path}"
+                    );
                 }
                 ColumnKind::Ordered | ColumnKind::Geo(_) => {}
             }
@@ -191,7 +219,11 @@ impl<F: FnMut(&[u8])> Generator<'_, F> {
         let Some(column) = self.index.columns.get(place) else {
             self.count += 1;
             if self.count > MAX_ENTRIES {
-                fail!(code::CANNOT_BUILD_INDEX_KEYS, "a document can have at most {MAX_ENTRIES} keys in the index {}", self.index.name);
+                fail!(
+                    code::CANNOT_BUILD_INDEX_KEYS,
+                    "a document can have at most {MAX_ENTRIES} keys in the index {}",
+                    self.index.name
+                );
             }
             (self.emit)(self.key);
             return Ok(());
@@ -216,7 +248,9 @@ impl<F: FnMut(&[u8])> Generator<'_, F> {
 fn whole_values<'a>(value: Value<'a>, path: &[Part], found: &mut Vec<Value<'a>>) {
     match (value, path) {
         (_, []) if !value.is_nullish() => found.push(value),
-        (Value::Document(fields), [part, rest @ ..]) => whole_values(fields.get(&part.name), rest, found),
+        (Value::Document(fields), [part, rest @ ..]) => {
+            whole_values(fields.get(&part.name), rest, found)
+        }
         (Value::Array(array), [part, rest @ ..]) => {
             if let Some(position) = part.index {
                 whole_values(array.at(position), rest, found);

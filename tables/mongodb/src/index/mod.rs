@@ -62,14 +62,17 @@ impl Index {
     /// Reads a specification that [`spec::normalize`] has checked and completed.
     pub fn new(spec: Document) -> Result<Self> {
         let fields = spec.as_doc();
-        let collation = fields.get("collation").as_document().map(Collation::parse).transpose()?.flatten();
+        let collation =
+            fields.get("collation").as_document().map(Collation::parse).transpose()?.flatten();
         let context = Context { collation: collation.clone(), ..Context::default() };
         let condition = fields.get("partialFilterExpression").as_document();
         let key = fields.get("key").as_document().unwrap_or(Doc::EMPTY);
         let columns = key.iter().filter(|(path, _)| *path != "_ftsx");
         Ok(Self {
             name: fields.get("name").as_str().unwrap_or_default().to_owned(),
-            columns: columns.map(|(path, kind)| Column::new(path, kind, fields)).collect::<Result<_>>()?,
+            columns: columns
+                .map(|(path, kind)| Column::new(path, kind, fields))
+                .collect::<Result<_>>()?,
             is_unique: fields.get("unique").truthy() || spec::is_id_pattern(key),
             is_sparse: fields.get("sparse").truthy(),
             is_hidden: fields.get("hidden").truthy(),
@@ -134,9 +137,11 @@ impl Column {
             (Some("text"), _) => ColumnKind::Text(text::Index::parse(spec)?),
             (Some("hashed"), _) => ColumnKind::Hashed,
             (Some("2dsphere"), _) => ColumnKind::Geo(Grid::EARTH),
-            (Some("2d"), _) => {
-                ColumnKind::Geo(Grid { is_spherical: false, min: limit("min", -180.0), max: limit("max", 180.0) })
-            }
+            (Some("2d"), _) => ColumnKind::Geo(Grid {
+                is_spherical: false,
+                min: limit("min", -180.0),
+                max: limit("max", 180.0),
+            }),
             (_, Some("")) => {
                 let projection = spec.get("wildcardProjection").as_document().unwrap_or(Doc::EMPTY);
                 ColumnKind::Wildcard(Coverage::projected(projection)?)
@@ -144,7 +149,11 @@ impl Column {
             (_, Some(root)) => ColumnKind::Wildcard(Coverage::under(root.trim_end_matches('.'))),
             (_, None) => ColumnKind::Ordered,
         };
-        Ok(Self { path: Path::new(path), is_descending: order.as_f64().is_some_and(|it| it < 0.0), kind })
+        Ok(Self {
+            path: Path::new(path),
+            is_descending: order.as_f64().is_some_and(|it| it < 0.0),
+            kind,
+        })
     }
 
     /// Appends a value's key as this column stores it.

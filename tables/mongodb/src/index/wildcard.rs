@@ -19,8 +19,12 @@ impl Coverage {
     pub fn projected(projection: Doc) -> Result<Self> {
         let mut coverage = Self { included: Vec::new(), excluded: Vec::new() };
         let others = projection.iter().filter(|(name, _)| *name != "_id");
-        others.into_iter().try_for_each(|(name, value)| coverage.project(name.to_owned(), value))?;
-        if !coverage.included.is_empty() && let Some(path) = coverage.excluded.first() {
+        others
+            .into_iter()
+            .try_for_each(|(name, value)| coverage.project(name.to_owned(), value))?;
+        if !coverage.included.is_empty()
+            && let Some(path) = coverage.excluded.first()
+        {
             fail!(31254, "a wildcardProjection cannot both include fields and exclude {path}");
         }
         match (projection.get("_id").truthy(), coverage.excluded.is_empty()) {
@@ -34,7 +38,9 @@ impl Coverage {
     fn project(&mut self, path: String, value: Value) -> Result<()> {
         match value {
             Value::Document(fields) if fields.iter().all(|(name, _)| !name.starts_with('$')) => {
-                return fields.iter().try_for_each(|(name, it)| self.project(format!("{path}.{name}"), it));
+                return fields
+                    .iter()
+                    .try_for_each(|(name, it)| self.project(format!("{path}.{name}"), it));
             }
             Value::Bool(_) => {}
             _ if value.is_number() => {}
@@ -46,7 +52,8 @@ impl Coverage {
 
     pub fn holds(&self, path: &str) -> bool {
         let is_under = |root: &String| is_within(path, root);
-        (self.included.is_empty() || self.included.iter().any(is_under)) && !self.excluded.iter().any(is_under)
+        (self.included.is_empty() || self.included.iter().any(is_under))
+            && !self.excluded.iter().any(is_under)
     }
 
     /// Whether it holds the path and everything below it.
@@ -59,20 +66,36 @@ impl Coverage {
         self.fields(doc, &mut String::new(), false, found);
     }
 
-    fn fields(&self, doc: Doc, path: &mut String, in_array: bool, found: &mut impl FnMut(&str, Value, bool)) {
+    fn fields(
+        &self,
+        doc: Doc,
+        path: &mut String,
+        in_array: bool,
+        found: &mut impl FnMut(&str, Value, bool),
+    ) {
         let length = path.len();
         for (name, value) in doc.iter() {
             path.push_str(name);
             match value {
-                Value::Array(array) if array.is_empty() => self.value(Value::Undefined, path, true, found),
-                Value::Array(array) => array.values().for_each(|it| self.value(it, path, true, found)),
+                Value::Array(array) if array.is_empty() => {
+                    self.value(Value::Undefined, path, true, found)
+                }
+                Value::Array(array) => {
+                    array.values().for_each(|it| self.value(it, path, true, found))
+                }
                 _ => self.value(value, path, in_array, found),
             }
             path.truncate(length);
         }
     }
 
-    fn value(&self, value: Value, path: &mut String, in_array: bool, found: &mut impl FnMut(&str, Value, bool)) {
+    fn value(
+        &self,
+        value: Value,
+        path: &mut String,
+        in_array: bool,
+        found: &mut impl FnMut(&str, Value, bool),
+    ) {
         match value {
             Value::Document(fields) if !fields.is_empty() => {
                 path.push('.');

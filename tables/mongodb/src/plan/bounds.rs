@@ -42,7 +42,8 @@ impl<'a> Interval<'a> {
     }
 
     pub fn between(low: i64, high: i64) -> Self {
-        let (start, end) = (Self::point(low.into(), None).start, Self::point(high.into(), None).end);
+        let (start, end) =
+            (Self::point(low.into(), None).start, Self::point(high.into(), None).end);
         Self { start, end, is_point: low == high }
     }
 
@@ -107,8 +108,10 @@ impl<'a> Interval<'a> {
     }
 
     pub fn describe(&self, is_reversed: bool) -> String {
-        let (from, to) = if is_reversed { (&self.end, &self.start) } else { (&self.start, &self.end) };
-        let (open, close) = (if from.is_closed { '[' } else { '(' }, if to.is_closed { ']' } else { ')' });
+        let (from, to) =
+            if is_reversed { (&self.end, &self.start) } else { (&self.start, &self.end) };
+        let (open, close) =
+            (if from.is_closed { '[' } else { '(' }, if to.is_closed { ']' } else { ')' });
         format!("{open}{}, {}{close}", from.value, to.value)
     }
 }

@@ -38,7 +38,9 @@ impl<'a> Planner<'a> {
     pub fn choose(&mut self, question: &Question<'a, '_>) -> Result<Access<'a>> {
         match &self.selection.hint {
             Hint::None => {}
-            _ if question.text.is_some() => fail!(code::BAD_VALUE, "text and hint not allowed in same query"),
+            _ if question.text.is_some() => {
+                fail!(code::BAD_VALUE, "text and hint not allowed in same query")
+            }
             Hint::Natural(direction) => return Ok(Access::Collection(*direction)),
             hint => return self.hinted(question, hint).map(Access::Index),
         }
@@ -56,16 +58,27 @@ impl<'a> Planner<'a> {
     }
 
     fn hinted(&mut self, question: &Question<'a, '_>, hint: &Hint) -> Result<Scan<'a>> {
-        let mut named = sources(self.table, self.snapshot).filter(|source| hint.names(source.index));
+        let mut named =
+            sources(self.table, self.snapshot).filter(|source| hint.names(source.index));
         let source: Source = match (named.next(), named.next()) {
             (Some(source), None) => source,
-            (None, _) => fail!(code::BAD_VALUE, "hint provided does not correspond to an existing index"),
-            (Some(_), Some(_)) => fail!(code::INDEX_NOT_FOUND, "Hint matched multiple indexes, must hint by index name"),
+            (None, _) => {
+                fail!(code::BAD_VALUE, "hint provided does not correspond to an existing index")
+            }
+            (Some(_), Some(_)) => fail!(
+                code::INDEX_NOT_FOUND,
+                "Hint matched multiple indexes, must hint by index name"
+            ),
         };
         match self.best(question.scans(source, true).into_vec()) {
             Some(scan) => Ok(scan),
-            None if source.index.text().is_some() => fail!(code::BAD_VALUE, "a text index serves only $text"),
-            None => fail!(code::NO_QUERY_EXECUTION_PLANS, "the hinted wildcard index cannot answer this query"),
+            None if source.index.text().is_some() => {
+                fail!(code::BAD_VALUE, "a text index serves only $text")
+            }
+            None => fail!(
+                code::NO_QUERY_EXECUTION_PLANS,
+                "the hinted wildcard index cannot answer this query"
+            ),
         }
     }
 
@@ -90,7 +103,12 @@ impl<'a> Planner<'a> {
         let mut scans = Vec::new();
         for branch in branches {
             let known = Conjunction::of(branch);
-            match self.indexed(&Question { filter: whole.filter, known: &known, text: whole.text, sort: None })? {
+            match self.indexed(&Question {
+                filter: whole.filter,
+                known: &known,
+                text: whole.text,
+                sort: None,
+            })? {
                 Access::Index(scan) => scans.push(scan),
                 Access::Union(inner) => scans.extend(inner),
                 Access::Nothing | Access::Collection(_) => return None,
@@ -108,12 +126,19 @@ impl<'a> Planner<'a> {
         scans.sort_by_key(|scan| {
             let is_sorted = scan.sorted_after.is_some();
             let equalities = scan.equalities();
-            let merit = (scan.finds_at_most_one(), is_sorted && stops_early, equalities, is_sorted, scan.narrowed_parts());
+            let merit = (
+                scan.finds_at_most_one(),
+                is_sorted && stops_early,
+                equalities,
+                is_sorted,
+                scan.narrowed_parts(),
+            );
             (std::cmp::Reverse(merit), scan.parts.len())
         });
         let (first, others) = scans.split_first()?;
         // An index that is in order and uses every field that another does cannot be beaten.
-        let is_settled = first.finds_at_most_one() || others.iter().all(|other| first.outdoes(other));
+        let is_settled =
+            first.finds_at_most_one() || others.iter().all(|other| first.outdoes(other));
         let winner = if is_settled { 0 } else { self.race(&scans) };
         let scan = scans.remove(winner);
         if self.selection.is_explained {
@@ -123,14 +148,22 @@ impl<'a> Planner<'a> {
     }
 
     fn race(&self, scans: &[Scan]) -> usize {
-        let length = self.selection.limit.map_or(MAX_RACE, |it| it.saturating_mul(RACE_PER_RESULT).min(MAX_RACE));
-        let mut runners: Vec<_> = scans.iter().map(|scan| Entries::new(scan, self.table, self.snapshot, None)).collect();
-        (0..=length).find_map(|_| runners.iter_mut().position(|runner| runner.next().is_none())).unwrap_or(0)
+        let length = self
+            .selection
+            .limit
+            .map_or(MAX_RACE, |it| it.saturating_mul(RACE_PER_RESULT).min(MAX_RACE));
+        let mut runners: Vec<_> =
+            scans.iter().map(|scan| Entries::new(scan, self.table, self.snapshot, None)).collect();
+        (0..=length)
+            .find_map(|_| runners.iter_mut().position(|runner| runner.next().is_none()))
+            .unwrap_or(0)
     }
 }
 
 /// A partial index is narrower than its collection even when it is read whole.
 fn narrows(scan: &Scan) -> bool {
     let index = scan.source.index;
-    scan.is_bounded() || (index.is_sparse && index.columns.len() == 1) || (index.partial.is_some() && scan.narrowed_parts() > 0)
+    scan.is_bounded()
+        || (index.is_sparse && index.columns.len() == 1)
+        || (index.partial.is_some() && scan.narrowed_parts() > 0)
 }

@@ -42,7 +42,8 @@ impl Hit {
     }
 }
 
-/// How to walk an entry's key, and the intervals that each part must be in, if they are not in the range.
+/// How to walk an entry's key, and the intervals that each part must be in, if they are not in the
+/// range.
 struct Check {
     is_descending: bool,
     intervals: Option<Vec<(Vec<u8>, Vec<u8>)>>,
@@ -78,7 +79,8 @@ impl Entries {
         let (mut ranges, used) = ranges(&scan.parts);
         if let Some(within) = within {
             let end = within.end().unwrap_or(&[0xff]);
-            ranges = ranges.into_iter().map(|range| range.from(within.start()).before(end)).collect();
+            ranges =
+                ranges.into_iter().map(|range| range.from(within.start()).before(end)).collect();
             ranges.retain(|range| !range.is_empty());
         }
         if scan.direction == Direction::Backward {
@@ -100,7 +102,11 @@ impl Entries {
     /// In the order of what follows the first `ignored` parts of the key.
     pub fn merged(self, ignored: &[KeyPart]) -> Hits {
         let origin = self.origin;
-        let one = |range| Self { origin: origin.clone(), ranges: vec![range].into_iter(), open: Open::None };
+        let one = |range| Self {
+            origin: origin.clone(),
+            ranges: vec![range].into_iter(),
+            open: Open::None,
+        };
         let streams: Vec<_> = self.ranges.map(|range| (one(range), None)).collect();
         Box::new(Merge {
             unread: (0..streams.len()).collect(),
@@ -126,8 +132,12 @@ impl Entries {
             let range = self.ranges.next()?;
             self.origin.meter.count(Count::Seeks);
             match index {
-                Some(index) => self.open = Open::Entries(snapshot.scan_index(index, &range, *direction)),
-                None if !self.origin.is_by_key => self.open = Open::Rows(snapshot.scan(table, &range, *direction)),
+                Some(index) => {
+                    self.open = Open::Entries(snapshot.scan_index(index, &range, *direction))
+                }
+                None if !self.origin.is_by_key => {
+                    self.open = Open::Rows(snapshot.scan(table, &range, *direction))
+                }
                 None => match snapshot.get(table, range.start()).transpose() {
                     Some(row) => return Some(row.map(Hit::Row)),
                     None => continue,
@@ -165,7 +175,9 @@ fn ranges(parts: &[KeyPart]) -> (Vec<Range>, usize) {
         // So far every range is one prefix, which is its start.
         let narrowed = ranges.iter().flat_map(|range| {
             let joined = |rest: &[u8]| KeyBuf::from(range.start()).raw(rest).clone();
-            stored.iter().map(move |(start, end)| Range::all().from(&joined(start)).before(&joined(end)))
+            stored
+                .iter()
+                .map(move |(start, end)| Range::all().from(&joined(start)).before(&joined(end)))
         });
         ranges = narrowed.collect();
         if !part.bounds.is_points() {
@@ -176,7 +188,8 @@ fn ranges(parts: &[KeyPart]) -> (Vec<Range>, usize) {
 }
 
 fn stored_intervals(part: &KeyPart) -> Vec<(Vec<u8>, Vec<u8>)> {
-    let mut stored: Vec<_> = part.bounds.intervals().iter().map(|it| it.stored(part.is_descending)).collect();
+    let mut stored: Vec<_> =
+        part.bounds.intervals().iter().map(|it| it.stored(part.is_descending)).collect();
     if part.is_descending {
         stored.reverse();
     }
@@ -223,7 +236,8 @@ impl Iterator for Merge {
                 None => {}
                 Some(Ok(hit @ (Hit::Row(_) | Hit::Entry(_)))) => {
                     let after = |rest: &[u8], is_descending| key::length(rest, is_descending);
-                    let start = self.ignored.iter().fold(0, |at, it| at + after(&hit.key()[at..], *it));
+                    let start =
+                        self.ignored.iter().fold(0, |at, it| at + after(&hit.key()[at..], *it));
                     let mut rank = hit.key()[start..].to_vec();
                     if self.direction == Direction::Backward {
                         key::invert(&mut rank);

@@ -21,7 +21,9 @@ impl Hint {
             Value::Missing => Self::None,
             Value::String(name) => Self::Name(name.to_owned()),
             Value::Document(pattern) if pattern.is_empty() => Self::None,
-            Value::Document(pattern) => Self::natural(pattern)?.unwrap_or_else(|| Self::Pattern(pattern.to_owned())),
+            Value::Document(pattern) => {
+                Self::natural(pattern)?.unwrap_or_else(|| Self::Pattern(pattern.to_owned()))
+            }
             _ => fail!(code::FAILED_TO_PARSE, "Hint must be a string or an object"),
         })
     }
@@ -71,8 +73,14 @@ impl Span {
             if values.is_empty() {
                 return Ok(None);
             }
-            if names(values) != names(index.key_pattern()) || index.columns.iter().any(|it| it.kind.is_derived()) {
-                fail!(51174, "The index chosen is not compatible with min/max: {}", index.key_pattern());
+            if names(values) != names(index.key_pattern())
+                || index.columns.iter().any(|it| it.kind.is_derived())
+            {
+                fail!(
+                    51174,
+                    "The index chosen is not compatible with min/max: {}",
+                    index.key_pattern()
+                );
             }
             let mut key = Vec::new();
             for (column, value) in index.columns.iter().zip(values.values()) {
@@ -86,7 +94,10 @@ impl Span {
             None => from,
         };
         if range.is_empty() {
-            fail!(51175, "The value provided for min() does not come before the value provided for max()");
+            fail!(
+                51175,
+                "The value provided for min() does not come before the value provided for max()"
+            );
         }
         Ok(range)
     }

@@ -26,7 +26,13 @@ pub struct Matches {
 }
 
 impl Matches {
-    pub fn new(hits: Hits, fetcher: Fetcher, filter: Option<Filter>, context: &Context, meter: Meter) -> Self {
+    pub fn new(
+        hits: Hits,
+        fetcher: Fetcher,
+        filter: Option<Filter>,
+        context: &Context,
+        meter: Meter,
+    ) -> Self {
         Self { hits, seen: None, fetcher, filter, interrupt: Interrupt::new(context), meter }
     }
 
@@ -66,7 +72,11 @@ impl Matches {
             let row = self.fetcher.row(hit)?;
             self.meter.count(Count::Documents);
             let Some(row) = row else { continue };
-            if self.filter.as_ref().map_or(Ok(true), |filter| filter.matches(Doc::trusted(row.data())))? {
+            if self
+                .filter
+                .as_ref()
+                .map_or(Ok(true), |filter| filter.matches(Doc::trusted(row.data())))?
+            {
                 self.meter.count(Count::Returned);
                 return Ok(Some(row));
             }
@@ -126,7 +136,15 @@ const MAX_CREDIT: i32 = 16 * MAX_STEPS;
 impl Fetcher {
     pub fn new(table: &AnyTable, snapshot: &Snapshot) -> Self {
         let (snapshot, table) = (snapshot.clone(), table.clone());
-        Self { snapshot, table, walk: None, last_key: KeyBuf::new(), ascents: 0, patience: 128, credit: 0 }
+        Self {
+            snapshot,
+            table,
+            walk: None,
+            last_key: KeyBuf::new(),
+            ascents: 0,
+            patience: 128,
+            credit: 0,
+        }
     }
 
     pub fn row(&mut self, hit: Hit) -> Result<Option<Row>> {
@@ -143,7 +161,10 @@ impl Fetcher {
             return self.snapshot.get(&self.table, key);
         };
         for steps in 0..MAX_STEPS {
-            match walk.peek().map(|row| row.as_ref().map_or(Ordering::Equal, |row| row.key().cmp(key))) {
+            match walk
+                .peek()
+                .map(|row| row.as_ref().map_or(Ordering::Equal, |row| row.key().cmp(key)))
+            {
                 Some(Ordering::Less) => _ = walk.next(),
                 Some(Ordering::Equal) => {
                     self.credit = MAX_CREDIT.min(self.credit + MAX_STEPS - steps);
@@ -164,10 +185,12 @@ impl Fetcher {
 
     fn note_order(&mut self, key: &[u8]) {
         // Several writers interleave their ids, so a descent only sets the count back.
-        self.ascents = if *key > *self.last_key { self.ascents + 1 } else { self.ascents.saturating_sub(4) };
+        self.ascents =
+            if *key > *self.last_key { self.ascents + 1 } else { self.ascents.saturating_sub(4) };
         self.last_key = key.into();
         if self.ascents >= self.patience {
-            let rows = self.snapshot.scan(&self.table, &Range::all().after(key), Direction::Forward);
+            let rows =
+                self.snapshot.scan(&self.table, &Range::all().after(key), Direction::Forward);
             (self.walk, self.credit) = (Some(Box::new(rows.peekable())), MAX_STEPS);
         }
     }

@@ -17,13 +17,15 @@ mod stage;
 use std::sync::Arc;
 
 use documents::geo::Near;
-use documents::{Context, Doc, Document, Filter, Meta, Path, Query, Result, Rows, Sort, code, doc, fail, text};
+use documents::{
+    Context, Doc, Document, Filter, Meta, Path, Query, Result, Rows, Sort, code, doc, fail, text,
+};
 use store::key::Range;
 use store::{Snapshot, Table};
 
 use crate::collection::Collection;
 use crate::error::from_store;
-use crate::index::Column;
+use crate::index::{Column, Index};
 use choice::{Access, Planner};
 use entries::{Entries, Hit, Hits};
 pub use hint::{Hint, Span};
@@ -51,7 +53,15 @@ pub struct Selection {
 
 impl Selection {
     pub fn new(filter: Filter) -> Self {
-        Self { filter, sort: None, limit: None, hint: Hint::None, span: None, near: None, is_explained: false }
+        Self {
+            filter,
+            sort: None,
+            limit: None,
+            hint: Hint::None,
+            span: None,
+            near: None,
+            is_explained: false,
+        }
     }
 
     /// For rows that are not in a collection.
@@ -84,7 +94,12 @@ pub struct Scorer {
     near: Option<Box<(Path, Near)>>,
 }
 
-pub fn select(table: &Table<Collection>, snapshot: &Snapshot, selection: &Selection, context: &Context) -> Result<Selected> {
+pub fn select(
+    table: &Table<Collection>,
+    snapshot: &Snapshot,
+    selection: &Selection,
+    context: &Context,
+) -> Result<Selected> {
     let mut filter = selection.filter.clone();
     let text = bind_text(&mut filter, table, snapshot)?;
     let given = selection.near.as_deref().map(|(path, near)| (path.as_ref(), near));
@@ -92,10 +107,16 @@ pub fn select(table: &Table<Collection>, snapshot: &Snapshot, selection: &Select
         return select_near(table, snapshot, selection, near, context);
     }
     let known = Conjunction::of(filter.root());
-    let question = Question { filter: &filter, known: &known, text: text.as_deref(), sort: selection.sort.as_ref() };
+    let question = Question {
+        filter: &filter,
+        known: &known,
+        text: text.as_deref(),
+        sort: selection.sort.as_ref(),
+    };
     let mut planner = Planner { table, snapshot, selection, rejected: Vec::new() };
     let mut access = planner.choose(&question)?;
-    let within = selection.span.as_ref().map(|span| span.range(&access, &selection.hint)).transpose()?;
+    let within =
+        selection.span.as_ref().map(|span| span.range(&access, &selection.hint)).transpose()?;
 
     let (settled, is_sorted, can_repeat) = match &access {
         Access::Nothing => (known.conditions, true, false),
@@ -115,12 +136,27 @@ pub fn select(table: &Table<Collection>, snapshot: &Snapshot, selection: &Select
     let explanation = selection.is_explained.then(|| {
         let residual = if is_settled { Doc::EMPTY } else { filter.source() };
         let unused = |scan| Access::Index(scan).stage(filter.source(), &Meter::default());
-        Explanation { winner: access.stage(residual, &meter), rejected: planner.rejected.drain(..).map(unused).collect() }
+        Explanation {
+            winner: access.stage(residual, &meter),
+            rejected: planner.rejected.drain(..).map(unused).collect(),
+        }
     });
     let hits = access.open(table, snapshot, within.as_ref());
-    let matches = Matches::new(hits, Fetcher::new(table, snapshot), (!is_settled).then(|| filter.clone()), context, meter);
+    let matches = Matches::new(
+        hits,
+        Fetcher::new(table, snapshot),
+        (!is_settled).then(|| filter.clone()),
+        context,
+        meter,
+    );
     let scorer = Scorer { text: text.clone(), near: None };
-    Ok(Selected { matches: matches.without_repeats(can_repeat), unsorted, is_direct, scorer, explanation })
+    Ok(Selected {
+        matches: matches.without_repeats(can_repeat),
+        unsorted,
+        is_direct,
+        scorer,
+        explanation,
+    })
 }
 
 fn select_near(
@@ -134,18 +170,35 @@ fn select_near(
         fail!(code::BAD_VALUE, "a search by distance is not allowed with a $natural hint or sort");
     }
     let meter = || Meter::new(selection.is_explained);
-    let (nearest, fetched) = (Nearest::new(table, snapshot, near, &selection.filter, context, meter())?, meter());
+    let (nearest, fetched) =
+        (Nearest::new(table, snapshot, near, selection, context, meter())?, meter());
     let explanation = selection.is_explained.then(|| {
-        let fetch = Stage::new("FETCH", doc! { "filter": shown_filter(selection.filter.source()) }, &fetched);
+        let fetch = Stage::new(
+            "FETCH",
+            doc! { "filter": shown_filter(selection.filter.source()) },
+            &fetched,
+        );
         Explanation { winner: fetch.over(nearest.stage()), rejected: Vec::new() }
     });
-    let scorer = Scorer { text: None, near: Some(Box::new((nearest.path().clone(), near.1.clone()))) };
-    let matches = Matches::new(Box::new(nearest), Fetcher::new(table, snapshot), None, context, fetched);
-    Ok(Selected { matches, unsorted: selection.sort.clone(), is_direct: false, scorer, explanation })
+    let scorer =
+        Scorer { text: None, near: Some(Box::new((nearest.path().clone(), near.1.clone()))) };
+    let matches =
+        Matches::new(Box::new(nearest), Fetcher::new(table, snapshot), None, context, fetched);
+    Ok(Selected {
+        matches,
+        unsorted: selection.sort.clone(),
+        is_direct: false,
+        scorer,
+        explanation,
+    })
 }
 
 /// Tells `$text` which index gives it its fields and language.
-pub fn bind_text(filter: &mut Filter, table: &Table<Collection>, snapshot: &Snapshot) -> Result<Option<Arc<text::Query>>> {
+pub fn bind_text(
+    filter: &mut Filter,
+    table: &Table<Collection>,
+    snapshot: &Snapshot,
+) -> Result<Option<Arc<text::Query>>> {
     if filter.text().is_none() {
         return Ok(None);
     }
@@ -156,7 +209,10 @@ pub fn bind_text(filter: &mut Filter, table: &Table<Collection>, snapshot: &Snap
 }
 
 /// The indexes that queries may use.
-fn sources<'a>(table: &'a Table<Collection>, snapshot: &Snapshot) -> impl Iterator<Item = Source<'a>> {
+fn sources<'a>(
+    table: &'a Table<Collection>,
+    snapshot: &Snapshot,
+) -> impl Iterator<Item = Source<'a>> {
     let collection = table.schema();
     let secondary = collection.indexes().iter().zip(table.indexes());
     let usable = secondary.filter(|(index, stored)| !index.is_hidden && snapshot.can_use(stored));
@@ -172,11 +228,18 @@ pub fn is_indexed(table: &Table<Collection>, snapshot: &Snapshot, path: &Path) -
     })
 }
 
-/// Whether the filter gives a value for every field of a unique index, so that its search is short.
+/// Whether the search for one match is short: an index has at most one entry for the filter's
+/// values, or each of its entries for them is a match.
 pub fn is_lookup(table: &Table<Collection>, selection: &Selection) -> bool {
     let known = Conjunction::of(selection.filter.root());
-    let is_given = |column: &Column| known.on(column.path.as_str()).any(Predicate::is_equality);
-    selection.hint.is_none() && table.schema().listed_indexes().any(|index| index.is_unique && index.columns.iter().all(is_given))
+    let is_given = |column: &&Column| known.on(column.path.as_str()).any(Predicate::is_equality);
+    let is_usable = |index: &&Index| !index.is_hidden && index.partial.is_none();
+    let settles = |index: &Index| {
+        let given = index.columns.iter().take_while(is_given).count();
+        (index.is_unique && given == index.columns.len())
+            || (given == known.conditions && selection.sort.is_none())
+    };
+    selection.hint.is_none() && table.schema().listed_indexes().filter(is_usable).any(settles)
 }
 
 impl<'a> Access<'a> {
@@ -203,7 +266,9 @@ impl<'a> Access<'a> {
                 Some(ignored @ 1..) => entries(scan).merged(&scan.parts[..ignored]),
                 _ => Box::new(entries(scan)),
             },
-            Self::Union(scans) => Box::new(scans.iter().map(entries).collect::<Vec<_>>().into_iter().flatten()),
+            Self::Union(scans) => {
+                Box::new(scans.iter().map(entries).collect::<Vec<_>>().into_iter().flatten())
+            }
         }
     }
 
@@ -217,8 +282,12 @@ impl<'a> Access<'a> {
                 let details = doc! { "filter": filter, "direction": direction_name(*direction) };
                 return Stage::new("COLLSCAN", details, meter);
             }
-            Self::Index(scan) if scan.source.index.text().is_some() => joining("TEXT_OR").over([scanned(scan)]),
-            Self::Index(scan) if scan.sorted_after > Some(0) => joining("SORT_MERGE").over([scanned(scan)]),
+            Self::Index(scan) if scan.source.index.text().is_some() => {
+                joining("TEXT_OR").over([scanned(scan)])
+            }
+            Self::Index(scan) if scan.sorted_after > Some(0) => {
+                joining("SORT_MERGE").over([scanned(scan)])
+            }
             Self::Index(scan) => scanned(scan),
             Self::Union(scans) => joining("OR").over(scans.iter().map(scanned)),
         };
@@ -253,7 +322,8 @@ impl Selected {
             (None, None) => return (Box::new(rows), explanation),
         };
         let Some(explained) = &mut explanation else { return (rows, None) };
-        let details = doc! { "sortPattern": unsorted.as_ref().map(Sort::source), "limitAmount": amount };
+        let details =
+            doc! { "sortPattern": unsorted.as_ref().map(Sort::source), "limitAmount": amount };
         (explained.add_stage(name, details, rows), explanation)
     }
 

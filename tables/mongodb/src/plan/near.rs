@@ -16,7 +16,7 @@ use super::matches::{Fetcher, Interrupt};
 use super::predicate::Conjunction;
 use super::scan::{Question, Scan, Source, cells};
 use super::stage::{Count, Meter, Stage};
-use super::{partial, sources};
+use super::{Selection, partial, sources};
 use crate::collection::Collection;
 use crate::index::{ColumnKind, Grid};
 
@@ -50,17 +50,26 @@ impl Nearest {
         table: &Table<Collection>,
         snapshot: &Snapshot,
         (path, near): (Option<&Path>, &Near),
-        filter: &Filter,
+        Selection { filter, hint, .. }: &Selection,
         context: &Context,
         meter: Meter,
     ) -> Result<Self> {
         let known = Conjunction::of(filter.root());
-        let is_whole = |it: &Source| it.index.partial.as_ref().is_none_or(|it| partial::is_covered(filter, &known, it));
+        let is_whole = |it: &Source| {
+            it.index.partial.as_ref().is_none_or(|it| partial::is_covered(filter, &known, it))
+        };
         let mut usable = Vec::new();
-        for source in sources(table, snapshot).filter(is_whole) {
+        for source in sources(table, snapshot)
+            .filter(is_whole)
+            .filter(|it| hint.is_none() || hint.names(it.index))
+        {
             for (place, column) in source.index.columns.iter().enumerate() {
                 let ColumnKind::Geo(grid) = column.kind else { continue };
-                let suits = if grid.is_spherical { near.spherical } else { !near.geojson || path.is_none() };
+                let suits = if grid.is_spherical {
+                    near.spherical
+                } else {
+                    !near.geojson || path.is_none()
+                };
                 if suits && path.is_none_or(|path| path.as_str() == column.path.as_str()) {
                     usable.push((source.index, place, grid));
                 }
@@ -68,10 +77,18 @@ impl Nearest {
         }
         usable.sort_by_key(|(_, place, grid)| (Reverse(grid.is_spherical == near.geojson), *place));
         let (index, place, grid) = match (usable.as_slice(), path) {
-            ([], None) => fail!(code::INDEX_NOT_FOUND, "$geoNear requires a 2d or 2dsphere index, but none were found"),
-            ([], Some(_)) => fail!(code::NO_QUERY_EXECUTION_PLANS, "unable to find index for $geoNear query"),
+            ([], None) => fail!(
+                code::INDEX_NOT_FOUND,
+                "$geoNear requires a 2d or 2dsphere index, but none were found"
+            ),
+            ([], Some(_)) => {
+                fail!(code::NO_QUERY_EXECUTION_PLANS, "unable to find index for $geoNear query")
+            }
             ([(_, _, a), (_, _, b), ..], None) if a.is_spherical == b.is_spherical => {
-                fail!(code::INDEX_NOT_FOUND, "There is more than one geospatial index: give $geoNear a 'key'");
+                fail!(
+                    code::INDEX_NOT_FOUND,
+                    "There is more than one geospatial index: give $geoNear a 'key'"
+                );
             }
             ([first, ..], _) => *first,
         };
@@ -99,7 +116,8 @@ impl Nearest {
 
     pub fn stage(&self) -> Option<Stage> {
         let name = if self.grid.is_spherical { "GEO_NEAR_2DSPHERE" } else { "GEO_NEAR_2D" };
-        let scan = Scan { meter: self.meter.clone(), ..self.index_scan(&self.table, &self.filter)? };
+        let scan =
+            Scan { meter: self.meter.clone(), ..self.index_scan(&self.table, &self.filter)? };
         Some(Stage::of_scan(&scan, name))
     }
 
@@ -147,7 +165,8 @@ impl Nearest {
     fn consider(&mut self, row: Row) -> Result<()> {
         let doc = Doc::trusted(row.data());
         let distance = self.near.nearest(doc, &self.path).map(|(distance, _)| distance.abs());
-        if let Some(distance) = distance.filter(|it| (self.near.min_distance..=self.near.max_distance).contains(it))
+        if let Some(distance) =
+            distance.filter(|it| (self.near.min_distance..=self.near.max_distance).contains(it))
             && self.filter.matches(doc)?
         {
             self.found.insert((distance.to_bits(), self.seen.len()), row);
@@ -161,7 +180,9 @@ impl Iterator for Nearest {
 
     fn next(&mut self) -> Option<Result<Hit>> {
         loop {
-            if let Some(first) = self.found.first_entry().filter(|it| f64::from_bits(it.key().0) <= self.radius) {
+            if let Some(first) =
+                self.found.first_entry().filter(|it| f64::from_bits(it.key().0) <= self.radius)
+            {
                 self.meter.count(Count::Returned);
                 return Some(Ok(Hit::Row(first.remove())));
             }

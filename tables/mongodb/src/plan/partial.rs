@@ -24,7 +24,8 @@ impl Proof<'_> {
             Node::Field(path, test) => self.implies_test(known, path.as_str(), test),
             _ => false,
         };
-        let in_each = |branches: &&[Node]| branches.iter().all(|it| self.implies(&Conjunction::of(it), goal));
+        let in_each =
+            |branches: &&[Node]| branches.iter().all(|it| self.implies(&Conjunction::of(it), goal));
         directly || known.alternatives.iter().any(in_each)
     }
 
@@ -38,16 +39,23 @@ impl Proof<'_> {
         // The same words prove any test, such as `$type`, that has no bounds.
         let (asked, required) = (self.query.source().get(path), self.condition.source().get(path));
         let is_repeated = !required.is_missing() && asked.to_owned() == required.to_owned();
-        if is_repeated && collation_matches && self.condition.source().iter().all(|(name, _)| !name.starts_with('$')) {
+        if is_repeated
+            && collation_matches
+            && self.condition.source().iter().all(|(name, _)| !name.starts_with('$'))
+        {
             return true;
         }
         let wanted = bounds_of(goal, Keying { collation_matches: true, ..keying });
         known.on(path).filter(|it| it.place == Place::Top && !it.is_negated()).any(|predicate| {
             // An array's bounds are those of its first element, and say nothing of the others.
-            let Some(bounds) = predicate.bounds(keying).filter(|it| it.is_exact) else { return false };
+            let Some(bounds) = predicate.bounds(keying).filter(|it| it.is_exact) else {
+                return false;
+            };
             match (&wanted, goal) {
                 (Some(wanted), _) => wanted.is_exact && bounds.lie_within(wanted),
-                (None, Test::Type(types)) => has_type(predicate.test, |value| types.contains(value)),
+                (None, Test::Type(types)) => {
+                    has_type(predicate.test, |value| types.contains(value))
+                }
                 (None, _) => false,
             }
         })

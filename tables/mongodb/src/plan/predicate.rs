@@ -56,7 +56,12 @@ impl<'a> Conjunction<'a> {
                 Node::Not(inner) => {
                     if let Node::Field(path, test) = &**inner {
                         let path = path.as_str().into();
-                        all.predicates.push(Predicate { path, test, is_negated: true, place: Place::Top });
+                        all.predicates.push(Predicate {
+                            path,
+                            test,
+                            is_negated: true,
+                            place: Place::Top,
+                        });
                     }
                 }
                 _ => {}
@@ -78,7 +83,9 @@ impl<'a> Conjunction<'a> {
         for node in conjuncts(inner) {
             let Node::Field(field, inner_test) = node else { continue };
             match (test, field.parts()) {
-                (Test::ElemMatchValue(_), _) => self.add(path.clone(), inner_test, Place::Element(number)),
+                (Test::ElemMatchValue(_), _) => {
+                    self.add(path.clone(), inner_test, Place::Element(number))
+                }
                 (_, parts) if parts.iter().any(|part| part.index.is_some()) => {}
                 (_, parts) => {
                     let is_direct = place == Place::Top && parts.len() == 1;
@@ -113,8 +120,13 @@ pub struct Keying<'c> {
 impl<'a> Predicate<'a> {
     /// Every match has a key within these, though not only matches do.
     pub fn bounds(&self, keying: Keying) -> Option<Bounds<'a>> {
-        let bounds = if self.is_negated { self.negated_bounds(keying)? } else { bounds_of(self.test, keying)? };
-        // In these places, which documents count as lacking a field differs from how they are keyed.
+        let bounds = if self.is_negated {
+            self.negated_bounds(keying)?
+        } else {
+            bounds_of(self.test, keying)?
+        };
+        // In these places, which documents count as lacking a field differs from how they are
+        // keyed.
         let has_position = || self.path.split('.').any(|part| part.parse::<usize>().is_ok());
         let is_odd = self.place != Place::Top || (keying.is_multikey && has_position());
         (!(is_odd && bounds.admits_missing())).then_some(bounds)
@@ -122,7 +134,9 @@ impl<'a> Predicate<'a> {
 
     fn negated_bounds(&self, keying: Keying) -> Option<Bounds<'a>> {
         let excluded = match self.test {
-            Test::Exists => return Some(Bounds::union(vec![Interval::point(Value::Null, None)], false)),
+            Test::Exists => {
+                return Some(Bounds::union(vec![Interval::point(Value::Null, None)], false));
+            }
             _ if keying.is_multikey => return None,
             Test::Compare(Comparison::Eq, value) if matches!(value.get(), Value::Null) => {
                 Bounds::union(vec![Interval::point(Value::Null, None)], true)
@@ -135,7 +149,11 @@ impl<'a> Predicate<'a> {
     /// Whether no document that lacks the field passes.
     pub fn needs_field(&self, keying: Keying) -> bool {
         match self.test {
-            Test::Exists | Test::Regex(_) | Test::Mod { .. } | Test::Size(_) if !self.is_negated => true,
+            Test::Exists | Test::Regex(_) | Test::Mod { .. } | Test::Size(_)
+                if !self.is_negated =>
+            {
+                true
+            }
             Test::Type(_) if !self.is_negated => true,
             _ => self.bounds(keying).is_some_and(|bounds| !bounds.admits_missing()),
         }

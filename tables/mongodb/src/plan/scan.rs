@@ -83,7 +83,12 @@ impl<'a> Question<'a, '_> {
         predicates.filter_map(|predicate| self.scan(source, Some(predicate), is_hinted)).collect()
     }
 
-    fn scan(&self, source: Source<'a>, wild: Option<&Predicate<'a>>, is_hinted: bool) -> Option<Scan<'a>> {
+    fn scan(
+        &self,
+        source: Source<'a>,
+        wild: Option<&Predicate<'a>>,
+        is_hinted: bool,
+    ) -> Option<Scan<'a>> {
         let index = source.index;
         let has_derived = index.columns.iter().any(|column| column.kind.is_derived());
         let mut drafter = Drafter {
@@ -97,7 +102,9 @@ impl<'a> Question<'a, '_> {
         };
         for (place, column) in index.columns.iter().enumerate() {
             match &column.kind {
-                ColumnKind::Ordered | ColumnKind::Hashed => drafter.add_plain(column, place, has_derived),
+                ColumnKind::Ordered | ColumnKind::Hashed => {
+                    drafter.add_plain(column, place, has_derived)
+                }
                 ColumnKind::Geo(grid) => drafter.add_geo(column, grid),
                 ColumnKind::Text(_) => drafter.add_text()?,
                 ColumnKind::Wildcard(coverage) => drafter.add_wildcard(column, coverage, wild?)?,
@@ -117,11 +124,26 @@ impl<'a> Question<'a, '_> {
 impl<'a> Drafter<'a, '_> {
     fn keying(&self, is_multikey: bool) -> Keying<'a> {
         let collation = self.index.collation.as_ref();
-        Keying { collation, collation_matches: collation == self.question.filter.collation(), is_multikey }
+        Keying {
+            collation,
+            collation_matches: collation == self.question.filter.collation(),
+            is_multikey,
+        }
     }
 
-    fn push(&mut self, path: impl Into<Cow<'a, str>>, bounds: Bounds<'a>, is_multikey: bool) -> &mut KeyPart<'a> {
-        let part = KeyPart { path: path.into(), bounds, is_descending: false, is_multikey, is_sortable: false };
+    fn push(
+        &mut self,
+        path: impl Into<Cow<'a, str>>,
+        bounds: Bounds<'a>,
+        is_multikey: bool,
+    ) -> &mut KeyPart<'a> {
+        let part = KeyPart {
+            path: path.into(),
+            bounds,
+            is_descending: false,
+            is_multikey,
+            is_sortable: false,
+        };
         self.parts.push_mut(part)
     }
 
@@ -135,7 +157,11 @@ impl<'a> Drafter<'a, '_> {
         let bounds = self.narrow(path, keying);
         if matches!(column.kind, ColumnKind::Hashed) {
             self.settled = settled;
-            self.push(path, bounds.filter(Bounds::is_points).map_or_else(Bounds::all, hashed), false);
+            self.push(
+                path,
+                bounds.filter(Bounds::is_points).map_or_else(Bounds::all, hashed),
+                false,
+            );
         } else {
             let part = self.push(path, bounds.unwrap_or_else(Bounds::all), is_multikey);
             part.is_descending = column.is_descending;
@@ -161,7 +187,8 @@ impl<'a> Drafter<'a, '_> {
             Some(_) => return None,
         };
         self.array_place = Some(place);
-        let together = known.on(path).filter(|it| it.place == place && matches!(place, Place::Element(_)));
+        let together =
+            known.on(path).filter(|it| it.place == place && matches!(place, Place::Element(_)));
         Some(together.filter_map(|it| it.bounds(keying)).fold(first, |a, b| a.intersect(&b)))
     }
 
@@ -189,10 +216,17 @@ impl<'a> Drafter<'a, '_> {
         Some(())
     }
 
-    fn add_wildcard(&mut self, column: &Column, coverage: &Coverage, predicate: &Predicate<'a>) -> Option<()> {
+    fn add_wildcard(
+        &mut self,
+        column: &Column,
+        coverage: &Coverage,
+        predicate: &Predicate<'a>,
+    ) -> Option<()> {
         let path = &*predicate.path;
         // Entries leave positions in arrays out of their paths.
-        if !coverage.holds(path) || path.split('.').skip(1).any(|part| part.parse::<usize>().is_ok()) {
+        if !coverage.holds(path)
+            || path.split('.').skip(1).any(|part| part.parse::<usize>().is_ok())
+        {
             return None;
         }
         let is_multikey = predicate.is_exists() || self.marks & wildcard_mark(path) != 0;
@@ -206,7 +240,8 @@ impl<'a> Drafter<'a, '_> {
             // Documents are indexed by their fields, and missing fields not at all.
             let bounds = self.narrow(path, keying)?;
             let empty = Bounds::union(vec![Interval::point(Doc::EMPTY.into(), None)], true);
-            let misses_documents = bounds.admits_type_of(Doc::EMPTY.into()) && !bounds.lie_within(&empty);
+            let misses_documents =
+                bounds.admits_type_of(Doc::EMPTY.into()) && !bounds.lie_within(&empty);
             (!bounds.admits_missing() && !misses_documents).then_some(bounds)?
         };
         self.settled = settled;
@@ -226,7 +261,10 @@ fn hashed<'a>(points: Bounds) -> Bounds<'a> {
 
 pub fn cells<'a>(grid: &Grid, rect: &documents::geo::Rect, marks: u64) -> Bounds<'a> {
     let ranges = grid.ranges(rect, marks & SHAPES_MARK != 0);
-    Bounds::union(ranges.into_iter().map(|(low, high)| Interval::between(low, high)).collect(), false)
+    Bounds::union(
+        ranges.into_iter().map(|(low, high)| Interval::between(low, high)).collect(),
+        false,
+    )
 }
 
 /// The direction in which these parts give the sort's order, and how many of them to merge over.
@@ -248,7 +286,11 @@ fn order(parts: &[KeyPart], sort: &Sort) -> Option<(Direction, usize)> {
                 () => return None,
             }
         };
-        let needed = if part.is_descending == key.descending { Direction::Forward } else { Direction::Backward };
+        let needed = if part.is_descending == key.descending {
+            Direction::Forward
+        } else {
+            Direction::Backward
+        };
         if *direction.get_or_insert(needed) != needed {
             return None;
         }
@@ -265,7 +307,11 @@ impl Scan<'_> {
     }
 
     pub fn equalities(&self) -> usize {
-        self.parts.iter().take_while(|part| part.bounds.is_points()).filter(|part| part.path != "$_path").count()
+        self.parts
+            .iter()
+            .take_while(|part| part.bounds.is_points())
+            .filter(|part| part.path != "$_path")
+            .count()
     }
 
     pub fn narrowed_parts(&self) -> usize {

@@ -45,12 +45,16 @@ pub struct Explanation {
 
 impl Default for Explanation {
     fn default() -> Self {
-        Self { winner: Stage::new("EOF", Document::default(), &Meter::default()), rejected: Vec::new() }
+        Self {
+            winner: Stage::new("EOF", Document::default(), &Meter::default()),
+            rejected: Vec::new(),
+        }
     }
 }
 
 impl Explanation {
-    /// Puts a stage on top of the winning plan. It returns no documents, as a count or a write does.
+    /// Puts a stage on top of the winning plan. It returns no documents, as a count or a write
+    /// does.
     pub fn end_with(mut self, name: &'static str) -> Self {
         self.winner = Stage::new(name, Document::default(), &Meter::default()).over([self.winner]);
         self
@@ -99,14 +103,19 @@ impl Stage {
         details.document("indexBounds", |out| {
             for part in scan.parts.iter().filter(|part| part.path != "$_path") {
                 let is_reversed = part.is_descending != is_backward;
-                let mut shown: Vec<_> = part.bounds.intervals().iter().map(|it| it.describe(is_reversed)).collect();
+                let mut shown: Vec<_> =
+                    part.bounds.intervals().iter().map(|it| it.describe(is_reversed)).collect();
                 if is_reversed {
                     shown.reverse();
                 }
                 out.array(&part.path, |out| out.extend(&shown));
             }
         });
-        Self::new(if index.name.is_empty() { "CLUSTERED_IXSCAN" } else { name }, details.finish(), &scan.meter)
+        Self::new(
+            if index.name.is_empty() { "CLUSTERED_IXSCAN" } else { name },
+            details.finish(),
+            &scan.meter,
+        )
     }
 
     pub fn returned(&self) -> i64 {
@@ -127,6 +136,14 @@ impl Stage {
                 out.push("keysExamined", count(Count::Keys)).push("seeks", count(Count::Seeks));
             } else if matches!(self.name, "FETCH" | "COLLSCAN") {
                 out.push("docsExamined", count(Count::Documents));
+            }
+            let taken = match self.name {
+                "UPDATE" => Some("nMatched"),
+                "DELETE" => Some("nWouldDelete"),
+                _ => None,
+            };
+            if let Some((name, input)) = taken.zip(self.inputs.first()) {
+                out.push(name, Value::integer(input.returned()));
             }
         }
         match self.inputs.as_slice() {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use documents::geo::Near;
 use documents::{
-    ArrayBuilder, Collections, Context, Doc, Document, Filter, Namespace, Path, Pipeline, Query, Result, Rows, code, fail,
+    ArrayBuilder, Collections, Context, Doc, Document, Filter, Namespace, Path, Pipeline, Query,
+    Result, Rows, code, fail,
 };
 use parking_lot::Mutex;
 use store::{Snapshot, Table};
@@ -62,23 +63,31 @@ pub struct Resolved {
 
 impl Resolved {
     pub fn new(server: &Server, namespace: &Namespace) -> Result<Self> {
-        let mut resolved = Self { namespace: namespace.clone(), views: Vec::new(), stages: Vec::new() };
+        let mut resolved =
+            Self { namespace: namespace.clone(), views: Vec::new(), stages: Vec::new() };
         loop {
             resolved.check_depth(0)?;
             let table = server.collections.get(&resolved.namespace);
-            let Some(Shape::View { source, pipeline }) = table.as_ref().map(|table| &table.schema().shape) else {
+            let Some(Shape::View { source, pipeline }) =
+                table.as_ref().map(|table| &table.schema().shape)
+            else {
                 return Ok(resolved);
             };
             let stages = pipeline.as_doc().values().filter_map(|stage| stage.as_document());
             resolved.stages.splice(..0, stages.map(Doc::to_owned));
-            resolved.views.push(std::mem::replace(&mut resolved.namespace.collection, source.clone()));
+            resolved
+                .views
+                .push(std::mem::replace(&mut resolved.namespace.collection, source.clone()));
         }
     }
 
     /// Whether so many more views can stand on it.
     pub fn check_depth(&self, more: usize) -> Result<()> {
-        if self.views.len() + more >= MAX_VIEW_DEPTH {
-            fail!(code::VIEW_DEPTH_LIMIT_EXCEEDED, "View depth too deep; maximum depth is {MAX_VIEW_DEPTH}");
+        if self.views.len() + more > MAX_VIEW_DEPTH {
+            fail!(
+                code::VIEW_DEPTH_LIMIT_EXCEEDED,
+                "View depth too deep; maximum depth is {MAX_VIEW_DEPTH}"
+            );
         }
         Ok(())
     }
@@ -99,7 +108,18 @@ impl Reader {
         let Setup { snapshot, context, skips_validation, first } = setup;
         let (server, operation) = (Arc::clone(server), Arc::clone(operation));
         let (first, explanation) = (Mutex::new(Some(first)), Mutex::default());
-        Self { shared: Arc::new(Shared { server, snapshot, operation, context, skips_validation, first, explanation }), depth: 0 }
+        Self {
+            shared: Arc::new(Shared {
+                server,
+                snapshot,
+                operation,
+                context,
+                skips_validation,
+                first,
+                explanation,
+            }),
+            depth: 0,
+        }
     }
 
     pub fn server(&self) -> &Server {
@@ -127,19 +147,30 @@ impl Reader {
             return Ok(selection.into_query().apply(rows));
         };
         if table.schema().is_view() {
-            if selection.near.is_some() || selection.filter.near().is_some() || selection.filter.text().is_some() {
-                fail!(code::OPTION_NOT_SUPPORTED_ON_VIEW, "A view cannot be searched by distance or by $text");
+            if selection.near.is_some()
+                || selection.filter.near().is_some()
+                || selection.filter.text().is_some()
+            {
+                fail!(
+                    code::OPTION_NOT_SUPPORTED_ON_VIEW,
+                    "A view cannot be searched by distance or by $text"
+                );
             }
             let resolved = Resolved::new(&self.shared.server, from)?;
             resolved.check_depth(self.depth)?;
             let pipeline = resolved.pipeline(Doc::EMPTY, &self.shared.context)?;
-            let inner = Self { shared: Arc::clone(&self.shared), depth: self.depth + resolved.views.len() };
-            return Ok(selection.into_query().apply(pipeline.run(&resolved.namespace, Arc::new(inner))?));
+            let inner =
+                Self { shared: Arc::clone(&self.shared), depth: self.depth + resolved.views.len() };
+            return Ok(selection
+                .into_query()
+                .apply(pipeline.run(&resolved.namespace, Arc::new(inner))?));
         }
         if let Some(FirstRead { hint, is_explained }) = self.shared.first.lock().take() {
             (selection.hint, selection.is_explained) = (hint, is_explained);
         }
-        let (rows, explanation) = plan::select(&table, &self.snapshot(), &selection, &self.shared.context)?.into_rows(selection.limit);
+        let (rows, explanation) =
+            plan::select(&table, &self.snapshot(), &selection, &self.shared.context)?
+                .into_rows(selection.limit);
         if explanation.is_some() {
             *self.shared.explanation.lock() = explanation;
         }
@@ -151,7 +182,9 @@ impl Reader {
         let mut rows = rows.fuse();
         loop {
             let (mut waiting, mut bytes) = (Vec::new(), 0);
-            while bytes < GATHERED_BYTES && let Some(row) = rows.next().transpose()? {
+            while bytes < GATHERED_BYTES
+                && let Some(row) = rows.next().transpose()?
+            {
                 bytes += row.document.bytes().len();
                 waiting.push(row.document);
             }
@@ -168,12 +201,28 @@ impl Collections for Reader {
         self.rows(from, query.into())
     }
 
-    fn near(&self, from: &Namespace, key: Option<&Path>, near: &Near, filter: Filter) -> Result<Rows> {
-        self.rows(from, Selection { near: Some(Box::new((key.cloned(), near.clone()))), ..Selection::new(filter) })
+    fn near(
+        &self,
+        from: &Namespace,
+        key: Option<&Path>,
+        near: &Near,
+        filter: Filter,
+    ) -> Result<Rows> {
+        self.rows(
+            from,
+            Selection {
+                near: Some(Box::new((key.cloned(), near.clone()))),
+                ..Selection::new(filter)
+            },
+        )
     }
 
     fn is_indexed(&self, from: &Namespace, path: &Path) -> bool {
-        self.shared.server.collections.get(from).is_some_and(|table| plan::is_indexed(&table, &self.snapshot(), path))
+        self.shared
+            .server
+            .collections
+            .get(from)
+            .is_some_and(|table| plan::is_indexed(&table, &self.snapshot(), path))
     }
 
     fn replace_all(&self, into: &Namespace, timeseries: Option<Doc>, rows: Rows) -> Result<()> {
@@ -184,12 +233,21 @@ impl Collections for Reader {
             let old = old.schema();
             let described = |options: Doc| options.get("timeseries").to_owned();
             if matches!(old.shape, Shape::Capped(_)) {
-                fail!(17152, "namespace '{}' is capped so it can't be used for $out", names::full(into));
+                fail!(
+                    17152,
+                    "namespace '{}' is capped so it can't be used for $out",
+                    names::full(into)
+                );
             }
             if series.is_some_and(|series| described(series.as_doc()) != described(old.options())) {
-                fail!(7406103, "The time series options of $out are not those of {}", names::full(into));
+                fail!(
+                    7406103,
+                    "The time series options of $out are not those of {}",
+                    names::full(into)
+                );
             }
-            (definition.options, definition.indexes) = (old.definition.options.clone(), old.definition.indexes.clone());
+            (definition.options, definition.indexes) =
+                (old.definition.options.clone(), old.definition.indexes.clone());
         }
         collections.replace(into, definition, |table| self.insert_all(table, rows))
     }
@@ -197,13 +255,21 @@ impl Collections for Reader {
     fn is_unique(&self, into: &Namespace, on: &[Path]) -> Result<bool> {
         let Some(table) = self.shared.server.collections.stored(into)? else { return Ok(false) };
         Ok(table.schema().listed_indexes().any(|index| {
-            let has = |path: &Path| index.columns.iter().any(|column| column.path.as_str() == path.as_str());
-            let is_whole = index.partial.is_none() && index.collation == self.shared.context.collation;
+            let has = |path: &Path| {
+                index.columns.iter().any(|column| column.path.as_str() == path.as_str())
+            };
+            let is_whole =
+                index.partial.is_none() && index.collation == self.shared.context.collation;
             index.is_unique && is_whole && index.columns.len() == on.len() && on.iter().all(has)
         }))
     }
 
-    fn modify(&self, into: &Namespace, filter: &Filter, change: &mut dyn FnMut(Option<Doc>) -> Result<Option<Document>>) -> Result<()> {
+    fn modify(
+        &self,
+        into: &Namespace,
+        filter: &Filter,
+        change: &mut dyn FnMut(Option<Doc>) -> Result<Option<Document>>,
+    ) -> Result<()> {
         let mut modification = Modification {
             selection: Selection::new(filter.clone()),
             action: Action::Merge(change),

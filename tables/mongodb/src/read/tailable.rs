@@ -52,9 +52,14 @@ impl Tailable {
     fn open(&mut self) -> Result<store::Rows> {
         let snapshot = self.store.snapshot();
         self.seq = snapshot.seq();
-        let Some(last) = &self.last else { return Ok(snapshot.scan(&self.table, &Range::all(), Direction::Forward)) };
+        let Some(last) = &self.last else {
+            return Ok(snapshot.scan(&self.table, &Range::all(), Direction::Forward));
+        };
         if snapshot.get(&self.table, last).map_err(from_store)?.is_none() {
-            fail!(code::CAPPED_POSITION_LOST, "The cursor's place in the capped collection has been deleted");
+            fail!(
+                code::CAPPED_POSITION_LOST,
+                "The cursor's place in the capped collection has been deleted"
+            );
         }
         Ok(snapshot.scan(&self.table, &Range::all().after(last), Direction::Forward))
     }
@@ -81,7 +86,11 @@ impl Tail for Tailable {
                 continue;
             }
             (self.rows, self.left) = (Some(rows), self.left.map(|left| left - 1));
-            return self.projection.as_ref().map_or_else(|| Ok(doc.to_owned()), |it| it.apply(doc, Meta::NONE)).map(Some);
+            return self
+                .projection
+                .as_ref()
+                .map_or_else(|| Ok(doc.to_owned()), |it| it.apply(doc, Meta::NONE))
+                .map(Some);
         }
         Ok(None)
     }

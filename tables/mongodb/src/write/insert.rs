@@ -35,13 +35,23 @@ impl Writer<'_> {
         while !rest.is_empty() {
             let chunk;
             (chunk, rest) = rest.split_at(chunk_length(table.schema(), rest));
-            writer.insert(table, chunk, 0, true)?.refusals.into_iter().try_for_each(|(_, error)| Err(error))?;
+            writer
+                .insert(table, chunk, 0, true)?
+                .refusals
+                .into_iter()
+                .try_for_each(|(_, error)| Err(error))?;
         }
         Ok(())
     }
 
     /// Inserts one chunk, whose first document is the command's statement number `statement`.
-    pub fn insert(&mut self, table: &Table<Collection>, chunk: &[Doc], statement: u32, is_ordered: bool) -> Result<Outcome> {
+    pub fn insert(
+        &mut self,
+        table: &Table<Collection>,
+        chunk: &[Doc],
+        statement: u32,
+        is_ordered: bool,
+    ) -> Result<Outcome> {
         if let Some(outcome) = self.recall(statement)? {
             return Ok(outcome);
         }
@@ -54,12 +64,21 @@ impl Writer<'_> {
             })
             .collect();
         let stops_at_error = is_ordered || self.is_in_transaction();
-        let mut unit = self.begin(table, prepared.iter().flatten().map(|(key, _)| key.as_slice()), statement)?;
+        let mut unit =
+            self.begin(table, prepared.iter().flatten().map(|(key, _)| key.as_slice()), statement)?;
         let mut outcome = Outcome::default();
         for (place, row) in prepared.iter().enumerate() {
-            match row.as_ref().map_err(Error::clone).and_then(|(key, bytes)| unit.insert(key, Doc::trusted(bytes))) {
+            match row
+                .as_ref()
+                .map_err(Error::clone)
+                .and_then(|(key, bytes)| unit.insert(key, Doc::trusted(bytes)))
+            {
                 Ok(()) => outcome.count += 1,
-                Err(error) if matches!(error.code(), code::WRITE_CONFLICT | code::NAMESPACE_NOT_FOUND) => return Err(error),
+                Err(error)
+                    if matches!(error.code(), code::WRITE_CONFLICT | code::NAMESPACE_NOT_FOUND) =>
+                {
+                    return Err(error);
+                }
                 Err(error) => outcome.refusals.push((place, error)),
             }
             if stops_at_error && !outcome.refusals.is_empty() {
@@ -69,6 +88,10 @@ impl Writer<'_> {
         if outcome.count == 0 {
             return Ok(outcome);
         }
-        if unit.commit(&outcome)? { Ok(outcome) } else { self.insert(table, chunk, statement, is_ordered) }
+        if unit.commit(&outcome)? {
+            Ok(outcome)
+        } else {
+            self.insert(table, chunk, statement, is_ordered)
+        }
     }
 }

@@ -47,8 +47,12 @@ impl Scope<'_> {
     pub fn reborrow(&mut self) -> Scope<'_> {
         match self {
             Self::Alone => Scope::Alone,
-            &mut Self::Retryable { session, number, may_have_run } => Scope::Retryable { session, number, may_have_run },
-            Self::Transaction { session, number, transaction } => Scope::Transaction { session, number: *number, transaction },
+            &mut Self::Retryable { session, number, may_have_run } => {
+                Scope::Retryable { session, number, may_have_run }
+            }
+            Self::Transaction { session, number, transaction } => {
+                Scope::Transaction { session, number: *number, transaction }
+            }
         }
     }
 
@@ -71,7 +75,9 @@ impl Writer<'_> {
 
     /// What the statement did, if this is a retry and it has been applied.
     fn recall(&self, statement: u32) -> Result<Option<Outcome>> {
-        let Scope::Retryable { session, number, may_have_run: true } = self.scope else { return Ok(None) };
+        let Scope::Retryable { session, number, may_have_run: true } = self.scope else {
+            return Ok(None);
+        };
         match recall(self.server, session, statement)? {
             Some((latest, _)) if latest > number => Err(too_old(number, latest)),
             Some((latest, outcome)) if latest == number => Ok(Some(outcome)),
@@ -101,13 +107,19 @@ impl Writer<'_> {
         if !self.is_in_transaction() && server.sessions.open_transactions() > 0 {
             self.wait_for_transactions(table, keys.clone())?;
         }
-        let lock = |receipt: Option<LockId>| server.store().lock_all(keys.map(|key| table.lock_id(key)).chain(receipt));
+        let lock = |receipt: Option<LockId>| {
+            server.store().lock_all(keys.map(|key| table.lock_id(key)).chain(receipt))
+        };
         let (target, note) = match &mut self.scope {
             Scope::Alone => (Target::Batch(lock(None), None), Note::default()),
             Scope::Retryable { session, number, .. } => {
-                let (receipts, key) = (server.collections.receipts(), session.receipt_key(statement));
+                let (receipts, key) =
+                    (server.collections.receipts(), session.receipt_key(statement));
                 let batch = lock(Some(receipts.lock_id(&key)));
-                (Target::Batch(batch, Some(unit::Receipt { receipts, key, number: *number })), Note::default())
+                (
+                    Target::Batch(batch, Some(unit::Receipt { receipts, key, number: *number })),
+                    Note::default(),
+                )
             }
             Scope::Transaction { session, number, transaction } => {
                 (Target::Transaction(transaction), Note::in_transaction(session, *number))
@@ -116,7 +128,11 @@ impl Writer<'_> {
         Ok(Unit { table, target, note, skips_validation })
     }
 
-    fn wait_for_transactions<'k>(&self, table: &Table<Collection>, keys: impl Iterator<Item = &'k [u8]> + Clone) -> Result<()> {
+    fn wait_for_transactions<'k>(
+        &self,
+        table: &Table<Collection>,
+        keys: impl Iterator<Item = &'k [u8]> + Clone,
+    ) -> Result<()> {
         let is_claimed = || keys.clone().any(|key| self.server.store().is_claimed(table, key));
         if !is_claimed() {
             return Ok(());
@@ -133,7 +149,12 @@ impl Writer<'_> {
 }
 
 /// The receipt that a session's statement left last, and the `txnNumber` that it had.
-pub fn recall(server: &Server, session: &SessionId, statement: u32) -> Result<Option<(i64, Outcome)>> {
-    let receipt = server.store().get(server.collections.receipts(), &session.receipt_key(statement));
+pub fn recall(
+    server: &Server,
+    session: &SessionId,
+    statement: u32,
+) -> Result<Option<(i64, Outcome)>> {
+    let receipt =
+        server.store().get(server.collections.receipts(), &session.receipt_key(statement));
     Ok(receipt.map_err(from_store)?.map(|row| Outcome::from_receipt(Doc::trusted(row.data()))))
 }

@@ -2,7 +2,9 @@
 
 use std::iter::once;
 
-use documents::{Context, Doc, Document, Filter, Namespace, Result, Update, code, fail, key, prepare_insert};
+use documents::{
+    Context, Doc, Document, Filter, Namespace, Result, Update, code, fail, key, prepare_insert,
+};
 use store::{Row, Snapshot, Table};
 
 use super::unit::new_key;
@@ -74,7 +76,8 @@ impl Modification<'_> {
     /// The only row that can match, if the filter is no more than its `_id`.
     pub fn key(&self, collection: &Collection) -> Option<Vec<u8>> {
         let selection = &self.selection;
-        let is_plain = selection.hint.is_none() && selection.filter.collation() == collection.collation.as_ref();
+        let is_plain = selection.hint.is_none()
+            && selection.filter.collation() == collection.collation.as_ref();
         collection.key_of_filter(selection.filter.source()).filter(|_| is_plain)
     }
 
@@ -84,7 +87,12 @@ impl Modification<'_> {
 }
 
 impl Writer<'_> {
-    pub fn modify(&mut self, namespace: &Namespace, change: &mut Modification, statement: u32) -> Result<Outcome> {
+    pub fn modify(
+        &mut self,
+        namespace: &Namespace,
+        change: &mut Modification,
+        statement: u32,
+    ) -> Result<Outcome> {
         if change.is_multi && matches!(self.scope, Scope::Retryable { .. }) {
             fail!(code::INVALID_OPTIONS, "A write to several documents cannot be retryable");
         }
@@ -110,7 +118,12 @@ impl Writer<'_> {
     }
 
     /// Gives nothing if another write came between, and the search must start again.
-    fn attempt(&mut self, table: &Table<Collection>, change: &mut Modification, statement: u32) -> Result<Option<Outcome>> {
+    fn attempt(
+        &mut self,
+        table: &Table<Collection>,
+        change: &mut Modification,
+        statement: u32,
+    ) -> Result<Option<Outcome>> {
         if let Some(key) = change.key(table.schema()) {
             return match self.change_row(table, &key, None, change, statement)? {
                 Some(outcome) => Ok(Some(outcome)),
@@ -119,7 +132,8 @@ impl Writer<'_> {
         }
         let snapshot = self.scope.snapshot(self.server);
         plan::bind_text(&mut change.selection.filter, table, &snapshot)?;
-        let (selected, seq) = (plan::select(table, &snapshot, &change.selection, &change.context)?, snapshot.seq());
+        let (selected, seq) =
+            (plan::select(table, &snapshot, &change.selection, &change.context)?, snapshot.seq());
         // A transaction would copy its writes rather than change a snapshot that is still held.
         drop(snapshot);
         if !change.is_multi {
@@ -132,14 +146,21 @@ impl Writer<'_> {
         let mut total = Outcome::default();
         for found in selected.matches {
             let found = found?;
-            let outcome = self.change_row(table, found.key(), Some(&found), change, statement)?.unwrap_or_default();
+            let outcome = self
+                .change_row(table, found.key(), Some(&found), change, statement)?
+                .unwrap_or_default();
             total.count += outcome.count;
             total.modified += outcome.modified;
         }
-        if total.count > 0 { Ok(Some(total)) } else { self.upsert(table, Some(seq), change, statement) }
+        if total.count > 0 {
+            Ok(Some(total))
+        } else {
+            self.upsert(table, Some(seq), change, statement)
+        }
     }
 
-    /// Gives nothing if the row has gone, or no longer matches. `found` is how it looked when it did.
+    /// Gives nothing if the row has gone, or no longer matches. `found` is how it looked when it
+    /// did.
     fn change_row(
         &mut self,
         table: &Table<Collection>,
@@ -151,7 +172,9 @@ impl Writer<'_> {
         let mut unit = self.begin(table, once(key), statement)?;
         let Some(row) = unit.get(key)? else { return Ok(None) };
         let (old, Selection { filter, sort, .. }) = (Doc::trusted(row.data()), &change.selection);
-        if found.is_some_and(|found| found.data() != row.data()) && (sort.is_some() || !filter.matches(old)?) {
+        if found.is_some_and(|found| found.data() != row.data())
+            && (sort.is_some() || !filter.matches(old)?)
+        {
             return Ok(None);
         }
         let new = change.action.revise(old, filter)?;
@@ -169,7 +192,11 @@ impl Writer<'_> {
             Image::Before => Some(old.to_owned()),
             Image::After => new,
         };
-        if unit.commit(&outcome)? { Ok(Some(outcome)) } else { self.change_row(table, key, found, change, statement) }
+        if unit.commit(&outcome)? {
+            Ok(Some(outcome))
+        } else {
+            self.change_row(table, key, found, change, statement)
+        }
     }
 
     /// Inserts a document if none matches, as none did at the commit `searched`.
@@ -183,9 +210,12 @@ impl Writer<'_> {
         change: &mut Modification,
         statement: u32,
     ) -> Result<Option<Outcome>> {
-        let Some(document) = change.action.invent(&change.selection.filter)? else { return Ok(Some(Outcome::default())) };
+        let Some(document) = change.action.invent(&change.selection.filter)? else {
+            return Ok(Some(Outcome::default()));
+        };
         let key = new_key(table.schema(), document.as_doc())?;
-        let filter = key::of(change.selection.filter.source().into(), change.selection.filter.collation());
+        let filter =
+            key::of(change.selection.filter.source().into(), change.selection.filter.collation());
         let mut unit = self.begin(table, [key.as_slice(), &filter].into_iter(), statement)?;
         let latest = unit.snapshot();
         if searched != Some(latest.seq()) && change.find(table, &latest)?.is_some() {
@@ -194,7 +224,12 @@ impl Writer<'_> {
         drop(latest);
         match unit.insert(&key, document.as_doc()) {
             // An upsert with another filter has just inserted a document that this one matches.
-            Err(error) if error.code() == code::DUPLICATE_KEY && change.find(table, &unit.snapshot())?.is_some() => return Ok(None),
+            Err(error)
+                if error.code() == code::DUPLICATE_KEY
+                    && change.find(table, &unit.snapshot())?.is_some() =>
+            {
+                return Ok(None);
+            }
             inserted => inserted?,
         }
         let upserted = Some(document.as_doc().get("_id").to_owned());

@@ -32,11 +32,17 @@ impl Outcome {
     pub fn from_receipt(receipt: Doc) -> (i64, Self) {
         let number = |doc: Doc, name| doc.get(name).exact_i64().unwrap_or(0);
         let refusal = |refusal: Doc| {
-            let error = Error::new(number(refusal, "code") as i32, refusal.get("message").as_str().unwrap_or_default());
+            let error = Error::new(
+                number(refusal, "code") as i32,
+                refusal.get("message").as_str().unwrap_or_default(),
+            );
             let extra = refusal.get("extra").as_document().unwrap_or(Doc::EMPTY);
             (number(refusal, "place") as usize, error.with_extra(extra.to_owned()))
         };
-        let refusals = receipt.iter().filter(|(name, _)| *name == "refusal").filter_map(|(_, it)| it.as_document());
+        let refusals = receipt
+            .iter()
+            .filter(|(name, _)| *name == "refusal")
+            .filter_map(|(_, it)| it.as_document());
         let outcome = Self {
             count: number(receipt, "n"),
             modified: number(receipt, "modified"),

@@ -69,7 +69,9 @@ impl Unit<'_> {
         if let Shape::Capped(cap) = &collection.shape {
             return self.append(cap, key, doc);
         }
-        if let Some(index) = collection.id_order() && self.get(key)?.is_some() {
+        if let Some(index) = collection.id_order()
+            && self.get(key)?.is_some()
+        {
             return Err(duplicate(&names::of_table(self.table), index, doc, key));
         }
         self.put(key, doc, &self.note.of_insert())
@@ -79,11 +81,18 @@ impl Unit<'_> {
     pub fn update(&mut self, old: &Row, new: Doc, is_replacement: bool) -> Result<()> {
         let before = Doc::trusted(old.data());
         self.validate(Some(before), new)?;
-        if let Shape::Series(series) = &self.table.schema().shape && series.time(new)? != series.time(before)? {
-            fail!(code::INVALID_OPTIONS, "An update cannot change '{}', the time of a measurement", series.time_field);
+        if let Shape::Series(series) = &self.table.schema().shape
+            && series.time(new)? != series.time(before)?
+        {
+            fail!(
+                code::INVALID_OPTIONS,
+                "An update cannot change '{}', the time of a measurement",
+                series.time_field
+            );
         }
         let is_described = !is_replacement && self.table.feed().is_some();
-        let note = if is_described { self.note.of_update(before, new) } else { self.note.of_insert() };
+        let note =
+            if is_described { self.note.of_update(before, new) } else { self.note.of_insert() };
         self.put(old.key(), new, &note)
     }
 
@@ -96,7 +105,9 @@ impl Unit<'_> {
     pub fn commit(self, outcome: &Outcome) -> Result<bool> {
         let Target::Batch(mut batch, receipt) = self.target else { return Ok(true) };
         if let Some(Receipt { receipts, key, number }) = receipt {
-            batch.remember(receipts, &key, &outcome.to_receipt(number), SESSION_LIFETIME).map_err(from_store)?;
+            batch
+                .remember(receipts, &key, &outcome.to_receipt(number), SESSION_LIFETIME)
+                .map_err(from_store)?;
         }
         // The write concern waits for the sync, once for the whole command.
         match batch.commit() {
@@ -121,12 +132,18 @@ impl Unit<'_> {
     fn refuse_new_duplicates(&mut self, row_key: &[u8], doc: Doc) -> Result<()> {
         let table = self.table;
         let indexes = table.schema().indexes().iter().zip(table.indexes());
-        for (index, stored) in indexes.filter(|(index, stored)| index.refuses_duplicates && stored.is_ready()) {
+        for (index, stored) in
+            indexes.filter(|(index, stored)| index.refuses_duplicates && stored.is_ready())
+        {
             let mut keys = Vec::new();
             index.entries(doc, &mut Vec::new(), |key| keys.push(key.to_vec()))?;
             for key in keys {
-                let holders = self.snapshot().scan_index(stored, &Range::prefix(&key), Direction::Forward);
-                let is_own: Vec<bool> = holders.map(|it| Ok(it?.row_key() == row_key)).collect::<Result<_, _>>().map_err(from_store)?;
+                let holders =
+                    self.snapshot().scan_index(stored, &Range::prefix(&key), Direction::Forward);
+                let is_own: Vec<bool> = holders
+                    .map(|it| Ok(it?.row_key() == row_key))
+                    .collect::<Result<_, _>>()
+                    .map_err(from_store)?;
                 if !is_own.is_empty() && !is_own.contains(&true) {
                     return Err(duplicate(&names::of_table(table), index, doc, &key));
                 }
@@ -150,7 +167,9 @@ impl Unit<'_> {
             return Ok(());
         }
         let mut floor = cap.floor.lock();
-        for (place, row) in snapshot.scan(self.table, &Range::all().from(&floor), Direction::Forward).enumerate() {
+        for (place, row) in
+            snapshot.scan(self.table, &Range::all().from(&floor), Direction::Forward).enumerate()
+        {
             let row = row.map_err(from_store)?;
             if place == 0 {
                 *floor = row.key().into();

@@ -1,0 +1,3 @@
+from mongodb_fixtures import client, db, server
+
+__all__ = ["client", "db", "server"]
