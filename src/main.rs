@@ -79,6 +79,8 @@ enum Command {
     Proxy(ProxyArgs),
     /// Follows a database's log, invalidates a cache by its changes, and feeds them to sinks
     Cdc(cdc::Arguments),
+    /// Runs a durable table store that speaks the protocols of DynamoDB, MongoDB and Cassandra
+    Tables(Box<tables::Arguments>),
     /// Sends commands to a server, from a prompt or a script
     Cli(cli::Arguments),
     /// Examines a running larder, Redis or Valkey deployment, and says what to fix
@@ -135,6 +137,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Sentinel(ServerArgs { args }) => Err(sentinel::run(&args).into()),
         Command::Proxy(arguments) => run_proxy(arguments).map(|()| ExitCode::SUCCESS),
         Command::Cdc(arguments) => cdc::run(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Tables(arguments) => tables::run(*arguments).map(|()| ExitCode::SUCCESS),
         Command::Cli(arguments) => Ok(status_of_tool(cli::run(arguments))),
         Command::Doctor(arguments) => Ok(status_of_tool(doctor::run(arguments))),
         Command::Inspect(arguments) => Ok(status_of_tool(inspect::run(arguments))),

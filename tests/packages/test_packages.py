@@ -92,7 +92,9 @@ def test_debian_package(system: Path, bytes_per_key: float, tmp_path: Path) -> N
     assert (system / "usr/share/bash-completion/completions/larder").stat().st_size > 0
 
 
-@pytest.mark.parametrize("name", ["larder", "larder-sentinel", "larder-proxy", "larder-cdc"])
+@pytest.mark.parametrize(
+    "name", ["larder", "larder-sentinel", "larder-proxy", "larder-cdc", "larder-tables"]
+)
 def test_systemd_accepts_the_unit(name: str, system: Path, tmp_path: Path) -> None:
     text = (system / f"usr/lib/systemd/system/{name}.service").read_text()
     unit = tmp_path / f"{name}.service"
