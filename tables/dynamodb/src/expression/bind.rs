@@ -233,7 +233,7 @@ impl<'a> Expressions<'a> {
             _ => return Err(not_an_operand()),
         };
         let operands = [self.source(left)?, self.source(right)?];
-        let (wanted, combine): (Kind, fn(Box<[Source; 2]>) -> Source) = match function {
+        let (wanted, combine): (Kind, fn(_) -> Source) = match function {
             "+" => (Kind::N, Source::Plus),
             "-" => (Kind::N, Source::Minus),
             "list_append" => (Kind::L, Source::ListAppend),

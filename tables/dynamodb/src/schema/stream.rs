@@ -79,10 +79,10 @@ impl Stream {
         now: Micros,
     ) -> Result<()> {
         for lapsed in Stream::all(catalog)?.iter().filter(|stream| stream.has_lapsed(now)) {
-            edit.unset(&lapsed.setting());
+            edit.unset(lapsed.setting());
             edit.remove_feed(&lapsed.path());
         }
-        edit.set(&self.setting(), &encode(self));
+        edit.set(self.setting(), encode(self));
         Ok(())
     }
 
