@@ -14,6 +14,12 @@ BINARIES = HERE.parent.parent / "target" / "debug"
 LARDER = (f"{BINARIES}/larder", "server")
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 60
+# Cargo's options for the package in clients/rust.
+RUST_HELPERS = (
+    "--locked",
+    f"--manifest-path={HERE.parent.parent}/clients/rust/Cargo.toml",
+    f"--target-dir={BINARIES.parent}",
+)
 
 
 def wait_until(is_done: Callable[[], object]) -> None:

@@ -10,7 +10,7 @@ import pytest
 from redis import Redis, RedisCluster
 
 from larder_cache import Cache, LocalLevel, LockLost, LockUnavailable, fenced_lock
-from support import BINARIES, HERE, HOST, admin, run_to_success, wait_until
+from support import HOST, RUST_HELPERS, admin, run_to_success, wait_until
 
 Client = Redis | RedisCluster
 HOUR = timedelta(hours=1)
@@ -179,6 +179,4 @@ def test_a_lock_outlives_its_ttl_and_notices_its_loss(client: Redis) -> None:
 
 
 def test_rust(any_url: str) -> None:
-    manifest = HERE.parent.parent / "clients/rust/Cargo.toml"
-    options = ["--locked", "--manifest-path", str(manifest), "--target-dir", str(BINARIES.parent)]
-    run_to_success(["cargo", "test", *options], any_url)
+    run_to_success(["cargo", "test", *RUST_HELPERS], any_url)

@@ -1,25 +1,48 @@
-"""The Sentinel clients of redis-py and ioredis follow a failover."""
+"""Sentinel clients follow a failover: those of redis-py and ioredis, and those under clients/."""
 
 import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from redis import Redis, RedisError
 from redis.sentinel import Sentinel
 
-from support import BINARIES, PATIENCE_SECONDS, running, wait_until
+from larder_cache import Cache, LocalLevel, fenced_lock
+from support import BINARIES, PATIENCE_SECONDS, RUST_HELPERS, run_to_success, running, wait_until
 
 HOST = "127.0.0.1"
+HOUR = timedelta(hours=1)
 
 
 @dataclass
 class Deployment:
     primary: subprocess.Popen[bytes]
+    ports: list[int]
     sentinel_ports: list[int]
+
+    def client(self) -> Redis:
+        sentinel = Sentinel([(HOST, port) for port in self.sentinel_ports])  # type: ignore[no-untyped-call]
+        client: Redis = sentinel.master_for("cache")  # type: ignore[no-untyped-call]
+        return client
+
+    def replace_unawares(self) -> Redis:
+        """Gives the new primary. The old one goes on serving those who are connected to it."""
+        old, new = (Redis(HOST, port) for port in self.ports)
+        for node in (old, new):
+            node.config_set("min-replicas-to-ack", 0)
+        new.replicaof("NO", "ONE")
+        for port in self.sentinel_ports:
+            with Redis(HOST, port) as sentinel:
+                sentinel.execute_command("SENTINEL", "REMOVE", "cache")
+        for port in self.sentinel_ports:
+            with Redis(HOST, port) as sentinel:
+                sentinel.execute_command("SENTINEL", "MONITOR", "cache", HOST, self.ports[1], 2)
+        return new
 
 
 def shows(port: int, text: str) -> bool:
@@ -43,11 +66,11 @@ def deployment(tmp_path: Path) -> Iterator[Deployment]:
             return port, stack.enter_context(running([BINARIES / "larder", role, file]))
 
         port, primary = start("server", "min-replicas-to-ack 1")
-        start("server", f"min-replicas-to-ack 1\nreplicaof {HOST} {port}")
+        replica, _ = start("server", f"min-replicas-to-ack 1\nreplicaof {HOST} {port}")
         wait_until(lambda: shows(port, "'state': 'online'"))
         ports = [start("sentinel", f"sentinel monitor cache {HOST} {port} 2")[0] for _ in range(3)]
         wait_until(lambda: all(shows(each, "'slaves': 1, 'sentinels': 3") for each in ports))
-        yield Deployment(primary, ports)
+        yield Deployment(primary, [port, replica], ports)
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
@@ -71,3 +94,46 @@ def test_ioredis(deployment: Deployment) -> None:
     command = ["node", "node/ioredis-sentinel.test.js"]
     with running(command, SENTINEL_PORTS=ports, PRIMARY_PID=str(deployment.primary.pid)) as node:
         assert node.wait(PATIENCE_SECONDS) == 0
+
+
+def test_the_python_helpers_keep_a_lock_and_an_entry_through_a_failover(
+    deployment: Deployment,
+) -> None:
+    client = deployment.client()
+
+    def has_failed_over() -> bool:
+        with suppress(RedisError):
+            client.config_set("min-replicas-to-ack", 0)
+            return bool(client.info()["tcp_port"] == deployment.ports[1])  # type: ignore[index]
+        return False
+
+    with Cache(client, local=LocalLevel("price:")) as cache:
+        with fenced_lock(client, "lock", ttl=HOUR) as first:
+            assert cache.cached("price:7", lambda: 12, ttl=HOUR) == 12
+            deployment.primary.kill()
+            deployment.primary.wait()
+            wait_until(has_failed_over)
+            assert cache.cached("price:7", lambda: 13, ttl=HOUR) == 12
+        with fenced_lock(client, "lock") as second:
+            assert second.token > first.token
+        client.delete("price:7")
+        wait_until(lambda: cache.cached("price:7", lambda: 13, ttl=HOUR) == 13)
+
+
+def test_the_python_helpers_leave_a_replaced_primary(deployment: Deployment) -> None:
+    with Cache(deployment.client(), local=LocalLevel("price:")) as cache:
+        assert [cache.cached("price:7", lambda: 12, ttl=HOUR) for _ in range(3)] == [12] * 3
+        deployment.replace_unawares().set("price:7", 13)
+        wait_until(lambda: cache.cached("price:7", lambda: 12, ttl=HOUR) == 13)
+
+
+def test_the_rust_helpers(deployment: Deployment) -> None:
+    urls = [f"redis://{HOST}:{port}" for port in deployment.sentinel_ports]
+    run_to_success(["cargo", "test", *RUST_HELPERS], urls[0])
+    command: list[str | Path] = [BINARIES / "examples/watch_price", *urls]
+    with ExitStack() as stack:
+        watcher = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        stack.callback(watcher.kill)
+        assert watcher.stdout and watcher.stdout.readline() == "12\n"
+        deployment.replace_unawares().set("price:7", 13)
+        assert watcher.stdout.readline() == "13\n"

@@ -69,6 +69,8 @@ impl Tracker {
             store.renew_trust();
         } else {
             store.end();
+            // A former primary must not fill the new store, which listens to its successor.
+            self.server.close_idle();
             *self.store.write() = Arc::new(store.successor());
             *layout = self.connect()?;
         }

@@ -1,19 +1,28 @@
-//! Runs against the larder that REDIS_URL names, which may be a node of a cluster.
+//! Runs against the larder that REDIS_URL names, which may be a node of a cluster, or a sentinel.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use larder_cache::{Cache, Lock, Policy, Server};
-use redis::{ErrorKind, RedisResult, cmd};
+use redis::{ErrorKind, InfoDict, RedisResult, cmd};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-fn connect() -> Server {
+/// What REDIS_URL names, and its mode.
+fn named_node() -> (String, Server, String) {
     let url = std::env::var("REDIS_URL").expect("REDIS_URL names a larder for the tests");
     let node = Server::single(&*url).unwrap();
-    let info: String = node.query(cmd("INFO").arg("cluster")).unwrap();
-    if info.contains("cluster_enabled:1") { Server::cluster([url]).unwrap() } else { node }
+    let info: InfoDict = node.query(cmd("INFO").arg("server")).unwrap();
+    (url, node, info.get("redis_mode").unwrap())
+}
+
+fn connect() -> Server {
+    match named_node() {
+        (url, _, mode) if mode == "cluster" => Server::cluster([url]).unwrap(),
+        (url, _, mode) if mode == "sentinel" => Server::sentinel([&*url], "cache", &*url).unwrap(),
+        (_, node, _) => node,
+    }
 }
 
 /// The cached value, which is `loaded` after a miss. Its tag is the key's prefix.
@@ -102,9 +111,10 @@ fn the_local_level_hears_of_others_changes() {
 
     // One listener is on this node. A change that it misses must not be lost.
     warm_up("near:2", 6);
-    let node = Server::single(std::env::var("REDIS_URL").unwrap()).unwrap();
+    let (_, node, mode) = named_node();
+    let node = if mode == "sentinel" { connect() } else { node };
     let killed: u32 = node.query(cmd("CLIENT").arg(("KILL", "TYPE", "PUBSUB"))).unwrap();
-    assert_eq!(killed, 1);
+    assert!(killed >= 1);
     other.invalidate("near:2").unwrap();
     warm_up("near:2", 7);
 }

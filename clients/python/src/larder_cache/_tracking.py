@@ -7,6 +7,7 @@ import time
 from redis import ConnectionPool, RedisCluster, RedisError
 from redis.connection import ConnectionInterface
 from redis.exceptions import RedisClusterException
+from redis.sentinel import SentinelConnectionPool
 
 from ._local import LocalLevel, Store
 from ._server import Client
@@ -68,7 +69,12 @@ class Tracker:
     def _layout(self) -> object:
         """Which primary owns which slots. A key that has moved is announced by its new owner."""
         if not isinstance(self._client, RedisCluster):
-            return None
+            pool = self._client.connection_pool
+            if not isinstance(pool, SentinelConnectionPool):
+                return None
+            # A primary that the sentinels cannot reach never hears that it has been replaced.
+            # Asking them also closes the pool's idle connections to it.
+            return pool.get_master_address()  # type: ignore[no-untyped-call]
         ranges = self._client.execute_command("CLUSTER SLOTS", target_nodes=RedisCluster.RANDOM)
         return {slots: nodes["primary"] for slots, nodes in ranges.items()}
 
@@ -86,6 +92,8 @@ def _subscribe(pool: ConnectionPool, prefix: bytes) -> ConnectionInterface:
     options |= {"protocol": 2, "decode_responses": False, "health_check_interval": 0}
     link: ConnectionInterface = pool.connection_class(**options)
     try:
+        # Under Sentinel only this finds the primary. A command would go to the default address.
+        link.connect()
         link.send_command("CLIENT", "ID")
         own_id = link.read_response()
         link.send_command("CLIENT", "TRACKING", "ON", "REDIRECT", own_id, "BCAST", "PREFIX", prefix)
