@@ -7,6 +7,7 @@ use super::wire::Reader;
 use crate::error::{Error, Result, require};
 use crate::syntax::ast::BatchKind;
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each EXECUTE an allocation")]
 pub enum Request<'a> {
     Options,
     Startup(Vec<(&'a str, &'a str)>),

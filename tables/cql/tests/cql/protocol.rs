@@ -109,7 +109,8 @@ fn bound_values_are_checked_and_may_be_unset() {
 fn a_level_that_one_replica_cannot_meet_is_unavailable() {
     let (_rig, mut client) = with_table();
     let (two, quorum, all, local_quorum, each_quorum, local_one) = (2, 4, 5, 6, 7, 10);
-    let cases: [(&str, &[u16], &[(u16, u8)]); 3] = [
+    // The levels that are met, and the others with the replicas that each needs.
+    let cases: [(_, &[_], &[_]); 3] = [
         ("'datacenter1': 1", &[ONE, quorum, all, each_quorum], &[(two, 2)]),
         ("'datacenter1': 3", &[ONE, local_one], &[(quorum, 2), (local_quorum, 2), (all, 3)]),
         ("'datacenter1': 1, 'far': 3", &[local_quorum], &[(quorum, 3), (each_quorum, 3)]),
