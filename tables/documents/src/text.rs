@@ -79,6 +79,7 @@ impl Sensitivity {
         let is_delimiter = move |next: char| match next {
             '\'' => !is_english,
             '_' => false,
+            '\0' => true,
             _ => {
                 next.is_whitespace()
                     || next.is_ascii_punctuation()

@@ -142,7 +142,13 @@ impl Accumulator {
             _ => fail!(15952, "unknown or unsupported group operator '{operator}'"),
         };
         let count = parser.expression(count)?;
-        count.constant().map(parse_count).transpose()?;
+        if let Some(Err(error)) = count.constant().map(parse_count) {
+            return Err(if let Kind::Ranked { .. } = kind {
+                error.with_code(7548606)
+            } else {
+                error
+            });
+        }
         Ok(Accumulator { name: name.into(), kind, input: parser.expression(input)?, count })
     }
 
@@ -234,7 +240,7 @@ impl Kind {
 }
 
 /// Fields in the order they were first set, each with its latest value.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Fields(HashMap<Box<str>, (usize, OwnedValue)>);
 
 impl Fields {

@@ -8,6 +8,7 @@ use crate::limits::check_size;
 use crate::number::{Number, Sum};
 use crate::{ArrayBuilder, OwnedValue, Result, Value, code, compare, fail, key};
 
+#[derive(Clone)]
 pub(crate) enum State {
     Total(Sum, i64),
     /// Welford's count, mean and sum of squared differences.
@@ -22,6 +23,7 @@ pub(crate) enum State {
 }
 
 /// Values in the order of their keys.
+#[derive(Clone)]
 pub(crate) struct Keyed {
     values: BTreeMap<Vec<u8>, OwnedValue>,
     capacity: usize,
@@ -106,7 +108,7 @@ impl State {
             (State::Fields(fields), _) => {
                 let Value::Document(doc) = value else {
                     fail!(
-                        40400,
+                        5911200,
                         "$mergeObjects requires object inputs, but input {value} is of type {}",
                         value.type_name()
                     );

@@ -15,6 +15,7 @@ macro_rules! doc {
     }};
 }
 
+#[derive(Clone)]
 pub struct Builder {
     bytes: Vec<u8>,
     start: usize,
@@ -118,7 +119,7 @@ impl Default for Builder {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ArrayBuilder {
     fields: Builder,
     count: usize,

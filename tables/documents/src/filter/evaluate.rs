@@ -17,7 +17,8 @@ impl Parsed {
             Node::Field(_, Test::Implied(..)) => Ok(true),
             Node::Field(path, test) => self.field(path, test, root, position),
             Node::And(nodes) => {
-                for node in nodes {
+                for (step, node) in nodes.iter().enumerate() {
+                    self.context.poll(step)?;
                     if !self.evaluate(node, root, position)? {
                         return Ok(false);
                     }
@@ -37,7 +38,8 @@ impl Parsed {
     }
 
     fn any(&self, nodes: &[Node], root: Value) -> Result<bool> {
-        for node in nodes {
+        for (step, node) in nodes.iter().enumerate() {
+            self.context.poll(step)?;
             if self.evaluate(node, root, &mut None)? {
                 return Ok(true);
             }

@@ -116,8 +116,9 @@ impl Bits {
             _ => spec.exact_i64().filter(|&mask| mask >= 0).map(|mask| set_in(&mask.to_le_bytes())),
         };
         let Some(positions) = positions else {
+            let code = if spec.is_number() { code::FAILED_TO_PARSE } else { code::BAD_VALUE };
             fail!(
-                code::BAD_VALUE,
+                code,
                 "{operator} takes a nonnegative integer, BinData or an array of bit positions, not {spec}"
             );
         };

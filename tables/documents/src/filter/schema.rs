@@ -279,6 +279,8 @@ fn parse_rule(keyword: &str, operand: Value, spec: Doc) -> Result<Option<Rule>> 
             Rule::Items(schemas()?, Schema::parse_or_flag(spec.get("additionalItems"))?)
         }
         "items" => Rule::Items(Vec::new(), Schema::parse(operand)?),
+        // Parsing it both here and with `items` would double the work at each level.
+        "additionalItems" if spec.get("items").as_array().is_some() => return Ok(None),
         "additionalItems" => return Schema::parse_or_flag(operand).map(|_| None),
         "required" => {
             let names =

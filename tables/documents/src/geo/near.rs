@@ -24,11 +24,15 @@ impl Near {
     /// Around a GeoJSON point or a pair, at any distance.
     pub(crate) fn around(center: Value, spherical: bool) -> Result<Near> {
         let geojson = center.as_document().is_some_and(|center| !center.at(0).is_number());
-        let point = if geojson { Geometry::parse(center)?.point } else { Some(pair(center)?) };
+        let point = match center.as_document().filter(|_| geojson) {
+            Some(untyped) if !untyped.has("type") => Some(pair(untyped.get("coordinates"))?),
+            Some(_) => Geometry::parse(center)?.point,
+            None => Some(pair(center)?),
+        };
         let Some(center) = point else {
             fail!(BAD_VALUE, "invalid point in geo near query: {center}")
         };
-        if spherical {
+        if spherical || geojson {
             on_sphere(center)?;
         }
         Ok(Near {
@@ -50,7 +54,11 @@ impl Near {
         let mut near = match (inner, operand) {
             (Some(_), _) if operators.count() > 1 => {
                 fail!(
-                    BAD_VALUE,
+                    if operators.has("$maxDistance") || operators.has("$minDistance") {
+                        BAD_VALUE
+                    } else {
+                        34413
+                    },
                     "geo near accepts just one argument when querying for a GeoJSON point. Extra field found in {operators}"
                 )
             }

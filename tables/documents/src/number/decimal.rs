@@ -172,28 +172,30 @@ impl Decimal {
     }
 
     /// `None` if the text is no number, or one beyond the range.
-    pub(crate) fn parse(text: &str, rounding: Rounding) -> Option<Decimal> {
+    pub(crate) fn parse(text: &str) -> Option<Decimal> {
         let mut context = context();
-        context.set_rounding(rounding);
+        context.set_rounding(Rounding::Down);
         let parsed = context.parse(text).ok()?;
         let status = context.status();
         (!status.overflow() && !status.underflow()).then(|| Decimal::from_wide(&parsed))
     }
 
     fn to_wide(self) -> Wide {
-        context().parse(self.to_string()).unwrap_or_else(|_| Wide::nan())
+        let text =
+            if self.is_nan() && self.is_negative() { "-NaN".into() } else { self.to_string() };
+        context().parse(text).unwrap_or_else(|_| Wide::nan())
     }
 
     fn from_wide(wide: &Wide) -> Decimal {
+        let negative = wide.to_raw_parts().2 & 0x80 != 0;
         if wide.is_nan() {
-            return Decimal::NAN;
+            return Decimal::NAN.with_sign(negative);
         }
         if wide.is_infinite() {
             return Decimal::INFINITY.with_sign(wide.is_negative());
         }
         let units = wide.coefficient_units().iter().rev();
         let coefficient = units.fold(0, |sum, &unit| sum * 1000 + u128::from(unit));
-        let negative = wide.to_raw_parts().2 & 0x80 != 0;
         Decimal::new(negative, coefficient, wide.exponent())
     }
 
@@ -235,7 +237,18 @@ impl Decimal {
     }
 
     pub(crate) fn power(self, exponent: Decimal) -> Decimal {
-        self.apply(|context, wide| context.pow(wide, &exponent.to_wide()))
+        self.apply(|context, wide| context.pow(wide, &exponent.to_wide())).padded()
+    }
+
+    /// The same value with all the digits that fit, as MongoDB gives a power.
+    fn padded(self) -> Decimal {
+        let Magnitude::Finite { mut coefficient, mut exponent } = self.magnitude() else {
+            return self;
+        };
+        while exponent > -BIAS && coefficient < 10_u128.pow(DIGITS - 1) {
+            (coefficient, exponent) = (coefficient * 10, exponent - 1);
+        }
+        Decimal::new(self.is_negative(), coefficient, exponent)
     }
 
     pub(crate) fn sqrt(self) -> Decimal {

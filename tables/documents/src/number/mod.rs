@@ -100,6 +100,19 @@ impl Number {
         Some(self.whole_part()?.0)
     }
 
+    /// As MongoDB reads a position or a direction: a double is cut off, and a decimal rounded.
+    pub fn coerced_i64(self) -> Option<i64> {
+        match self {
+            Number::Decimal(number) => Some(
+                number
+                    .quantize(0, Rounding::HalfEven)
+                    .whole_part()
+                    .map_or(i64::MIN, |whole| whole.0),
+            ),
+            _ => self.truncate(),
+        }
+    }
+
     #[inline]
     pub fn exact_i64(self) -> Option<i64> {
         self.whole_part().and_then(|(whole, is_exact)| is_exact.then_some(whole))

@@ -12,6 +12,7 @@ mod output;
 mod parse;
 mod reshape;
 mod unwind;
+mod window;
 
 use std::sync::Arc;
 

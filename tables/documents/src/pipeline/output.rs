@@ -98,10 +98,13 @@ impl Merge {
     pub fn parse(spec: Value, context: &Context) -> Result<Merge> {
         let short = doc! { "into": spec };
         let spec = match spec {
+            Value::String("") => {
+                fail!(code::INVALID_NAMESPACE, "Invalid $merge target namespace: ''")
+            }
             Value::String(_) => short.as_doc(),
             Value::Document(spec) => spec,
             _ => fail!(
-                51182,
+                code::TYPE_MISMATCH,
                 "$merge only supports a string or object argument, but found {}",
                 spec.type_name()
             ),
@@ -129,14 +132,15 @@ impl Merge {
         Ok(merge)
     }
 
-    fn is_on_id(&self) -> bool {
-        self.on.iter().any(|path| path.as_str() == "_id")
-    }
-
     fn write(&self, scope: &Scope, into: &Namespace, session: &Session) -> Result<()> {
-        let with_new_id = (self.is_on_id() && !scope.root.has("_id"))
-            .then(|| with_id(Value::ObjectId(new_object_id()), scope.root));
-        let new = with_new_id.as_ref().map_or(scope.root, Document::as_doc);
+        let mut new = scope.root.to_owned();
+        for path in self.on.iter().filter(|path| path.get_nested(scope.root).is_missing()) {
+            new = match path.as_str() {
+                "_id" => with_id(Value::ObjectId(new_object_id()), new.as_doc()),
+                _ => path.set_nested(new.as_doc(), Value::Null)?,
+            };
+        }
+        let new = new.as_doc();
         let mut filter = Builder::new();
         for path in &self.on {
             match path.get_nested(new) {
@@ -146,7 +150,7 @@ impl Merge {
                 Value::Undefined => {
                     fail!(51132, "$merge write error: 'on' field '{path}' cannot be undefined")
                 }
-                value => filter.push(path.as_str(), &doc! { "$eq": value.or(Value::Null) }),
+                value => filter.push(path.as_str(), &doc! { "$eq": value }),
             };
         }
         let filter = Filter::parse(filter.finish().as_doc(), scope.context)?;
@@ -193,9 +197,7 @@ impl Merge {
 impl Stage for Merge {
     fn run(self: Arc<Self>, input: Rows, session: &Session) -> Result<Rows> {
         let (into, session) = (self.target.resolve(session, [31319, 31320])?, session.clone());
-        if !(self.is_on_id() && self.on.len() == 1
-            || session.collections.is_unique(&into, &self.on)?)
-        {
+        if self.on != [Path::new("_id")] && !session.collections.is_unique(&into, &self.on)? {
             fail!(51183, "Cannot find index to verify that join fields will be unique");
         }
         Ok(map_rows(input, session.context.clone(), move |scope| {
@@ -259,7 +261,7 @@ fn parse_matched(mode: Value, variables: Option<Doc>, context: &Context) -> Resu
     let matched = match mode {
         Value::String("replace") => Matched::Replace,
         Value::String("keepExisting") => Matched::Keep,
-        Value::String("merge") | Value::Missing | Value::Null => Matched::Merge,
+        Value::String("merge") | Value::Missing => Matched::Merge,
         Value::String("fail") => Matched::Fail,
         Value::String(other) => fail!(
             code::BAD_VALUE,

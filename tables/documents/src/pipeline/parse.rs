@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::window::Windows;
 use super::{
     GeoNear, Kind, Pipeline, Reshape, Stage, Step, bucket, facet, graph, group, lookup, output,
     unwind,
@@ -16,7 +17,7 @@ const MAX_STAGES: usize = 1000;
 const MAX_NESTING: usize = 20;
 
 /// Stages that MongoDB has and that are not built here.
-const UNSUPPORTED: &str = "$densify $fill $setWindowFields $search $searchMeta $vectorSearch \
+const UNSUPPORTED: &str = "$densify $search $searchMeta $vectorSearch \
     $rankFusion $scoreFusion $score $planCacheStats $querySettings $queryStats $listSearchIndexes \
     $listSampledQueries $listClusterCatalog $shardedDataDistribution $changeStreamSplitLargeEvent";
 /// Stages that make rows from the server's own state, which the caller runs.
@@ -28,16 +29,22 @@ const SOURCES: &str =
 pub(super) struct Place {
     owner: &'static str,
     depth: usize,
+    is_in_facet: bool,
     /// The stages of the pipelines around it, which add to the depth of the stack.
     outer_stages: usize,
 }
 
 impl Place {
-    pub const TOP: Place = Place { owner: "", depth: 0, outer_stages: 0 };
+    pub const TOP: Place = Place { owner: "", depth: 0, is_in_facet: false, outer_stages: 0 };
     pub const UPDATE: Place = Place { owner: "an update", ..Place::TOP };
 
     pub fn inside(self, owner: &'static str) -> Place {
-        Place { owner, depth: self.depth + 1, ..self }
+        Place {
+            owner,
+            depth: self.depth + 1,
+            is_in_facet: self.is_in_facet || owner == "$facet",
+            ..self
+        }
     }
 
     fn check(self, name: &str, is_first: bool, is_last: bool) -> Result<()> {
@@ -52,13 +59,11 @@ impl Place {
             {
                 code::INVALID_OPTIONS
             }
-            "$facet"
-                if writes || is_source || matches!(name, "$facet" | "$geoNear" | "$documents") =>
-            {
-                40600
-            }
+
             "$lookup" if writes => 51047,
             "$unionWith" if writes => 31441,
+            _ if self.is_in_facet && (writes || is_source || name == "$facet") => 40600,
+            "$facet" if matches!(name, "$geoNear" | "$documents") => 40600,
             _ if writes && !is_last => {
                 fail!(40601, "{name} can only be the final stage in the pipeline")
             }
@@ -199,6 +204,8 @@ fn stage(name: &str, spec: Value, context: &Context, place: Place) -> Result<(Ki
             return sorted(bucket::by_boundaries(object(40201)?, context)?, doc! { "_id": 1 });
         }
         "$bucketAuto" => other(bucket::Automatic::parse(object(40240)?, context)?),
+        "$setWindowFields" => other(Windows::parse(object(code::FAILED_TO_PARSE)?, context)?),
+        "$fill" => other(Windows::fill(object(code::FAILED_TO_PARSE)?, context)?),
         "$facet" => other(facet::Facet::parse(object(40169)?, context, place)?),
         "$lookup" => other(lookup::Lookup::parse(object(code::FAILED_TO_PARSE)?, context, place)?),
         "$graphLookup" => {

@@ -90,17 +90,17 @@ impl Sort {
             SortBy::Distance => (meta.distance.into(), &[][..]),
             SortBy::Random => (fastrand::f64().into(), &[][..]),
         });
-        self.least_key(cursors.collect(), 0, out)
+        // A sort by `_id` alone takes an array whole. Only a group's key can be one.
+        let is_by_id = matches!(self.keys(), [SortKey { by: SortBy::Field(path), .. }] if path.as_str() == "_id");
+        self.least_key(cursors.collect(), is_by_id.into(), out)
     }
 
     /// A bit of `settled` marks a cursor on an array's element, which is not taken apart again.
     fn least_key(&self, mut cursors: Cursors, settled: u32, out: &mut Vec<u8>) -> Result<()> {
         let (mut array, mut on_array) = (None::<Doc>, 0_u32);
-        for (index, cursor) in
-            cursors.iter_mut().enumerate().filter(|cursor| settled >> cursor.0 & 1 == 0)
-        {
+        for (index, cursor) in cursors.iter_mut().enumerate() {
             advance(cursor);
-            let Value::Array(found) = cursor.0 else { continue };
+            let (Value::Array(found), 0) = (cursor.0, settled >> index & 1) else { continue };
             if array.replace(found).is_some_and(|other| !std::ptr::eq(other.bytes(), found.bytes()))
             {
                 fail!(code::BAD_VALUE, "cannot sort with keys that are parallel arrays");
@@ -173,7 +173,7 @@ fn parse_key(name: &str, direction: Value) -> Result<SortKey> {
         };
         return Ok(SortKey { by, descending: true });
     }
-    match direction.truncated_i64() {
+    match direction.as_number().map(|order| order.coerced_i64().unwrap_or(0)) {
         Some(order @ (1 | -1)) => {
             Ok(SortKey { by: SortBy::Field(Path::checked(name)?), descending: order < 0 })
         }

@@ -252,6 +252,10 @@ fn arithmetic(
             BAD_VALUE,
             "Failed to apply {operator} operations to current value ({old}) of '{name}': it overflows"
         ),
+        // So that adding zero keeps the very bytes, and counts as no change.
+        (_, result) if Value::from(result).tag() == old.tag() && result.compare(number).is_eq() => {
+            Ok(number.into())
+        }
         (_, result) => Ok(result.into()),
     }
 }

@@ -122,7 +122,7 @@ impl Tree {
             fail!(BAD_VALUE, "The 'to' field for $rename must be a string: {from}: {to}")
         };
         if to.contains('\0') {
-            fail!(BAD_VALUE, "The 'to' field for $rename cannot contain an embedded null byte");
+            fail!(9867600, "The 'to' field for $rename cannot contain an embedded null byte");
         }
         if steps(from)?.iter().chain(&steps(to)?).any(Step::is_positional) {
             fail!(

@@ -10,6 +10,7 @@ fn a_pattern_that_backtracks_without_end_is_linear_or_fails() {
     let search =
         |pattern| filter(&format!("{{'s': {{'$regex': '{pattern}'}}}}"))?.matches(text.as_doc());
     assert!(!search("^(a+)+$").unwrap());
+    assert!(search("(?<=a)!").unwrap());
     assert_eq!(code_of(search(r"^(a|aa)+\\1$")), 51156);
     assert_eq!(code_of(search("((a{999}){999}){999}")), 51091);
 }
@@ -21,8 +22,9 @@ fn a_computed_value_cannot_grow_without_end() {
             "{{'$expr': {{'$reduce': {{'input': {{'$range': [0, 300]}}, 'initialValue': 'x', 'in': {step}}}}}}}"
         )
     };
-    assert_eq!(code_of(filter(&reduce("['$$value']"))), code::OVERFLOW);
-    assert_eq!(code_of(filter(&reduce("{'$concat': ['$$value', '$$value']}"))), 16493);
+    let failure = |step| code_of(filter(&reduce(step)).unwrap().matches(doc! {}.as_doc()));
+    assert_eq!(failure("['$$value']"), code::OVERFLOW);
+    assert_eq!(failure("{'$concat': ['$$value', '$$value']}"), 16493);
     assert_eq!(
         code_of(filter("{'$expr': {'$range': [0, 2000000000]}}")),
         code::EXCEEDED_MEMORY_LIMIT

@@ -146,3 +146,12 @@ fn long_work_can_be_interrupted() {
         assert_eq!(code_of(run(stages, &context)), code::MAX_TIME_MS_EXPIRED);
     }
 }
+
+#[test]
+fn the_longest_pipeline_fits_a_small_stack() {
+    for stage in ["{'$group': {'_id': '$_id'}}", "{'$set': {'a': 1}}", "{'$sort': {'a': 1}}"] {
+        let stages = |count| format!("[{{'$limit': 1}}, {}]", vec![stage; count].join(","));
+        assert_eq!(run(&stages(999), &Context::default()).unwrap().len(), 1);
+        assert_eq!(code_of(run(&stages(1000), &Context::default())), 7749501);
+    }
+}

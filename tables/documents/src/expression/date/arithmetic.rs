@@ -157,7 +157,7 @@ fn truncate(call: Call) -> Result<Value> {
     }
     let (Some(unit), Some(zone)) = (unit, zone(call, 3)?) else { return Ok(Value::Null) };
     let Some(first_day) = first_day(call, unit)? else { return Ok(Value::Null) };
-    let millis = date(call, or_null!(value), 5439012)?;
+    let millis = date(call, or_null!(value), 5166307)?;
     let floor = |at: i128, origin: i128, length: i128| at - (at - origin).rem_euclid(length * size);
     let start = match unit {
         Unit::Millis(length) if length * size > i64::MAX.into() => {

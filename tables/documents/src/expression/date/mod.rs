@@ -230,7 +230,7 @@ fn from_string(call: Call) -> Result<Value> {
     let parsed = call.text(value, code::CONVERSION_FAILURE).and_then(|text| match (zone, format) {
         (None, _) | (_, Some(None)) => Ok(Value::Null),
         (Some(zone), format) => {
-            let is_given = !matches!(call.arguments()[1], Expr::Absent);
+            let is_given = call.optional(1)?.is_some_and(|name| name.as_str() != Some("UTC"));
             read::parse(text, format.flatten(), is_given.then_some(&zone)).map(Value::Date)
         }
     });

@@ -164,6 +164,7 @@ impl<'t> Reader<'t> {
             self.take(usize::MAX, |&byte| {
                 byte.is_ascii_whitespace() || matches!(byte, b',' | b'.' | 0)
             });
+            self.rest = self.rest.trim_start();
             if self.rest.is_empty() {
                 return Some(());
             }

@@ -61,7 +61,7 @@ fn positive(number: Number, code: i32, subject: &str) -> Result<Number> {
     if number.sign().is_some_and(Ordering::is_le) {
         fail!(code, "{subject} must be a positive number, but is {}", Value::from(number));
     }
-    Ok(number)
+    Ok(if number.is_nan() { Number::Double(f64::NAN) } else { number })
 }
 
 fn add(call: Call) -> Result<Value> {
@@ -200,7 +200,7 @@ fn whole(number: Number, double: fn(f64) -> f64, rounding: Rounding) -> Number {
 fn round(call: Call, rounding: Rounding) -> Result<Value> {
     let number = call.number(or_null!(call.get(0)?), 51081)?;
     let place = call.number(or_null!(call.optional(1)?.unwrap_or(Value::Int(0))), 16004)?;
-    call.need(place.truncate(), 31109, "a place that fits a long", place.into())?;
+    call.need(place.coerced_i64(), 31109, "a place that fits a long", place.into())?;
     let place = call.need(place.exact_i64(), 51082, "an integral place", place.into())?;
     if !(-20..=100).contains(&place) {
         fail!(
@@ -212,7 +212,9 @@ fn round(call: Call, rounding: Rounding) -> Result<Value> {
     let quantize = |decimal: Decimal| decimal.quantize(-(place as i32), rounding);
     Ok(match number {
         _ if !number.is_finite() => number.into(),
-        Number::Decimal(decimal) => quantize(decimal).into(),
+        Number::Decimal(decimal) => {
+            Some(quantize(decimal)).filter(|it| !it.is_nan()).unwrap_or(decimal).into()
+        }
         // In decimal, so that 2.675 rounds as the double it is, with no error from scaling.
         Number::Double(double) => match quantize(Decimal::nearest_to_f64(double)) {
             too_fine if too_fine.is_nan() => double.into(),

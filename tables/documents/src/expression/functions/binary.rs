@@ -32,23 +32,7 @@ impl BinaryOptions {
     pub const UUID: BinaryOptions =
         BinaryOptions { subtype: UUID_SUBTYPE, format: Some(Format::Uuid), is_big_endian: false };
 
-    pub fn parse(
-        target: Option<u8>,
-        subtype: Value,
-        format: Value,
-        order: Value,
-    ) -> Result<BinaryOptions> {
-        let subtype = match subtype.exact_i64() {
-            _ if target != Some(tag::BINARY) || subtype.is_nullish() => 0,
-            Some(subtype @ (0..=9 | 128..=255)) => subtype as u8,
-            Some(_) => {
-                fail!(4341107, "In $convert, {subtype} does not correspond to a BinData type")
-            }
-            None if subtype.is_number() => {
-                fail!(4341106, "In $convert, numeric 'subtype' argument is not an integer")
-            }
-            None => fail!(4341108, "For BinData, $convert's 'subtype' argument must be a number"),
-        };
+    pub fn parse(subtype: u8, format: Value, order: Value) -> Result<BinaryOptions> {
         let format = match format {
             _ if format.is_nullish() => None,
             Value::String("auto") => Some(Format::Auto),
@@ -89,6 +73,15 @@ impl BinaryOptions {
     }
 }
 
+pub(super) fn parse_subtype(subtype: Value) -> Result<u8> {
+    match subtype.or(Value::Int(0)).exact_i64() {
+        Some(subtype @ (0..=9 | 128..=255)) => Ok(subtype as u8),
+        Some(_) => fail!(4341107, "In $convert, {subtype} does not correspond to a BinData type"),
+        None if subtype.is_number() => fail!(4341106, "In $convert, 'subtype' is not an integer"),
+        None => fail!(4341108, "For BinData, $convert's 'subtype' argument must be a number"),
+    }
+}
+
 pub(super) fn cast<'a>(
     scope: &Scope<'a>,
     input: Value<'a>,
@@ -102,7 +95,10 @@ pub(super) fn cast<'a>(
             (subtype == options.subtype || may_change).then(|| bytes.to_vec())
         }
         (Value::Binary(subtype, bytes), tag::STRING) => {
-            return scope.string(&encode(bytes, subtype, options.format()?).ok_or_else(failed)?);
+            let text = encode(bytes, subtype, options.format()?);
+            return scope.string(
+                &text.filter(|text| text.len() < crate::MAX_DOCUMENT_BYTES).ok_or_else(failed)?,
+            );
         }
         (Value::Binary(_, bytes), _) => {
             return to_number(&options.reorder(bytes), target).ok_or_else(failed);

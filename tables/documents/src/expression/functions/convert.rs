@@ -3,7 +3,7 @@
 use super::binary::{self, BinaryOptions};
 use crate::expression::call::{Body, Call, Function, Named, OPTIONAL, Syntax, or_null};
 use crate::expression::{Expr, Parser, Scope, date};
-use crate::number::{Number, Rounding};
+use crate::number::Number;
 use crate::{Decimal, Error, Result, Value, code, fail, tag};
 
 const FIELDS: &[(&str, i32)] = &[
@@ -54,11 +54,12 @@ fn convert(call: Call) -> Result<Value> {
     let (to, subtype) =
         to.as_document().map_or((to, Value::Missing), |to| (to.get("type"), to.get("subtype")));
     let target = target_type(to)?;
-    let options = BinaryOptions::parse(target, subtype, call.get(4)?, call.get(5)?)?;
+    let subtype = if target == Some(tag::BINARY) { binary::parse_subtype(subtype)? } else { 0 };
     if input.is_nullish() {
         return Ok(call.optional(3)?.unwrap_or(Value::Null));
     }
     let Some(target) = target else { return Ok(Value::Null) };
+    let options = BinaryOptions::parse(subtype, call.get(4)?, call.get(5)?)?;
     match cast(call.scope, input, target, &options) {
         Err(error) if error.code() == code::CONVERSION_FAILURE => call.optional(2)?.ok_or(error),
         result => result,
@@ -147,7 +148,7 @@ fn from_text(text: &str, target: u8) -> Option<Value<'static>> {
     Some(match target {
         tag::INT => Value::Int(text.parse().ok()?),
         tag::LONG => Value::Long(text.parse().ok()?),
-        tag::DECIMAL => Value::Decimal(Decimal::parse(text, Rounding::HalfEven)?),
+        tag::DECIMAL => Value::Decimal(Decimal::parse(text)?),
         tag::OBJECT_ID => Value::ObjectId(hex::decode(text).ok()?.try_into().ok()?),
         tag::DOUBLE => {
             let double: f64 = text.parse().ok()?;

@@ -1,10 +1,9 @@
 //! String operators that search for a regular expression or a substring.
 
-use fancy_regex::Captures;
-
 use crate::expression::call::{Call, Function, Named, OPTIONAL, or_null};
 use crate::expression::push_checked;
 use crate::limits::{check_size, check_string};
+use crate::pattern::Groups;
 use crate::{ArrayBuilder, Builder, Regex, Result, Value, fail};
 
 const SEARCH: Named =
@@ -53,32 +52,31 @@ fn search<'a>(call: Call<'a>) -> Result<Option<(&'a str, Regex)>> {
                 call.name()
             );
         }
-        let compiled = compile(pattern.unwrap_or_default(), options.unwrap_or(flags))?;
-        Ok(pattern.map(|_| compiled))
+        pattern.map(|pattern| compile(pattern, options.unwrap_or(flags))).transpose()
     })?;
     let input = call.get(0)?;
     let text = if input.is_nullish() { None } else { Some(call.text(input, 51104)?) };
     Ok(text.zip(regex))
 }
 
-fn groups<'t>(captures: &Captures<'t, str>) -> impl Iterator<Item = Option<&'t str>> {
-    (1..captures.len()).map(|group| captures.get(group).map(|found| found.as_str()))
+fn texts(groups: Groups, text: &str) -> impl Iterator<Item = Option<&str>> {
+    groups.into_iter().map(|group| text.get(group?))
 }
 
 fn find(call: Call, most: usize) -> Result<Value> {
     let mut out = ArrayBuilder::new();
     let Some((text, regex)) = search(call)? else { return call.scope.array(out) };
     let (mut offset, mut characters) = (0, 0);
-    for (step, captures) in regex.captures(text).take(most).enumerate() {
+    for (step, found) in regex.find_all(text).take(most).enumerate() {
         call.scope.context.poll(step)?;
-        let captures = captures?;
-        let Some(whole) = captures.get(0) else { continue };
-        characters += text.get(offset..whole.start()).unwrap_or_default().chars().count();
-        offset = whole.start();
+        let (whole, groups) = found?;
+
+        characters += text.get(offset..whole.start).unwrap_or_default().chars().count();
+        offset = whole.start;
         out.document(|found: &mut Builder| {
-            found.push("match", whole.as_str()).push("idx", characters as i32);
+            found.push("match", text.get(whole)).push("idx", characters as i32);
             found.array("captures", |all| {
-                groups(&captures).try_for_each(|group| push_checked(all, group.into()))
+                texts(groups, text).try_for_each(|group| push_checked(all, group.into()))
             })
         })?;
         check_size(out.len())?;
@@ -98,12 +96,12 @@ fn cut<'t>(
     let mut start = 0;
     if let Value::Regex(pattern, options) = separator {
         let regex = call.prepared(&[1], || compile(pattern, options))?;
-        for (step, captures) in regex.captures(text).take(most).enumerate() {
+        for (step, found) in regex.find_all(text).take(most).enumerate() {
             call.scope.context.poll(step)?;
-            let captures = captures?;
-            let Some(whole) = captures.get(0) else { continue };
-            visit(text.get(start..whole.start()).unwrap_or_default(), &mut groups(&captures))?;
-            start = whole.end();
+            let (whole, groups) = found?;
+
+            visit(text.get(start..whole.start).unwrap_or_default(), &mut texts(groups, text))?;
+            start = whole.end;
         }
     } else {
         for (at, found) in text.match_indices(separator.as_str().unwrap_or_default()).take(most) {

@@ -65,8 +65,9 @@ fn substring_of_bytes(call: Call) -> Result<Value> {
     let text = coerce(call, 0)?;
     let (start, length) = (call.get(1)?, call.get(2)?);
     let (start, length) = (call.number(start, 16034)?, call.number(length, 16035)?);
-    let start = call.need(start.truncate(), 31109, "an index that fits a long", start.into())?;
-    let length = call.need(length.truncate(), 31109, "a length that fits a long", length.into())?;
+    let start = call.need(start.coerced_i64(), 31109, "an index that fits a long", start.into())?;
+    let length =
+        call.need(length.coerced_i64(), 31109, "a length that fits a long", length.into())?;
     let Ok(start) = usize::try_from(start).map(|start| start.min(text.len())) else {
         fail!(50752, "{}: starting index must be non-negative (got: {start})", call.name());
     };
@@ -119,7 +120,9 @@ fn index_of_characters(call: Call) -> Result<Value> {
         (call.text(or_null!(call.get(0)?), 40093)?, call.text(call.get(1)?, 40094)?);
     let (start, end) = search_range(call, 40096, 40097)?;
     let end = offset_of(text, end).unwrap_or(text.len());
-    let range = offset_of(text, start).and_then(|start| text.get(start..end));
+    let range = offset_of(text, start)
+        .filter(|&start| start < text.len().max(1))
+        .and_then(|start| text.get(start..end));
     let found = range.and_then(|range| Some(range[..range.find(wanted)?].chars().count()));
     Ok(Value::Int(found.map_or(-1, |at| (start + at) as i32)))
 }

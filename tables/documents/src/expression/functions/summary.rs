@@ -3,7 +3,7 @@
 use crate::accumulator::{Kind, State, parse_count};
 use crate::expression::call::{Call, Function, Named, Syntax};
 use crate::expression::{Expr, Parser};
-use crate::{Result, Value};
+use crate::{ArrayBuilder, OwnedValue, Result, Value};
 
 const COUNTED: Named = Named::new(5787900, 5787901, &[("n", 5787906), ("input", 5787907)]);
 const COUNTED_ENDS: Named = Named { not_object: 5787801, ..COUNTED };
@@ -59,9 +59,12 @@ fn choose<'a>(call: Call<'a>, kind: &Kind) -> Result<Value<'a>> {
 }
 
 fn parse_percentile(parser: &mut Parser, name: &str, spec: Value) -> Result<Vec<Expr>> {
-    let (_, input) = Kind::percentile(name, spec, parser)?;
-    let ranks = spec.as_document().map_or(Value::Missing, |spec| spec.get("p"));
-    parser.each([input, ranks])
+    let (kind, input) = Kind::percentile(name, spec, parser)?;
+    let ranks = match kind {
+        Kind::Percentile(Some(ranks)) => OwnedValue::array(ArrayBuilder::from_iter(ranks).finish()),
+        _ => OwnedValue::default(),
+    };
+    Ok(vec![parser.expression(input)?, Expr::Constant(ranks)])
 }
 
 fn percentile(call: Call) -> Result<Value> {

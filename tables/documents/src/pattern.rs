@@ -3,15 +3,18 @@
 //! Most patterns run on an automaton, in time linear in the text. Back-references and look-around
 //! need backtracking, which gets a budget and fails with an error when that is spent.
 
-use std::sync::Arc;
-
-use fancy_regex::{Captures, RegexBuilder};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use crate::{Error, Result, code, fail};
 
 const MAX_PATTERN_BYTES: usize = 32_764;
-const MAX_BACKTRACKS: usize = 1_000_000;
 const MAX_AUTOMATON_BYTES: usize = 4 << 20;
+/// One step of backtracking can scan the whole text, so a longer text gets fewer steps.
+const MAX_STEPS_TIMES_BYTES: usize = 1 << 30;
+const SHORT_TEXT_BYTES: usize = 1 << 10;
+/// Each is for texts four times as long as the one before.
+const BUDGETS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Regex(Arc<Compiled>);
@@ -20,11 +23,13 @@ pub struct Regex(Arc<Compiled>);
 struct Compiled {
     pattern: String,
     options: String,
-    engine: fancy_regex::Regex,
-    /// PCRE's `$` also matches before a final newline. Saying so takes look-ahead, so this slower
-    /// twin is used only on texts that end in one.
-    before_newline: Option<fancy_regex::Regex>,
+    /// `None` if the pattern needs backtracking.
+    automaton: Option<regex::Regex>,
+    backtrackers: [OnceLock<Result<fancy_regex::Regex>>; BUDGETS],
 }
+
+/// Where each group matched.
+pub(crate) type Groups = Vec<Option<Range<usize>>>;
 
 impl Regex {
     pub(crate) fn new(pattern: &str, options: &str) -> Result<Regex> {
@@ -35,31 +40,24 @@ impl Regex {
             fail!(51108, "invalid flag in regex options: {flag}");
         }
         if pattern.len() > MAX_PATTERN_BYTES {
-            fail!(
-                51091,
-                "Regular expression is invalid: pattern is over {MAX_PATTERN_BYTES} bytes"
-            );
+            fail!(51091, "Regular expression is invalid: it is over {MAX_PATTERN_BYTES} bytes");
         }
-        let build = |pattern: &str| {
-            RegexBuilder::new(pattern)
-                .case_insensitive(options.contains('i'))
-                .multi_line(options.contains('m'))
-                .dot_matches_new_line(options.contains('s'))
-                .ignore_whitespace(options.contains('x'))
-                .backtrack_limit(MAX_BACKTRACKS)
-                .delegate_size_limit(MAX_AUTOMATON_BYTES)
-                .build()
-                .map_err(|error| {
-                    Error::new(51091, format!("Regular expression is invalid: {error}"))
-                })
-        };
-        let (plain, twin) = (translate(pattern, "$"), translate(pattern, r"(?:$|(?=\n\z))"));
-        Ok(Regex(Arc::new(Compiled {
+        // The automaton would read a possessive quantifier as two plain ones.
+        let is_possessive =
+            ["++", "*+", "?+"].iter().any(|quantifier| pattern.contains(quantifier));
+        let mut automaton =
+            regex::RegexBuilder::new(&translate(pattern, options, Engine::Automaton));
+        let automaton = automaton.size_limit(MAX_AUTOMATON_BYTES).build().ok();
+        let regex = Regex(Arc::new(Compiled {
             pattern: pattern.into(),
             options: options.into(),
-            engine: build(&plain)?,
-            before_newline: if plain == twin { None } else { build(&twin).ok() },
-        })))
+            automaton: automaton.filter(|_| !is_possessive),
+            backtrackers: Default::default(),
+        }));
+        if regex.0.automaton.is_none() {
+            regex.backtracker("")?;
+        }
+        Ok(regex)
     }
 
     pub fn pattern(&self) -> &str {
@@ -96,45 +94,92 @@ impl Regex {
         Some(prefix).filter(|prefix| !prefix.is_empty())
     }
 
-    fn engine(&self, text: &str) -> &fancy_regex::Regex {
-        self.0.before_newline.as_ref().filter(|_| text.ends_with('\n')).unwrap_or(&self.0.engine)
+    fn backtracker(&self, text: &str) -> Result<&fancy_regex::Regex> {
+        let longest = |budget: usize| SHORT_TEXT_BYTES << (2 * budget);
+        let budget =
+            (0..BUDGETS).find(|&budget| text.len() <= longest(budget)).unwrap_or(BUDGETS - 1);
+        let built = self.0.backtrackers[budget].get_or_init(|| {
+            fancy_regex::RegexBuilder::new(&translate(
+                self.pattern(),
+                self.options(),
+                Engine::Backtracker,
+            ))
+            .backtrack_limit(MAX_STEPS_TIMES_BYTES / longest(budget))
+            .delegate_size_limit(MAX_AUTOMATON_BYTES)
+            .build()
+            .map_err(|error| Error::new(51091, format!("Regular expression is invalid: {error}")))
+        });
+        built.as_ref().map_err(Error::clone)
+    }
+
+    /// PCRE's `$` also matches before a final newline, which an automaton cannot look ahead for.
+    fn before_final_newline<'t>(&self, text: &'t str) -> Option<&'t str> {
+        text.strip_suffix('\n').filter(|_| self.pattern().contains('$'))
     }
 
     pub(crate) fn is_match(&self, text: &str) -> Result<bool> {
-        self.engine(text).is_match(text).map_err(gave_up)
+        let Some(automaton) = &self.0.automaton else {
+            return self.backtracker(text)?.is_match(text).map_err(gave_up);
+        };
+        Ok(automaton.is_match(text)
+            || self.before_final_newline(text).is_some_and(|line| automaton.is_match(line)))
+    }
+
+    fn find_at(&self, text: &str, at: usize) -> Result<Option<Groups>> {
+        let Some(automaton) = &self.0.automaton else {
+            let input = fancy_regex::RegexInput::new(text).from_pos(at);
+            let found = self.backtracker(text)?.captures_input(input).map_err(gave_up)?;
+            return Ok(
+                found.map(|groups| groups.iter().map(|group| Some(group?.range())).collect())
+            );
+        };
+        let line = self.before_final_newline(text).filter(|line| at <= line.len());
+        let found =
+            [Some(text), line].into_iter().filter_map(|text| automaton.captures_at(text?, at));
+        let first = found.min_by_key(|groups| groups.get(0).map(|whole| whole.start()));
+        Ok(first.map(|groups| groups.iter().map(|group| Some(group?.range())).collect()))
     }
 
     /// Successive matches. As in PCRE, an empty one may directly follow another.
-    pub(crate) fn captures<'t>(
+    pub(crate) fn find_all(
         &self,
-        text: &'t str,
-    ) -> impl Iterator<Item = Result<Captures<'t, str>>> {
+        text: &str,
+    ) -> impl Iterator<Item = Result<(Range<usize>, Groups)>> {
         let mut next = Some(0);
         std::iter::from_fn(move || {
-            let input = fancy_regex::RegexInput::new(text).from_pos(next.take()?);
-            let found = self.engine(text).captures_input(input).map_err(gave_up).transpose()?;
-            if let Some(whole) = found.as_ref().ok().and_then(|captures| captures.get(0)) {
-                let step = usize::from(whole.range().is_empty());
-                next =
-                    Some(text.ceil_char_boundary(whole.end() + step)).filter(|&at| at < text.len());
-            }
-            Some(found)
+            let mut groups = match self.find_at(text, next.take()?) {
+                Ok(groups) => groups?,
+                Err(error) => return Some(Err(error)),
+            };
+            let whole = groups.remove(0)?;
+            let after = whole.end + usize::from(whole.is_empty());
+            next = (after < text.len())
+                .then(|| text.ceil_char_boundary(after))
+                .filter(|&at| at < text.len());
+            Some(Ok((whole, groups)))
         })
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Engine {
+    Automaton,
+    Backtracker,
 }
 
 fn gave_up(error: fancy_regex::Error) -> Error {
     Error::new(51156, format!("Error occurred while executing the regular expression: {error}"))
 }
 
-/// Rewrites what PCRE reads otherwise than the engine does: classes such as `\d` are ASCII,
+/// Rewrites what PCRE reads otherwise than the engines do: classes such as `\d` are ASCII,
 /// `\Q…\E` quotes, and brackets do not nest.
-fn translate(pattern: &str, dollar: &str) -> String {
+fn translate(pattern: &str, options: &str, engine: Engine) -> String {
     let pattern =
         pattern.strip_prefix("(*UTF8)").or(pattern.strip_prefix("(*UTF)")).unwrap_or(pattern);
     let (mut rest, is_unicode) =
         pattern.strip_prefix("(*UCP)").map_or((pattern, false), |rest| (rest, true));
-    let mut out = String::with_capacity(rest.len());
+    let flags: String = "imsx".chars().filter(|&flag| options.contains(flag)).collect();
+    let mut out = if flags.is_empty() { flags } else { format!("(?{flags})") };
     let mut class_start = None;
     let take =
         |rest: &mut &str| rest.chars().next().inspect(|next| *rest = &rest[next.len_utf8()..]);
@@ -149,6 +194,13 @@ fn translate(pattern: &str, dollar: &str) -> String {
                 Some(escape) => match ascii_class(escape).filter(|_| !is_unicode) {
                     Some(class) => out += class,
                     None if matches!(escape, '<' | '>') => out.push(escape),
+                    None if matches!(escape, 'b' | 'B')
+                        && engine == Engine::Automaton
+                        && !is_unicode
+                        && class_start.is_none() =>
+                    {
+                        out += if escape == 'b' { r"(?-u:\b)" } else { r"(?-u:\B)" };
+                    }
                     None if escape == '0' => out += r"\x00",
                     None => out.extend(['\\', escape]),
                 },
@@ -174,7 +226,7 @@ fn translate(pattern: &str, dollar: &str) -> String {
             ('[' | ']' | '&' | '~' | '#' | ' ', Some(_)) => {
                 out += &format!(r"\x{:02x}", next as u8)
             }
-            ('$', None) => out += dollar,
+            ('$', None) if engine == Engine::Backtracker => out += r"(?:$|(?=\n\z))",
             _ => out.push(next),
         }
     }
