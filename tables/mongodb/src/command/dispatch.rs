@@ -18,6 +18,9 @@ use crate::session::Session;
 use crate::wire::{Envelope, Request};
 use crate::write::Scope;
 
+/// Even parsing and planning a larger command would hold up the thread's other connections.
+const LARGE_BODY_BYTES: usize = 64 << 10;
+
 /// Appends the reply's document to `out`.
 pub async fn respond(
     server: &Arc<Server>,
@@ -167,7 +170,10 @@ impl Exchange<'_> {
             wait: None,
         };
         let mut reply = Builder::append_to(std::mem::take(self.out));
-        let result = call.check_sequences().and_then(|()| (command.handler)(&mut call, &mut reply));
+        let mut handle =
+            || call.check_sequences().and_then(|()| (command.handler)(&mut call, &mut reply));
+        let is_large = request.body.bytes().len() > LARGE_BODY_BYTES;
+        let result = if is_large { tokio::task::block_in_place(handle) } else { handle() };
         let (needs_sync, has_write_errors, wait) =
             (call.needs_sync, call.has_write_errors, call.wait.take());
         drop(call);

@@ -7,7 +7,10 @@ use super::predicate::{Conjunction, Keying, Place, bounds_of};
 
 /// `query` is the whole filter, and `known` the branch of it that is being planned.
 pub fn is_covered(query: &Filter, known: &Conjunction, condition: &Filter) -> bool {
-    Proof { query, condition }.implies(known, condition.root())
+    let proof = Proof { query, condition };
+    let holds_in = |branch| proof.implies(&Conjunction::of(branch), condition.root());
+    proof.implies(known, condition.root())
+        || known.alternatives.iter().any(|&branches| branches.iter().all(holds_in))
 }
 
 struct Proof<'a> {
@@ -17,16 +20,13 @@ struct Proof<'a> {
 
 impl Proof<'_> {
     fn implies(&self, known: &Conjunction, goal: &Node) -> bool {
-        let directly = match goal {
+        match goal {
             Node::Always(is_true) => *is_true,
-            Node::And(goals) => return goals.iter().all(|goal| self.implies(known, goal)),
+            Node::And(goals) => goals.iter().all(|goal| self.implies(known, goal)),
             Node::Or(goals) => goals.iter().any(|goal| self.implies(known, goal)),
             Node::Field(path, test) => self.implies_test(known, path.as_str(), test),
             _ => false,
-        };
-        let in_each =
-            |branches: &&[Node]| branches.iter().all(|it| self.implies(&Conjunction::of(it), goal));
-        directly || known.alternatives.iter().any(in_each)
+        }
     }
 
     fn implies_test(&self, known: &Conjunction, path: &str, goal: &Test) -> bool {

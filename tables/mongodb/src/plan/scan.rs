@@ -15,6 +15,8 @@ use crate::index::{self, Column, ColumnKind, Coverage, Grid, Index, SHAPES_MARK,
 
 /// So many ranges, each in order, can be merged in place of a sort.
 const MAX_MERGED: usize = 200;
+/// Further tests of one field are left to the filter, since each costs as much as all before it.
+const MAX_INTERSECTED: usize = 16;
 
 /// An index that a snapshot can read.
 #[derive(Clone, Copy)]
@@ -172,7 +174,10 @@ impl<'a> Drafter<'a, '_> {
     /// What the predicates on a path allow together.
     fn narrow(&mut self, path: &str, keying: Keying) -> Option<Bounds<'a>> {
         let known = self.question.known;
-        let mut each = known.on(path).filter_map(|it| Some((it.place, it.bounds(keying)?)));
+        let mut each = known
+            .on(path)
+            .take(MAX_INTERSECTED)
+            .filter_map(|it| Some((it.place, it.bounds(keying)?)));
         if !keying.is_multikey {
             let counted = each.map(|(place, bounds)| {
                 self.settled += usize::from(place == Place::Top && bounds.is_exact);
@@ -187,8 +192,10 @@ impl<'a> Drafter<'a, '_> {
             Some(_) => return None,
         };
         self.array_place = Some(place);
-        let together =
-            known.on(path).filter(|it| it.place == place && matches!(place, Place::Element(_)));
+        let together = known
+            .on(path)
+            .filter(|it| it.place == place && matches!(place, Place::Element(_)))
+            .take(MAX_INTERSECTED);
         Some(together.filter_map(|it| it.bounds(keying)).fold(first, |a, b| a.intersect(&b)))
     }
 
