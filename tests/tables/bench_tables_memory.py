@@ -4,21 +4,23 @@ PYTHONPATH=tests/clients LARDER_PROGRAM=target/release/larder \
     python tests/tables/bench_tables_memory.py [BUDGET_MB]
 """
 
+import base64
+import json
 import random
 import re
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-from pymongo import MongoClient
 
 from table_rig import HOST, Tables, serving, wait_until
 
-ROW_BYTES = 1024
-BATCH = 1000
+ROW_BYTES = 4096
+BATCH = 25
+JOURNAL_MB = 64
 
 
 def disk_mb(server: Tables) -> int:
@@ -37,38 +39,58 @@ def report(server: Tables, step: str, started: float) -> None:
 
 
 def measure(server: Tables, budget_mb: int) -> None:
-    generator, count = random.Random(1), (10 * budget_mb << 20) // ROW_BYTES // BATCH * BATCH
-    rows: Any = MongoClient(HOST, server.port).bench.rows
-    started = time.monotonic()
-    rows.create_index("group")
+    connection, generator = HTTPConnection(HOST, server.port), random.Random(1)
+
+    def call(operation: str, **request: object) -> None:
+        target = {"X-Amz-Target": f"DynamoDB_20120810.{operation}"}
+        connection.request("POST", "/", json.dumps(request), target)
+        response = connection.getresponse()
+        answer = response.read()
+        assert response.status == 200, answer
+
+    def write(numbers: range, request: Callable[[int], object]) -> None:
+        for first in range(0, len(numbers), BATCH):
+            requests = [request(number) for number in numbers[first : first + BATCH]]
+            call("BatchWriteItem", RequestItems={"items": requests})
+
+    def key(number: int) -> dict[str, object]:
+        return {"k": {"N": str(number)}}
+
+    def put(number: int) -> object:
+        value = base64.b64encode(generator.randbytes(ROW_BYTES)).decode()
+        return {"PutRequest": {"Item": key(number) | {"v": {"B": value}}}}
+
+    count, started = 10 * budget_mb * 1024 * 1000 // ROW_BYTES, time.monotonic()
+    call(
+        "CreateTable",
+        TableName="items",
+        KeySchema=[{"AttributeName": "k", "KeyType": "HASH"}],
+        AttributeDefinitions=[{"AttributeName": "k", "AttributeType": "N"}],
+        BillingMode="PAY_PER_REQUEST",
+    )
     report(server, "empty", started)
-    # In no order of key, so that every flush overlaps all the files there are.
-    keys = generator.sample(range(count), count)
-    for first in range(0, count, BATCH):
-        rows.insert_many(
-            {"_id": key, "group": key % 1000, "data": generator.randbytes(ROW_BYTES)}
-            for key in keys[first : first + BATCH]
-        )
+    write(range(count), put)
     report(server, f"{count} rows written", started)
 
     started = time.monotonic()
-    for _ in range(100):
-        assert len(list(rows.find({"_id": {"$in": generator.sample(keys, BATCH)}}))) == BATCH
-    report(server, f"{100 * BATCH} random rows read", started)
+    for _ in range(200):
+        keys = [key(number) for number in generator.sample(range(count), 100)]
+        call("BatchGetItem", RequestItems={"items": {"Keys": keys, "ProjectionExpression": "k"}})
+    report(server, "20000 random rows read", started)
 
     full, started = disk_mb(server), time.monotonic()
-    rows.delete_many({"_id": {"$gte": count // 10}})
+    write(range(count // 10, count), lambda number: {"DeleteRequest": {"Key": key(number)}})
     report(server, "nine tenths deleted", started)
     started = time.monotonic()
-    wait_until(lambda: disk_mb(server) < full / 4)
+    wait_until(lambda: disk_mb(server) < full / 6 + JOURNAL_MB)
     report(server, "space back", started)
 
 
 if __name__ == "__main__":
-    budget = int(sys.argv[1]) if sys.argv[1:] else 128
+    budget = int(sys.argv[1]) if sys.argv[1:] else 64
     options = [f"--memory={budget << 20}"]
     with (
         TemporaryDirectory() as folder,
-        serving(Path(folder), "mongodb", options=options) as larder,
+        serving(Path(folder), "dynamodb", options=options) as larder,
     ):
         measure(larder, budget)
