@@ -137,7 +137,10 @@ def in_cache(server: Server, client: Client, scale: float) -> Iterator[tuple[str
     ]
     yield "indexed range of 20", server.rate(ranges, returns(20))
     pipeline = {"aggregate": "events", "pipeline": best_campaigns_pipeline(DAY), "cursor": {}}
-    yield "pipeline over 100,000 events", server.rate([pipeline] * max(1, int(8 * scale)), returns(10))
+    yield (
+        "pipeline over 100,000 events",
+        server.rate([pipeline] * max(1, int(8 * scale)), returns(10)),
+    )
 
     changes = [{"q": {"_id": it["_id"]}, "u": {"$inc": {"cost": 1}}} for it in sample(15_000)]
     updates = [{"update": "events", "updates": [it], **unsynced} for it in changes]

@@ -13,6 +13,8 @@ use crate::collection::{Collection, Shape};
 const MAX_CHUNK_DOCUMENTS: usize = 64;
 const MAX_CHUNK_BYTES: usize = 256 << 10;
 
+type KeyAndBytes<'a> = (Vec<u8>, Cow<'a, [u8]>);
+
 /// How many of the first documents go in one commit. A retry must cut them in the same places.
 pub fn chunk_length(collection: &Collection, documents: &[Doc]) -> usize {
     if matches!(collection.shape, Shape::Capped(_)) {
@@ -56,7 +58,7 @@ impl Writer<'_> {
             return Ok(outcome);
         }
         self.check_writable(table)?;
-        let prepared: SmallVec<[Result<(Vec<u8>, Cow<[u8]>)>; 1]> = chunk
+        let prepared: SmallVec<[Result<KeyAndBytes>; 1]> = chunk
             .iter()
             .map(|doc| {
                 let bytes = prepare_insert(*doc)?;
