@@ -192,8 +192,19 @@ fn chain(steps: &[&Step], mut rows: Rows, session: &Session) -> Result<Rows> {
             }
             Kind::Other(stage) => stage.clone().run(rows, session)?,
         };
+        if index % 8 == 7 {
+            rows = on_ample_stack(rows);
+        }
     }
     Ok(rows)
+}
+
+/// Asking for a row calls through every stage, and a thousand of them outgrow a thread's stack.
+fn on_ample_stack(mut rows: Rows) -> Rows {
+    const LEAST_BYTES: usize = 1 << 20;
+    Box::new(std::iter::from_fn(move || {
+        stacker::maybe_grow(LEAST_BYTES, 4 * LEAST_BYTES, || rows.next())
+    }))
 }
 
 fn literal_rows(expr: &Expr, context: &Context) -> Result<Rows> {

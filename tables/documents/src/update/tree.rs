@@ -155,17 +155,13 @@ impl Tree {
         if filter.root().find(&|node| matches!(node, Node::Schema(_)).then_some(())).is_some() {
             fail!(code::QUERY_FEATURE_NOT_ALLOWED, "$jsonSchema is not allowed in this context");
         }
-        let Some(name) = filter
-            .root()
-            .find(&first_name)
-            .or(spec.first().map(|first| first.0).filter(|name| !name.starts_with('$')))
-        else {
+        let Some(name) = filter.root().find(&first_name) else {
             fail!(
                 FAILED_TO_PARSE,
                 "Cannot use an expression without a top-level field name in arrayFilters"
             );
         };
-        let name = name.split('.').next().unwrap_or_default();
+
         if let Some(other) =
             filter.root().find(&|node| first_name(node).filter(|&other| other != name))
         {
