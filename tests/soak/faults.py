@@ -138,13 +138,24 @@ class Faults:
         source, target, slots = self.plan_move()
         victim = self.random.choice([source, target])
         self.begin_move(target.primary, slots)
-        time.sleep(self.random.uniform(0, 0.1))
+        if self.random.random() < 0.75:
+            self.await_handover(source.primary)
+        time.sleep(self.random.uniform(0, self.random.choice([0.003, 0.03, 0.3])))
         with self.any_outage(victim.primary):
             self.await_successor(victim)
             self.linger()
         tasks = ask(target.primary, "CLUSTER", "MIGRATION", "STATUS", "ALL")
         if tasks and isinstance(tasks, list):
             note("  the move is {state} {last_error}".format_map(pairs(tasks[0])))
+
+    def await_handover(self, source: Node) -> None:
+        """It lasts a few milliseconds, so this does not rest. It gives up on a move that fails."""
+        deadline = time.monotonic() + 3
+        with connected(source.address) as client:
+            while time.monotonic() < deadline:
+                tasks = client("CLUSTER", "MIGRATION", "STATUS", "ALL")
+                if tasks and pairs(tasks[0])["state"] == "handoff":
+                    return
 
     def plan_move(self) -> tuple[Shard, Shard, range]:
         """From the shard with the most slots, so that none is ever emptied."""
