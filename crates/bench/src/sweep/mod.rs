@@ -158,7 +158,7 @@ impl Session {
                 rigs.iter_mut().try_for_each(|rig| rig.apply(&batch).context(rig.kind.name()))?;
             }
         }
-        self.rigs.iter().try_for_each(Rig::settle)
+        Rig::settle(&self.rigs)
     }
 }
 

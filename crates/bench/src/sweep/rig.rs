@@ -53,12 +53,14 @@ impl Rig {
     }
 
     /// Waits for the upkeep that loading data has set off, such as rehashing and compaction.
-    pub fn settle(&self) -> Result<()> {
-        const WATCH: Duration = Duration::from_millis(10);
-        for _ in 0..100 {
-            let before = usage::cpu_time(self.server.pid())?;
+    pub fn settle(rigs: &[Self]) -> Result<()> {
+        /// Longer than the pause between any server's rounds of upkeep.
+        const WATCH: Duration = Duration::from_millis(120);
+        let total = || rigs.iter().map(Self::cpu_time_at_rest).sum::<Result<Duration>>();
+        for _ in 0..25 {
+            let before = total()?;
             std::thread::sleep(WATCH);
-            if self.cpu_time_at_rest()? - before < WATCH / 20 {
+            if total()? - before < WATCH / 30 {
                 break;
             }
         }

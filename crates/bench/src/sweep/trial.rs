@@ -77,7 +77,12 @@ impl Trial<'_> {
         let (depth, mut count) = (self.shape.depth(), 1);
         loop {
             let (spent, bytes) = self.batch(scripts, count)?;
-            let slowest = spent.into_iter().max().unwrap_or_default();
+            let mut slowest = spent.into_iter().max().unwrap_or_default();
+            // A server's upkeep can make a few quick requests look slow, but seldom twice.
+            if count <= depth && (TELLING_TIME..self.sample_time).contains(&slowest) {
+                let (again, _) = self.batch(scripts, count)?;
+                slowest = slowest.min(again.into_iter().max().unwrap_or_default());
+            }
             let most =
                 self.workload.most_requests(self.layout).min(MOST_BATCH_BYTES * count / bytes);
             let enough = most.min(CONNECTIONS * depth.max(2));

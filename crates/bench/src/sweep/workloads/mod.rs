@@ -155,10 +155,11 @@ mod tests {
     const OTHER_FAMILIES: [&str; 7] =
         ["cluster", "connection", "pubsub", "scripting", "sentinel", "server", "transactions"];
 
-    const UNTIMED: [(&str, &str); 5] = [
+    const UNTIMED: [(&str, &str); 6] = [
         ("migrate", "waits for another server; DUMP and RESTORE are its work"),
         ("wait", "waits for replicas"),
         ("waitaof", "waits for the disk"),
+        ("tag.apply", "is how one cluster node passes TAG.INVAL to another"),
         ("pfselftest", "is a test, and touches no data"),
         ("object|freq", "needs an LFU policy, and reads the same bits as OBJECT IDLETIME"),
     ];
