@@ -14,7 +14,7 @@ from cassandra.query import BatchStatement, SimpleStatement
 from cassandra.util import Date, Duration, Time
 from cql_rig import connect, use_new_keyspace
 
-from table_rig import Tables, serving, wait_until
+from table_rig import PATIENCE_SECONDS, Tables, serving, wait_until
 
 VALUES = {
     "ascii": "plain",
@@ -92,7 +92,7 @@ def test_a_batch_mixes_prepared_and_plain_statements(session: Session) -> None:
     batch.add("INSERT INTO notes (k, v) VALUES (%s, %s)", (2, "y"))
     result = session.execute(batch, trace=True)
     assert "exceeding specified threshold" in result.response_future.warnings[0]
-    assert "Committed" in result.get_query_trace().events[1].description
+    assert "Committed" in result.get_query_trace(PATIENCE_SECONDS).events[1].description
     assert [row.v for row in session.execute("SELECT v FROM notes")] == ["x" * 6000, "y"]
     assert not session.execute("INSERT INTO notes (k) VALUES (2) IF NOT EXISTS").was_applied
 
