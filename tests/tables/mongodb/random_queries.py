@@ -324,5 +324,5 @@ class Generator(Random):
             [{"$unionWith": {"coll": "other", "pipeline": [{"$match": self.filter()}, by_key]}}],
         ]
         start = [{"$match": self.filter()}] if self.random() < 0.6 else []
-        order = [{"$sort": self.sort()}, {"$limit": self.choice([1, 2, 5, 30])}]
+        order: list[Document] = [{"$sort": self.sort()}, {"$limit": self.choice([1, 2, 5, 30])}]
         return [*start, *order, *self.choice(endings)]
