@@ -34,6 +34,8 @@ impl Buffers {
         let filling = Tree::ALL.map(|tree| (tree, engine.tree(tree).tree.active_memtable()));
         if filling.iter().map(|(_, buffer)| buffer.size()).sum::<u64>() > engine.budget.buffer_bytes
             && let Some((tree, buffer)) = filling.into_iter().max_by_key(|(_, it)| it.size())
+// At four the engine holds writers itself, and for good if the flush then fails.
+&& engine.tree(tree).sealed_memtable_count() < 2
         {
             engine.tree(tree).rotate_memtable()?;
             self.retired.push(buffer);

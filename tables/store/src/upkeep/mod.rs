@@ -24,6 +24,9 @@ use reclaim::Reclaimer;
 const STEP_ROWS: usize = 128;
 const STEP_BYTES: usize = 1 << 20;
 
+/// What a thread does after each pause.
+type Work = Box<dyn FnMut(&Core) -> Result<()> + Send>;
+
 pub(crate) struct Upkeep {
     reserved_disk_bytes: u64,
     is_stopping: AtomicBool,
@@ -66,9 +69,7 @@ pub(crate) fn start(core: &Arc<Core>, threads: &mut Vec<JoinHandle<()>>) -> Resu
     let syncer = thread::Builder::new().name("store-sync".into());
     threads.push(syncer.spawn(move || engine.journal.run(&engine))?);
 
-    let mut spawn = |name: &str,
-                     pause: Duration,
-                     mut work: Box<dyn FnMut(&Core) -> Result<()> + Send>| {
+    let mut spawn = |name: &str, pause: Duration, mut work: Work| {
         let (core, label) = (core.clone(), name.to_owned());
         let handle = thread::Builder::new().name(name.into()).spawn(move || {
             let mut last_complaint = None;
