@@ -9,10 +9,13 @@ use resp::write_request;
 use crate::log::Effects;
 use crate::{Keyspace, LogCursor};
 
+/// The log's offset at which it happened, and its effects.
+type Unread = (u64, Vec<u8>);
+
 #[derive(Default)]
 pub(crate) struct LocalWrites {
     /// Nothing while there is no AOF. Its lock comes before the log's.
-    unread: Mutex<Option<Vec<(u64, Vec<u8>)>>>,
+    unread: Mutex<Option<Vec<Unread>>>,
     total_bytes: AtomicU64,
 }
 
