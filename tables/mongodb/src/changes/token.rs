@@ -23,7 +23,10 @@ impl Token {
     }
 
     pub fn parse(token: Doc) -> Result<Self> {
-        let bytes = token.get("_data").as_str().and_then(|text| hex::decode(text).ok());
+        let Some(text) = token.get("_data").as_str() else {
+            fail!(40647, "A resume token must have a string named _data: {token}");
+        };
+        let bytes = hex::decode(text).ok();
         let parsed = bytes.as_deref().and_then(|bytes| {
             let (seq, rest) = bytes.strip_prefix(&[FORMAT])?.split_first_chunk()?;
             let (ordinal, [flag @ (0 | 1)]) = rest.split_first_chunk()? else { return None };

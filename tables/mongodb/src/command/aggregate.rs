@@ -134,7 +134,8 @@ impl<'a> Aggregate<'a> {
         out: &mut Builder,
     ) -> Result<()> {
         let Value::Document(options) = options else {
-            return Err(wrong_type("pipeline", stage, options, "object"));
+            let code = if stage == "$changeStream" { 6188500 } else { code::TYPE_MISMATCH };
+            return Err(wrong_type("pipeline", stage, options, "object").with_code(code));
         };
         let is_stream = stage == "$changeStream";
         if call.common.is_in_transaction {
