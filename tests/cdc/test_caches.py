@@ -121,6 +121,9 @@ def test_a_cluster_through_a_new_shard_and_a_failover(
     instance.await_log("is no longer a primary")
     cdc.after("", "UPDATE products SET sku = 'd' WHERE id > 50")
     assert cdc.keys() == set(KEYS[:50])
+    cdc.after("", "TRUNCATE products")
+    assert cdc.keys() == set(), "the node that it was told of is now a replica"
+    cdc.fill(KEYS)
     nodes[0].kill()
     instance.await_log(": reading ", 2)
     cdc.cache = cdc.stack.enter_context(RedisCluster(HOST, nodes[4].port, decode_responses=True))

@@ -67,6 +67,11 @@ impl Client {
             let says = |field: &str| info.as_str().is_some_and(|info| info.contains(field));
             if says("_mode:cluster") {
                 client.owners = client.read_owners().await?;
+                // A replica only shows the way. It would refuse the writes that go to every server.
+                if says("role:slave") && !client.owners.contains(&0) {
+                    client.links.remove(0);
+                    client.owners.iter_mut().for_each(|owner| *owner -= 1);
+                }
             } else if says("_mode:sentinel") {
                 bail!(Refusal(format!(
                     "{address} is a Sentinel: add sentinel = \"PRIMARY'S NAME\""
