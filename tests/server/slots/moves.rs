@@ -161,22 +161,28 @@ fn a_target_waits_for_as_many_replicas_as_a_write_needs() {
     assert_eq!(nodes[0].client().integer("INCR b"), 2);
 }
 
-/// The test plays the source, up to the end of its stream.
-#[test]
-fn a_replica_that_replaces_the_target_takes_the_slots_if_the_target_had() {
-    let mut nodes = form(3, 1, |_, options| start(options, "")).unwrap();
+/// Plays the first node as it sends the third a slot with `b` in it, up to the end of the stream.
+/// Returns what makes the offer, and gives the answer.
+fn send_slot(nodes: &[ServerProcess]) -> impl FnMut() -> String + use<> {
     let [source, target] = [&nodes[0], &nodes[2]].map(|node| node.node_id().unwrap());
     let plan = format!("{} {source} {target} {SLOT}", "a".repeat(40));
     let mut stream = b"REDIS0011\x00\x01b\x017\xff\0\0\0\0\0\0\0\0".to_vec();
     write_request(&mut stream, &["ECHO", &format!("larder:whole {plan}")]);
     let (mut link, len) = (nodes[2].client(), stream.len());
-    let mut ask = |request: &str, piece: &[u8]| {
+    let mut ask = move |request: &str, piece: &[u8]| {
         let words = ["CLUSTER", "SYNCSLOTS", "LARDER", &plan, request].map(str::as_bytes);
         link.call(&[&words[..], &[piece]].concat()).as_str().unwrap().to_owned()
     };
     ask("begin", b"");
     ask(&format!("data 0 {len}"), &stream);
     assert!(eventually(|| ask(&format!("data {len} 0"), b"") == format!("progress {len} {len}")));
+    move || ask(&format!("offer {len} 3"), b"")
+}
+
+#[test]
+fn a_replica_that_replaces_the_target_takes_the_slots_if_the_target_had() {
+    let mut nodes = form(3, 1, |_, options| start(options, "")).unwrap();
+    let (target, _offer) = (nodes[2].node_id().unwrap(), send_slot(&nodes));
 
     nodes[2].kill();
     assert!(eventually(|| nodes[3].says("INFO replication", "role:master")));
@@ -184,6 +190,48 @@ fn a_replica_that_replaces_the_target_takes_the_slots_if_the_target_had() {
     // It has the effect of the news that the target took the slot before it died.
     nodes[3].client().ok(&format!("CLUSTER SETSLOT {SLOT} NODE {target}"));
     assert!(eventually(|| nodes[3].ask("GET b").is_ok_and(|value| value == "7")));
+}
+
+/// Needing a second replica holds a node just after it has logged its pledge.
+const STALL: &str = "CONFIG SET min-replicas-to-ack 2";
+
+fn await_replica_of(primary: &ServerProcess) {
+    let mut client = primary.client();
+    let end = client.info("master_repl_offset");
+    let acknowledged =
+        |line: String| line.split("offset=").nth(1)?.split(',').next()?.parse::<u64>().ok();
+    assert!(eventually(|| client.info_text("slave0").ok().and_then(acknowledged) >= Some(end)));
+}
+
+#[test]
+fn under_min_replicas_to_ack_each_sides_successor_settles_a_handover() {
+    let options = "--min-replicas-to-ack 1 --cluster-slot-migration-write-pause-timeout 600000";
+    let mut nodes = form(3, 1, |_, given| start(given, options)).unwrap();
+    let offset = |node: &ServerProcess| node.client().info("master_repl_offset");
+
+    let mut offer = send_slot(&nodes);
+    nodes[2].client().ok(STALL);
+    let before = offset(&nodes[2]);
+    assert_eq!(offer(), "unsettled");
+    // More than a PING has been logged.
+    assert!(eventually(|| offset(&nodes[2]) > before + 100));
+    await_replica_of(&nodes[2]);
+    nodes[2].kill();
+    assert!(eventually(|| nodes[3].says("INFO replication", "role:master")));
+    nodes[2].restart().unwrap();
+    assert!(eventually(|| nodes[3].ask("GET b").is_ok_and(|value| value == "7")));
+    await_agreement(&Vec::from_iter(&nodes)).unwrap();
+    assert!(eventually(|| nodes[2].is_in_step()));
+    assert_eq!(nodes[3].client().integer("INCR b"), 8);
+
+    nodes[3].client().ok(STALL);
+    let before = offset(&nodes[3]);
+    nodes[4].client().ok(&format!("CLUSTER MIGRATION IMPORT {SLOT} {SLOT}"));
+    assert!(eventually(|| offset(&nodes[3]) > before + 100));
+    await_replica_of(&nodes[3]);
+    nodes[3].kill();
+    assert!(eventually(|| nodes[2].ask("GET b").is_ok_and(|value| value == "8")));
+    await_state(&nodes[4], "failed");
 }
 
 /// Deadlines of fields need a later format than the snapshot's first keys do.

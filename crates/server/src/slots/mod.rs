@@ -54,6 +54,11 @@ pub fn routing_changed(shared: &Shared, db: &mut Db, old: &Routing, new: &Routin
             // The former primary was importing these.
             let incoming = SlotSet::from_iter(all_slots().filter(|&slot| db.is_incoming(slot)));
             shared.trim(db, &incoming.without(&shared.inherit_imports()));
+            // The former primary gave these away, and did not get to drop their keys.
+            let offered = shared.read_cluster(Cluster::offered_slots);
+            let given = SlotSet::from_iter(offered.iter().filter(|&slot| is_foreign(new, slot)));
+            shared.log_claims(db, &given);
+            shared.trim(db, &given);
             // It has closed some that the other replicas still hold open.
             if shared.read_cluster(Cluster::uses_fences) {
                 shared.log_pledges(db);

@@ -127,6 +127,11 @@ impl Cluster {
         accepted.flat_map(|pledge| pledge.plan().slots.iter()).collect()
     }
 
+    pub fn offered_slots(&self) -> SlotSet {
+        let offered = self.pledges.iter().filter(|it| matches!(it, Pledge::Offered(_)));
+        offered.flat_map(|pledge| pledge.plan().slots.iter()).collect()
+    }
+
     /// Whether a claim under a new epoch might take back slots that another shard already serves.
     pub fn is_in_doubt(&self) -> bool {
         self.pledges.iter().any(|it| matches!(it, Pledge::Offered(plan) if self.doubts(plan)))
