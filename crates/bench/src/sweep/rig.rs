@@ -16,6 +16,7 @@ use crate::usage;
 const SERIAL_DEPTH: usize = 256;
 /// Background work that lasts longer than this is not owed to the last batch.
 const LONGEST_TAIL: Duration = Duration::from_millis(50);
+const LONGEST_UPKEEP: Duration = Duration::from_secs(2);
 
 pub struct Rig {
     pub kind: Kind,
@@ -94,7 +95,9 @@ impl Rig {
     /// The CPU time that the batch costs the server.
     pub fn time(&mut self, batch: &Batch, depth: usize, may_be_blank: bool) -> Result<Duration> {
         let blanks = |load: &Load<Batch>| load.total(|replies| replies.nulls + replies.blanks);
-        let (blanks_before, before) = (blanks(&self.timed), self.cpu_time_at_rest()?);
+        // Upkeep that is under way already would be charged to this batch.
+        self.await_rest(LONGEST_UPKEEP)?;
+        let (blanks_before, before) = (blanks(&self.timed), usage::cpu_time(self.server.pid())?);
         play(&mut self.timed, batch, depth)?;
         let spent = self.cpu_time_at_rest()? - before;
         let idle = blanks(&self.timed) - blanks_before;
@@ -105,9 +108,14 @@ impl Rig {
     /// The clock of a running thread lags by up to a tick. Waiting also charges a command for
     /// what it leaves to other threads, such as freeing a value.
     fn cpu_time_at_rest(&self) -> Result<Duration> {
-        let started = Instant::now();
-        while usage::is_running(self.server.pid())? && started.elapsed() < LONGEST_TAIL {}
+        self.await_rest(LONGEST_TAIL)?;
         usage::cpu_time(self.server.pid())
+    }
+
+    fn await_rest(&self, patience: Duration) -> Result<()> {
+        let started = Instant::now();
+        while usage::is_running(self.server.pid())? && started.elapsed() < patience {}
+        Ok(())
     }
 }
 

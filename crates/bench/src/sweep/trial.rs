@@ -13,9 +13,9 @@ use super::workloads::{Data, Workload};
 use crate::scenarios::CONNECTIONS;
 
 /// A ratio below this many times its target is measured again.
-const DOUBTFUL: f64 = 1.15;
+const DOUBTFUL: f64 = 1.1;
 /// The fresh samples of such a row, and how many it has in all if it is then close to its target.
-const ROUNDS: [usize; 2] = [3, 7];
+const ROUNDS: [usize; 2] = [3, 5];
 /// A shorter time is mostly the server's waking up.
 const TELLING_TIME: Duration = Duration::from_micros(800);
 const MOST_BATCH_BYTES: usize = 32 << 20;
