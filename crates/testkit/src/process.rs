@@ -19,8 +19,11 @@ use crate::{Client, eventually};
 pub fn free_port() -> io::Result<u16> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let address = listener.local_addr()?;
-    let _client = TcpStream::connect(address)?;
+    let client = TcpStream::connect(address)?;
     drop(listener.accept()?);
+    drop((client, listener));
+    // A process that another thread is starting shares the listener until it has begun its program.
+    await_closed(address.port());
     Ok(address.port())
 }
 
