@@ -9,7 +9,6 @@ import os
 import random
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ import bson  # noqa: E402
 from mongodb_rig import REPLICA_SET, Client, Document, Wire, connect, message, real_mongod  # noqa: E402
 
 from advertising import best_campaigns_pipeline, midnight  # noqa: E402
+from server_cpu import settled_cpu_seconds  # noqa: E402
 from table_rig import HOST, serving, wait_until  # noqa: E402
 
 CONNECTIONS = 16
@@ -42,18 +42,6 @@ class Server:
     pid: int
     is_replica_set: bool
 
-    def cpu_seconds(self) -> float:
-        ticks = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-
-    def settled_cpu_seconds(self) -> float:
-        """Waits for flushes and compactions, which count too."""
-        while True:
-            before = self.cpu_seconds()
-            time.sleep(0.2)
-            if self.cpu_seconds() - before < 0.02:
-                return self.cpu_seconds()
-
     def rate(self, commands: Sequence[Document], check: Callable[[Document], object]) -> float:
         sessions = [{"id": bson.Binary.from_uuid(uuid4())} for _ in range(CONNECTIONS)]
         messages = []
@@ -64,7 +52,7 @@ class Server:
             messages.append(message({**command, "lsid": lsid, **retry, "$db": "bench"}))
         with ExitStack() as stack:
             wires = [stack.enter_context(Wire(self.port)) for _ in range(CONNECTIONS)]
-            before = self.settled_cpu_seconds()
+            before = settled_cpu_seconds(self.pid)
             for start in range(0, len(messages), CONNECTIONS):
                 turn = list(zip(wires, messages[start : start + CONNECTIONS], strict=False))
                 for wire, sent in turn:
@@ -72,7 +60,7 @@ class Server:
                 replies = [wire.receive() for wire, _ in turn]
                 assert all(OK in it and b"writeErrors" not in it for it in replies), replies[0]
                 assert start or check(bson.decode(replies[0][21:])), bson.decode(replies[0][21:])
-            return len(messages) / (self.settled_cpu_seconds() - before)
+            return len(messages) / (settled_cpu_seconds(self.pid) - before)
 
 
 @contextmanager
@@ -163,13 +151,13 @@ def in_cache(server: Server, client: Client, scale: float) -> Iterator[tuple[str
 def past_cache(server: Server, client: Client, scale: float) -> Iterator[tuple[str, float]]:
     """The files are ten times the server's own cache. The system may still cache them."""
     count, draw = (10 * CACHE_MB << 20) // LARGE_DOCUMENT_BYTES, random.Random(1)
-    before = server.settled_cpu_seconds()
+    before = settled_cpu_seconds(server.pid)
     for start in range(0, count, 1024):
         client.bench.large.insert_many(
             {"_id": i, "bytes": os.urandom(LARGE_DOCUMENT_BYTES)}
             for i in range(start, start + 1024)
         )
-    yield "load 4 KB documents", count / (server.settled_cpu_seconds() - before)
+    yield "load 4 KB documents", count / (settled_cpu_seconds(server.pid) - before)
     ids = draw.choices(range(count), k=int(15_000 * scale))
     yield (
         "point read by `_id`",
