@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use storage::SimulatedDisk;
 use tempfile::TempDir;
-use testkit::{ServerProcess, eventually};
+use testkit::{Client, ServerProcess, eventually};
 
 use super::{start, start_at, text, wait_for_jobs};
 use crate::harness::manual_clock;
@@ -38,6 +38,36 @@ fn a_save_holds_the_data_of_the_instant_of_its_command() {
     let values = client.pipeline((0..1000).map(|number| format!("GET key:{number}")));
     assert!(values.iter().all(|value| value.as_str() == Some("before")));
     assert_eq!(client.integer("FCALL one 0"), 1);
+}
+
+/// A copy of the value would hold up every other script, and the keys of its shard.
+#[test]
+fn a_command_that_roams_waits_for_a_huge_value_to_be_saved_and_holds_up_nobody() {
+    const SCRIPT: &str = r#"EVAL 'return redis.call("SADD", KEYS[1], "later")' 1 huge"#;
+    for lines in [&[SCRIPT][..], &["MULTI", "SADD huge later", "EVAL 'return 1' 0", "EXEC"]] {
+        let disk = SimulatedDisk::default();
+        let (_server, mut writer) = start(&disk, "--io-threads 1").unwrap();
+        let mut other = Client::connect(writer.info("tcp_port") as u16).unwrap();
+        writer.ok(r#"EVAL 'for n = 1, 1200 do redis.call("SADD", "huge", string.rep("x", 1000) .. n) end' 0"#);
+
+        disk.while_stalled(|| {
+            other.ok("BGSAVE");
+            writer
+                .send_raw(format!("SET sent 1\r\n{}\r\n", lines.join("\r\n")).as_bytes())
+                .unwrap();
+            assert!(eventually(|| other.integer("EXISTS sent") == 1));
+            assert_eq!(other.integer(r#"EVAL 'return redis.call("INCR", KEYS[1])' 1 small"#), 1);
+            assert_eq!(
+                other.integer(r#"EVAL_RO 'return redis.call("SCARD", KEYS[1])' 1 huge"#),
+                1200
+            );
+        });
+        (0..=lines.len()).for_each(|_| _ = writer.read().unwrap());
+        assert_eq!(other.integer("SCARD huge"), 1201);
+        wait_for_jobs(&mut other);
+        let (_server, mut client) = start(&disk.after_power_cut(0), "").unwrap();
+        assert_eq!(client.integer("SCARD huge"), 1200);
+    }
 }
 
 #[test]

@@ -5,9 +5,11 @@ mod admission;
 mod recent_names;
 mod routes;
 
+use std::iter;
+
 pub use admission::OUT_OF_MEMORY;
 use commands::{Args, CommandError, Outcome};
-use keyspace::{ChangedKey, Contended, Db};
+use keyspace::{ChangedKey, Contended, Db, Hooks};
 pub use recent_names::RecentNames;
 use resp::{Replied, Reply};
 pub use routes::{Binding, Handler, Locking, Route, Routes, bind};
@@ -132,7 +134,10 @@ impl<'a> Call<'a> {
     #[inline(never)]
     fn lock_several(&mut self, route: &Route, args: &[&[u8]]) -> Result<(), Contended> {
         if route.locking == Locking::Roam {
-            return self.db().lock_roaming();
+            return match is_taking_snapshot(self.db()) && !route.flags.contains(Flags::READONLY) {
+                true => lock_for_all(self.db(), iter::once((route, args)), iter::empty()),
+                false => self.db().lock_roaming(),
+            };
         }
         let mut keys = SmallVec::<[&[u8]; 32]>::new();
         route.keys(args, |key| keys.push(key));
@@ -189,7 +194,7 @@ impl<'a> Call<'a> {
         if matches!(outcome, Err(CommandError::Retry)) {
             return;
         }
-        self.announce_changes();
+        self.announce_or_hold_changes();
         if let Some(tracker) = &self.conn.tracker
             && tracker.remembers_reads(self.conn.modes.contains(Modes::CACHING))
         {
@@ -204,7 +209,7 @@ impl<'a> Call<'a> {
     }
 
     /// Broadcasts wait for the end of a transaction or a script, to go out together as in Redis.
-    fn announce_changes(&mut self) {
+    fn announce_or_hold_changes(&mut self) {
         let (Worker { shared, db, .. }, writer) = (&mut *self.worker, Some(self.conn.client.id));
         let changed = shared.tell_listeners(db, writer);
         if !changed.is_empty() && shared.has_broadcasts() {
@@ -333,13 +338,31 @@ pub fn lock_for_all<'a>(
 ) -> Result<(), Contended> {
     let mut keys = SmallVec::<[&[u8]; 32]>::new();
     more.for_each(|key| keys.push(key));
+    let mut roams = false;
     for (route, args) in commands {
         match route.locking {
             Locking::None => {}
             Locking::Key(index) => keys.push(args[usize::from(index)]),
             Locking::Keys => route.keys(args, |key| keys.push(key)),
-            Locking::Roam => return db.lock_roaming(),
+            Locking::Roam => {
+                roams = true;
+                route.keys(args, |key| keys.push(key));
+            }
         }
     }
-    db.lock_keys(keys.iter().copied(), true)
+    if !roams {
+        return db.lock_keys(keys.iter().copied(), true);
+    }
+    // With the token in hand it is too late to wait for a huge value to be saved, and a write would
+    // copy it while others stand still. So the keys that are known take their turn beforehand.
+    if is_taking_snapshot(db) && !keys.is_empty() {
+        db.lock_keys(keys.iter().copied(), true)?;
+        db.unlock();
+    }
+    db.lock_roaming()
+}
+
+#[inline]
+fn is_taking_snapshot(db: &Db) -> bool {
+    db.keyspace().hooks().contains(Hooks::SNAPSHOT)
 }

@@ -50,6 +50,12 @@ impl SimulatedDisk {
         self.0.lock().is_full = is_full;
     }
 
+    /// Every operation waits until `work` has returned.
+    pub fn while_stalled<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _state = self.0.lock();
+        work()
+    }
+
     /// The disk as it might be found after a power cut now. Each unsynced name may or may not have
     /// changed, and any start of a file's unsynced end may have been written.
     pub fn after_power_cut(&self, seed: u64) -> Self {
