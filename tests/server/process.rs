@@ -57,6 +57,17 @@ fn shutdown_sends_the_replies_before_it_and_runs_nothing_after() {
 }
 
 #[test]
+fn a_server_that_keeps_nothing_on_disk_says_so_at_its_start() {
+    for (options, is_volatile) in
+        [(&["--save", ""][..], true), (&["--save", "", "--appendonly", "yes"], false), (&[], false)]
+    {
+        let server = ServerProcess::larder(LARDER, options).unwrap();
+        assert!(eventually(|| server.log().contains("Ready to accept connections")));
+        assert_eq!(server.log().contains("There is no persistence"), is_volatile, "{options:?}");
+    }
+}
+
+#[test]
 fn the_log_follows_its_level_its_format_and_a_rotation() {
     let mut server = start("--logfile larder.log");
     let path = server.dir().join("larder.log");

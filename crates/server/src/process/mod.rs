@@ -29,7 +29,12 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 pub fn run(config: Config) -> ! {
     let (mut process, server) = Process::launch(config, start);
     let config = server.shared.keyspace.config();
-    let manner = format!("with {} workers on {}", config.io_threads, server.shared.backend.name());
+    if config.save.is_empty() && !config.appendonly {
+        tracing::info!("There is no persistence: `save` is empty and `appendonly` is no");
+    }
+    let workers = if config.io_threads == 1 { "worker" } else { "workers" };
+    let manner =
+        format!("with {} {workers} on {}", config.io_threads, server.shared.backend.name());
     process.announce_ready(&config, &server.shared.listeners, &manner);
 
     server.wait();
