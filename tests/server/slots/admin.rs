@@ -6,9 +6,9 @@ use std::process::{Child, Command, Stdio};
 
 use testkit::cluster::node_options;
 use testkit::router::{COUNTERS, Router, under_traffic};
-use testkit::{Client, ServerProcess};
+use testkit::{Client, ServerProcess, eventually};
 
-use super::{LARDER, SLOT, start};
+use super::{LARDER, SLOT, start, two_shards};
 
 /// Whether it succeeded, and what it printed.
 fn try_admin(line: &str) -> (bool, String) {
@@ -59,6 +59,45 @@ fn a_cluster_is_created_grown_and_shrunk_under_traffic() {
     assert!(report.contains(&format!("replica {four}")) && !report.contains(&two), "{report}");
     let keys = [0, 2].map(|at| nodes[at].client().integer("DBSIZE"));
     assert_eq!(keys.iter().sum::<i64>(), COUNTERS as i64);
+}
+
+#[test]
+fn a_killed_rebalance_is_finished_by_the_next_and_functions_go_with_the_slots() {
+    let nodes = two_shards(0, "");
+    let [mut source, mut target] = [0, 1].map(|at| nodes[at].client());
+    let [one, two] = [0, 1].map(|at| format!("127.0.0.1:{}", nodes[at].port()));
+    let library = |name: &str, answer: u8| {
+        format!(
+            r##"FUNCTION LOAD "#!lua name={name}\nredis.register_function('{name}', function() return {answer} end)""##
+        )
+    };
+    source.ok(&library("missing", 1));
+    source.ok(&library("present", 2));
+    target.ok(&library("present", 3));
+    source.ok("SET b kept");
+    // The move of that key outlasts the command that began it.
+    source.ok("CONFIG SET rdb-key-save-delay 300000");
+    for node in [&mut source, &mut target] {
+        node.ok("CONFIG SET requirepass secret");
+    }
+
+    let line = format!("rebalance {two} --weight {one}=0 --password secret --yes");
+    let mut command = Command::new(LARDER);
+    let mut first =
+        command.arg("cluster").args(line.split(' ')).stdout(Stdio::null()).spawn().unwrap();
+    let has_begun =
+        eventually(|| target.ok("CLUSTER MIGRATION STATUS ALL").as_items().unwrap().len() > 3);
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert!(has_begun);
+
+    admin(&line);
+    assert!(admin(&format!("check {two} --password secret")).contains("in 16384 slots"));
+    assert_eq!(target.ok("GET b").as_str(), Some("kept"));
+    assert_eq!(
+        ["missing", "present"].map(|name| target.integer(&format!("FCALL {name} 1 b"))),
+        [1, 3]
+    );
 }
 
 /// Dropping it stops the cluster as Ctrl-C would.

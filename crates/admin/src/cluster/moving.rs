@@ -124,6 +124,7 @@ impl Reshard {
         let bar = progress(total, "slots");
         for Transfer { from, to, slots, is_atomic } in self.0 {
             bar.set_message(format!("{} to {}", cluster.name(from), cluster.name(to)));
+            copy_libraries(cluster, from, to)?;
             let slots = Vec::from_iter(slots.iter());
             for some in slots.chunks(if is_atomic { SLOTS_AT_ONCE } else { 1 }) {
                 if is_atomic {
@@ -180,6 +181,36 @@ fn text<'a>(task: &'a Value, name: &str) -> &'a str {
 
 fn has_ended(task: &Value) -> bool {
     field(task, "end_time").and_then(Value::as_integer).is_some_and(|at| at >= 0)
+}
+
+/// Functions belong to no slot, so no move takes them along. They go as source text, since Redis
+/// and Valkey do not read each other's payloads. A library that the target has stays as it is.
+fn copy_libraries(cluster: &mut Cluster, from: NodeId, to: NodeId) -> Result<()> {
+    let (wanted, present) = (libraries(cluster.link(from)?)?, libraries(cluster.link(to)?)?);
+    let target = cluster.link(to)?;
+    for (name, code) in wanted.iter().filter(|(name, _)| !present.contains_key(*name)) {
+        if let Value::Error(message) = target.try_call(&[&b"FUNCTION"[..], b"LOAD", code])? {
+            let (address, message) = (&target.address, String::from_utf8_lossy(&message));
+            bail!("{address} cannot load the function library {name}: {message}");
+        }
+    }
+    Ok(())
+}
+
+/// The source of each function library, by its name. Redis has them from version 7 on.
+fn libraries(link: &mut Link) -> Result<BTreeMap<String, Vec<u8>>> {
+    let list = match link.try_run("FUNCTION LIST WITHCODE")? {
+        Value::Error(message) if !message.starts_with(b"ERR unknown command") => {
+            let message = String::from_utf8_lossy(&message);
+            bail!("{} does not list its functions: {message}", link.address)
+        }
+        list => list,
+    };
+    let source = |library: &Value| {
+        let code = field(library, "library_code")?.as_bytes()?;
+        Some((text(library, "library_name").to_owned(), code.to_vec()))
+    };
+    Ok(list.as_items().unwrap_or_default().iter().filter_map(source).collect())
 }
 
 /// A source learns from the bus that its last move is over, later than the target does, and Redis
