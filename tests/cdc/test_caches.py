@@ -65,16 +65,18 @@ def test_sentinel_is_followed_though_the_old_primary_lives(
     port, file = reserve_port(cdc.stack), tmp_path / "sentinel.conf"
     file.write_text(
         f"bind {HOST}\nport {port}\ndir {tmp_path}\nsentinel monitor shop {HOST} {cache.port} 1\n"
+        "requirepass watcher\n"
     )
     cdc.stack.enter_context(running([os.environ["LARDER_REDIS_SERVER"], file, "--sentinel"]))
     wait_until(lambda: is_listening(port))
     dead = reserve_port(cdc.stack)
     cdc.cache_settings = (
-        f'url = "redis://{HOST}:{dead}"\nseeds = ["{HOST}:{port}"]\nsentinel = "shop"'
+        f'url = "redis://{HOST}:{dead}"\nseeds = ["{HOST}:{port}"]\nsentinel = "shop"\n'
+        'sentinel_password_env = "SENTINELS"'
     )
-    cdc.run(BY_ID)
+    cdc.configure(BY_ID).start(SENTINELS="watcher")
     lose_an_invalidation(cdc, replica)
-    with type(cache.client)(HOST, port) as sentinel:
+    with type(cache.client)(HOST, port, password="watcher") as sentinel:
         sentinel.sentinel_remove("shop")
         sentinel.sentinel_monitor("shop", HOST, replica.port, 1)
     cdc.cache = replica.client

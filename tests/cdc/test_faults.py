@@ -89,6 +89,16 @@ def test_a_checkpoint_that_was_evicted_is_a_gap(cdc: DatabasePipeline) -> None:
     assert cdc.keys() == {"other"}
 
 
+@pytest.mark.parametrize("kind", ["mariadb"])
+def test_a_first_start_invalidates_every_rule_if_asked_to(cdc: DatabasePipeline) -> None:
+    cdc.cache_settings += "\ninvalidate_at_first_start = true"
+    cdc.fill(["product:1", "other"])
+    instance = cdc.run(BY_ID)
+    cdc.settle()
+    assert cdc.keys() == {"other"}
+    assert instance.metric("scans_total") > 0
+
+
 @pytest.mark.parametrize("cache_kind", ["larder"])
 def test_readers_with_leases_end_up_agreeing_with_the_database(
     cdc: DatabasePipeline, cache: Cache, tmp_path: Path

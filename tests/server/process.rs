@@ -1,6 +1,7 @@
 //! The server as a process: its start, its log, its files and its end.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::{Command, Output};
@@ -33,16 +34,21 @@ fn run(dir: &Path, port: u16, options: &str) -> Output {
 #[test]
 fn signals_end_the_server_and_remove_its_files() {
     for name in ["TERM", "INT"] {
-        let mut server = start("--pidfile larder.pid --unixsocket larder.sock");
+        let mut server = start(
+            "--pidfile larder.pid --unixsocket larder.sock --unixsocketperm 660 --shutdown-on-sigint nosave",
+        );
         let pidfile = server.dir().join("larder.pid");
         assert!(eventually(|| server.log().contains("Ready to accept connections")));
         assert_eq!(fs::read_to_string(&pidfile).unwrap(), format!("{}\n", server.pid()));
+        let mode = fs::metadata(server.dir().join("larder.sock")).unwrap().mode();
+        assert_eq!(mode & 0o777, 0o660);
         signal(server.pid(), "HUP");
         server.client().ok("PING");
 
         signal(server.pid(), name);
         assert_ends_well(&mut server);
         assert!(!pidfile.exists() && !server.dir().join("larder.sock").exists());
+        assert_eq!(server.dir().join("dump.rdb").exists(), name == "TERM");
     }
 }
 

@@ -150,6 +150,10 @@ fn a_failed_save_stops_writes_and_keeps_the_last_file() {
     assert_eq!(text(&mut client, "GET key"), "new");
     assert_eq!(text(&mut client, "SHUTDOWN"), "ERR Errors trying to SHUTDOWN. Check logs.");
     assert_eq!((disk.paths().len(), read(&disk, "/data/dump.rdb")), (1, good));
+    client.ok("CONFIG SET stop-writes-on-bgsave-error no");
+    client.ok("SET key newer");
+    client.ok("CONFIG SET stop-writes-on-bgsave-error yes");
+    assert!(text(&mut client, "SET key newer").starts_with("MISCONF"));
 
     disk.set_full(false);
     clock.advance(Duration::from_secs(6));

@@ -6,7 +6,7 @@ use storage::SimulatedDisk;
 use tempfile::TempDir;
 use testkit::{Client, ServerProcess, eventually};
 
-use super::{start, start_at, text, wait_for_jobs};
+use super::{read, start, start_at, text, wait_for_jobs};
 use crate::harness::manual_clock;
 
 #[test]
@@ -126,6 +126,19 @@ fn a_grown_aof_is_rewritten_and_its_old_files_go() {
         start(&disk.after_power_cut(0), "--appendonly yes").unwrap().1.integer("INCR n"),
         1001
     );
+}
+
+#[test]
+fn an_aof_with_other_names_and_timestamps_loads_again() {
+    let disk = SimulatedDisk::default();
+    let names =
+        "--appendonly yes --appendfsync always --appenddirname logs --appendfilename shop.aof";
+    let (_server, mut client) =
+        start(&disk, &format!("{names} --aof-timestamp-enabled yes")).unwrap();
+    client.ok("INCR n");
+    let increment = String::from_utf8(read(&disk, "/data/logs/shop.aof.1.incr.aof")).unwrap();
+    assert!(increment.contains("#TS:"), "{increment}");
+    assert_eq!(start(&disk.after_power_cut(0), names).unwrap().1.integer("INCR n"), 2);
 }
 
 #[test]

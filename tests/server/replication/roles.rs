@@ -241,4 +241,12 @@ fn a_link_over_tls_needs_a_primary_that_the_authority_vouches_for() {
     primary.fill("more", 200, 5000);
     replica.catch_up_with(&primary);
     stranger.shows("master_link_error", "certificate");
+
+    // With a certificate for its links, what it shows its own clients no longer matters.
+    let ServerFiles { cert, key, ca } = authority.server_files();
+    let [cert, key, ca] = [cert, key, ca].map(|path| path.display().to_string());
+    stranger.client().ok(&format!(
+        "CONFIG SET tls-client-cert-file {cert} tls-client-key-file {key} tls-ca-cert-file {ca}"
+    ));
+    stranger.catch_up_with(&primary);
 }

@@ -155,6 +155,13 @@ fn clients_are_sent_to_what_a_node_announces() {
         client.ok(&format!("CONFIG SET cluster-preferred-endpoint-type {endpoint}"));
         assert!(eventually(|| refusal(client, "GET a") == format!("MOVED 15495 {host}:{port}")));
     }
+
+    client.ok("CONFIG SET cluster-preferred-endpoint-type ip");
+    let port = free_port().unwrap();
+    nodes[1].client().ok(&format!(
+        "CONFIG SET cluster-announce-client-ipv6 ::1 cluster-announce-client-port {port}"
+    ));
+    assert!(eventually(|| refusal(client, "GET a") == format!("MOVED 15495 ::1:{port}")));
 }
 
 #[test]
