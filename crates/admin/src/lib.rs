@@ -2,5 +2,6 @@
 
 pub mod cluster;
 pub mod console;
+pub mod fuzzing;
 pub mod link;
 pub mod proxy;

@@ -8,6 +8,7 @@ mod data;
 mod files;
 mod lua;
 mod protocol;
+mod replica;
 
 pub struct Target {
     pub name: &'static str,
@@ -24,6 +25,8 @@ pub fn targets() -> Vec<Target> {
         files::PARSERS,
         lua::PARSERS,
         cluster::PARSERS,
+        replica::PARSERS,
+        admin::fuzzing::PARSERS,
         sentinel::fuzzing::PARSERS,
         proxy::fuzzing::PARSERS,
         cdc::fuzzing::PARSERS,

@@ -6,7 +6,7 @@ mod create;
 mod local;
 mod membership;
 mod moving;
-mod nodes;
+pub(crate) mod nodes;
 pub mod plan;
 mod survey;
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use topology::Address;
-use topology::cluster::{NodeId, SlotSet};
+use topology::cluster::{Flags, NodeId, NodeLine, SlotSet};
 
-use crate::link::{Link, parse_address};
+use crate::link::Link;
 
 #[derive(Clone)]
 pub struct Node {
@@ -30,19 +30,30 @@ pub struct View {
 
 impl View {
     pub fn of(link: &mut Link) -> Result<Self> {
+        Self::parse(&link.text("CLUSTER NODES")?, &link.address)
+    }
+
+    pub fn parse(text: &str, asked: &Address) -> Result<Self> {
         let (mut myself, mut nodes) = (None, BTreeMap::new());
-        for line in link.text("CLUSTER NODES")?.lines() {
-            let unreadable = || format!("{} gave an unreadable node: {line}", link.address);
-            let (mut node, flags) = parse_line(line).with_context(unreadable)?;
-            if flags.contains(&"myself") {
-                // Until a node has met another, it does not know its own address.
-                (myself, node.address) = (Some(node.id), link.address.clone());
+        for text in text.lines() {
+            let line = NodeLine::parse(text)
+                .map_err(|problem| anyhow!("{asked} gave a node with {problem}: {text}"))?;
+            if line.is(Flags::HANDSHAKE) {
+                continue;
             }
-            if !flags.contains(&"handshake") {
-                nodes.insert(node.id, node);
-            }
+            let address = if line.is(Flags::MYSELF) {
+                myself = Some(line.id);
+                asked.clone()
+            } else {
+                Address::new(line.contact.ip, line.contact.port)
+            };
+            let NodeLine { id, primary, config_epoch, slots, migrating, importing, .. } = line;
+            let bus_port = line.contact.bus_port;
+            nodes.insert(
+                id,
+                Node { id, address, bus_port, primary, config_epoch, slots, migrating, importing },
+            );
         }
-        let myself = myself.filter(|id| nodes.contains_key(id));
         Ok(Self { myself: myself.context("CLUSTER NODES lacks the node itself")?, nodes })
     }
 
@@ -57,36 +68,6 @@ impl View {
         }
         self.nodes.values().map(essence).eq(other.nodes.values().map(essence))
     }
-}
-
-fn parse_line(line: &str) -> Option<(Node, Vec<&str>)> {
-    let id = |text: &str| NodeId::parse(text.as_bytes());
-    let words = Vec::from_iter(line.split_ascii_whitespace());
-    let [name, contact, flags, primary, _ping, _pong, epoch, _link, slots @ ..] = &words[..] else {
-        return None;
-    };
-    let (address, bus_port) = contact.split(',').next()?.split_once('@')?;
-    let mut node = Node {
-        id: id(name)?,
-        address: parse_address(address).ok()?,
-        bus_port: bus_port.parse().ok()?,
-        primary: id(primary),
-        config_epoch: epoch.parse().ok()?,
-        slots: SlotSet::EMPTY,
-        migrating: BTreeMap::new(),
-        importing: BTreeMap::new(),
-    };
-    for word in slots.iter().map(|word| word.trim_matches(['[', ']'])) {
-        if let Some((slot, target)) = word.split_once("->-") {
-            node.migrating.insert(slot.parse().ok()?, id(target)?);
-        } else if let Some((slot, source)) = word.split_once("-<-") {
-            node.importing.insert(slot.parse().ok()?, id(source)?);
-        } else {
-            let (first, last) = word.split_once('-').unwrap_or((word, word));
-            (first.parse().ok()?..=last.parse().ok()?).for_each(|slot| _ = node.slots.insert(slot));
-        }
-    }
-    Some((node, flags.split(',').collect()))
 }
 
 /// The arguments of ADDSLOTSRANGE and its like.

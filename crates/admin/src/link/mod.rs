@@ -1,7 +1,7 @@
 //! A blocking connection to one server.
 
 mod access;
-mod framing;
+pub(crate) mod framing;
 mod url;
 
 use std::io::{self, ErrorKind, Read, Write};

@@ -36,7 +36,7 @@ pub async fn cluster(worker: &Handle, mut nodes: Vec<Arc<Node>>) -> Option<Topol
         let views = nodes.iter().map(async |node| {
             parse_cluster_nodes(
                 &frame::text(&worker.ask_briefly(node, &["CLUSTER", "NODES"], PATIENCE).await?),
-                node,
+                &node.address,
             )
         });
         let views = join_all(views).await.into_iter().flatten();
@@ -57,7 +57,7 @@ struct Line<'a> {
 }
 
 /// Also gives how fresh the view is: its latest epoch, and the slots that it knows an owner for.
-fn parse_cluster_nodes(text: &str, asked: &Node) -> Option<((u64, usize), Topology)> {
+pub fn parse_cluster_nodes(text: &str, asked: &Endpoint) -> Option<((u64, usize), Topology)> {
     let mut topology = Topology::default();
     let mut lines = Vec::new();
     for line in text.lines() {
@@ -70,7 +70,7 @@ fn parse_cluster_nodes(text: &str, asked: &Node) -> Option<((u64, usize), Topolo
         let address = match ip {
             _ if flags.contains(&"handshake") => continue,
             // A node that has met no other does not know its own address.
-            "" if flags.contains(&"myself") => asked.address.clone(),
+            "" if flags.contains(&"myself") => asked.clone(),
             "" => continue,
             ip => Endpoint::Tcp { host: ip.into(), port: port.parse().ok()? },
         };
@@ -125,13 +125,24 @@ async fn ask_sentinel(
     let ask = async |subcommand| {
         worker.ask_briefly(sentinel, &["SENTINEL", subcommand, group], PATIENCE).await
     };
-    let epoch = field(&ask("MASTER").await?, "config-epoch")?.parse().ok()?;
+    let state = ask("MASTER").await?;
     // Only this subcommand names the new primary before the failover has ended.
-    let pair = ask("GET-MASTER-ADDR-BY-NAME").await?;
-    let mut pair = frame::items(&pair).map(frame::text);
+    let address = ask("GET-MASTER-ADDR-BY-NAME").await?;
+    let replicas = if wants_replicas { ask("REPLICAS").await? } else { Vec::new() };
+    parse_group(group, &state, &address, &replicas)
+}
+
+/// Gives the group's epoch and servers, from a sentinel's three replies.
+pub fn parse_group(
+    group: &str,
+    state: &[u8],
+    address: &[u8],
+    replicas: &[u8],
+) -> Option<(u64, Server)> {
+    let epoch = field(state, "config-epoch")?.parse().ok()?;
+    let mut pair = frame::items(address).map(frame::text);
     let address = Endpoint::Tcp { host: pair.next()?, port: pair.next()?.parse().ok()? };
-    let listed = if wants_replicas { ask("REPLICAS").await? } else { Vec::new() };
-    let replicas = frame::items(&listed).filter_map(|replica| {
+    let replicas = frame::items(replicas).filter_map(|replica| {
         let is_well =
             field(replica, "flags")? == "slave" && field(replica, "master-link-status")? == "ok";
         let (host, port) = (field(replica, "ip")?, field(replica, "port")?.parse().ok()?);

@@ -1,7 +1,7 @@
 //! The thread that serves no client. It accepts connections, watches the back ends, keeps the
 //! routing table, drives moves, and sends each new routing to the workers.
 
-mod discovery;
+pub mod discovery;
 mod etcd;
 mod mover;
 mod reload;

@@ -9,7 +9,7 @@ use config::Config;
 use keyspace::{Db, Flush};
 use scripting::OnConflict;
 use storage::{Draft, FileReader};
-use topology::replication::LinkEnd;
+use topology::replication::{Framing, LinkEnd};
 
 use super::link::{Input, READ_BYTES, read_line};
 use super::record::{field, stream_database};
@@ -23,12 +23,6 @@ enum Plan {
     /// The old data goes only once the snapshot is on disk and has passed its checksum.
     DownloadThenReplace,
     Replace,
-}
-
-/// How the primary says where the snapshot ends.
-enum Framing {
-    Length(u64),
-    Mark(Vec<u8>),
 }
 
 pub(super) fn full_sync(input: &mut Input<'_>, db: &mut Db) -> Result<(), LinkEnd> {
@@ -61,13 +55,8 @@ fn read_framing(input: &mut Input<'_>) -> Result<Framing, LinkEnd> {
             line => break line,
         }
     };
-    let mark = line
-        .strip_prefix(b"$EOF:")
-        .filter(|mark| mark.len() == 40)
-        .map(|mark| Framing::Mark(mark.to_vec()));
-    let length = || line.strip_prefix(b"$").and_then(resp::parse_u64).map(Framing::Length);
     let shown = || line[..line.len().min(200)].escape_ascii();
-    mark.or_else(length)
+    Framing::parse(&line)
         .ok_or_else(|| LinkEnd::Failed(format!("it sent {} in place of a snapshot", shown())))
 }
 

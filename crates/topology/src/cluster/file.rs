@@ -1,24 +1,11 @@
-//! The text of CLUSTER NODES, and of `nodes.conf`, which adds to it. A line is
-//! `id ip:port@bus-port[,hostname[,name=value]…] flags primary ping pong epoch link slot…`.
+//! Writes CLUSTER NODES, and writes and loads `nodes.conf`, which adds to it.
 
 use std::fmt::Write;
 use std::ops::RangeInclusive;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{At, Cluster, Contact, Flags, ME, Member, NodeId, SLOT_COUNT, is_plain_name};
-use crate::Moment;
-
-const FLAG_NAMES: [(Flags, &str); 8] = [
-    (Flags::MYSELF, "myself"),
-    (Flags::PRIMARY, "master"),
-    (Flags::REPLICA, "slave"),
-    (Flags::SUSPECTED, "fail?"),
-    (Flags::FAILED, "fail"),
-    (Flags::HANDSHAKE, "handshake"),
-    (Flags::NO_ADDRESS, "noaddr"),
-    (Flags::NO_FAILOVER, "nofailover"),
-];
+use super::line::FLAG_NAMES;
+use super::{Cluster, Contact, Flags, ME, Member, NodeId, NodeLine};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line} has {problem}")]
@@ -116,14 +103,12 @@ impl Cluster {
     pub(super) fn load(&mut self, text: &str) -> Result<(), BadFile> {
         let (mut has_myself, mut last) = (false, 0);
         let text = text.trim_start_matches('\u{feff}');
-        for (line, words) in
-            (1..).zip(text.lines().map(|line| Vec::from_iter(line.split_ascii_whitespace())))
-        {
-            let outcome = match words.as_slice() {
+        for (line, text) in (1..).zip(text.lines()) {
+            let outcome = match Vec::from_iter(text.split_ascii_whitespace()).as_slice() {
                 [] => continue,
                 [first, ..] if first.starts_with('#') => continue,
                 ["vars", pairs @ ..] => self.load_vars(pairs),
-                words => self.load_member(words, &mut has_myself),
+                _ => NodeLine::parse(text).and_then(|it| self.load_member(it, &mut has_myself)),
             };
             outcome.map_err(|problem| BadFile { line, problem })?;
             last = line;
@@ -157,21 +142,18 @@ impl Cluster {
         Ok(())
     }
 
-    fn load_member(&mut self, words: &[&str], has_myself: &mut bool) -> Result<(), &'static str> {
-        let [id, address, flags, primary, _, _, config_epoch, _, slots @ ..] = words else {
-            return Err("too few fields");
-        };
-        let mut member = parse_address(node_id(id)?, address, self.now).ok_or("a bad address")?;
-        for name in flags.split(',').filter(|name| *name != "noflags") {
-            let (flag, _) =
-                FLAG_NAMES.iter().find(|(_, known)| *known == name).ok_or("an unknown flag")?;
-            member.flags |= *flag - Flags::SUSPECTED;
+    fn load_member(&mut self, line: NodeLine, has_myself: &mut bool) -> Result<(), &'static str> {
+        if line.has_unknown_flag {
+            return Err("an unknown flag");
         }
-        if *primary != "-" {
-            member.set_role(Some(node_id(primary)?));
+        let (flags, contact) = (line.flags - Flags::SUSPECTED, Arc::new(line.contact));
+        let mut member =
+            Member { shard: line.shard, ..Member::new(line.id, flags, contact, self.now) };
+        if line.primary.is_some() {
+            member.set_role(line.primary);
         }
-        // A replica's line shows its primary's epoch.
-        member.config_epoch = if member.is(Flags::REPLICA) { 0 } else { epoch(config_epoch)? };
+        member.config_epoch =
+            if member.is(Flags::REPLICA) { 0 } else { bounded(line.config_epoch)? };
         let at = match member.is(Flags::MYSELF) {
             true if std::mem::replace(has_myself, true) || self.member(member.id).is_some() => {
                 return Err("a node that came before");
@@ -183,33 +165,19 @@ impl Cluster {
             }
             false => self.members.add(member).ok_or("a node that came before")?,
         };
-        slots.iter().try_for_each(|word| self.load_slots(at, word).ok_or("a bad slot"))
+        line.slots.iter().for_each(|slot| self.members.set_owner(slot, Some(at)));
+        self.migrating.extend(line.migrating);
+        self.importing.extend(line.importing);
+        Ok(())
     }
-
-    fn load_slots(&mut self, at: At, word: &str) -> Option<()> {
-        let slot = |text: &str| text.parse().ok().filter(|slot| usize::from(*slot) < SLOT_COUNT);
-        if let Some(inner) = word.strip_prefix('[') {
-            let (number, rest) = inner.strip_suffix(']')?.split_once('-')?;
-            let (moves, other) = match rest.split_at_checked(2)? {
-                (">-", target) => (&mut self.migrating, target),
-                ("<-", source) => (&mut self.importing, source),
-                _ => return None,
-            };
-            moves.insert(slot(number)?, node_id(other).ok()?);
-        } else {
-            let (first, last) = word.split_once('-').unwrap_or((word, word));
-            (slot(first)?..=slot(last)?).for_each(|slot| self.members.set_owner(slot, Some(at)));
-        }
-        Some(())
-    }
-}
-
-fn node_id(text: &str) -> Result<NodeId, &'static str> {
-    NodeId::parse(text.as_bytes()).ok_or("a bad node ID")
 }
 
 fn epoch(text: &str) -> Result<u64, &'static str> {
-    i64::from_str(text).ok().and_then(|epoch| epoch.try_into().ok()).ok_or("a bad epoch")
+    bounded(text.parse().or(Err("a bad epoch"))?)
+}
+
+fn bounded(epoch: u64) -> Result<u64, &'static str> {
+    i64::try_from(epoch).map(|_| epoch).or(Err("a bad epoch"))
 }
 
 /// Redis refuses a field that it does not know, so Valkey's are written only when they are set.
@@ -233,32 +201,4 @@ fn saved_address(contact: &Contact, shard: NodeId) -> String {
         }
     }
     format!("{text},shard-id={shard}")
-}
-
-fn parse_address(id: NodeId, text: &str, now: Moment) -> Option<Member> {
-    let name = |text: &str| is_plain_name(text.as_bytes()).then(|| text.to_owned());
-    let mut parts = text.split(',');
-    let (ip, ports) = parts.next()?.rsplit_once(':')?;
-    let (port, bus_port) = match ports.split_once('@') {
-        Some((port, bus_port)) => (port.parse().ok()?, bus_port.parse().ok()?),
-        None => ports.parse().ok().and_then(|port: u16| Some((port, port.checked_add(10_000)?)))?,
-    };
-    let hostname = name(parts.next().unwrap_or_default())?;
-    let (mut contact, mut shard) =
-        (Contact { ip: name(ip)?, port, bus_port, hostname, ..Contact::default() }, id);
-    for part in parts {
-        match part.split_once('=')? {
-            ("shard-id", value) => shard = node_id(value).ok()?,
-            ("nodename", value) => contact.nickname = name(value).unwrap_or_default(),
-            ("tls-port", value) => contact.tls_port = value.parse().ok()?,
-            // Where this is given, the port in the address is the TLS one.
-            ("tcp-port", value) => (contact.port, contact.tls_port) = (value.parse().ok()?, port),
-            ("client-ipv4", value) => contact.client_ipv4 = name(value)?,
-            ("client-ipv6", value) => contact.client_ipv6 = name(value)?,
-            ("client-tcp-port", value) => contact.client_port = value.parse().ok()?,
-            ("client-tls-port", value) => contact.client_tls_port = value.parse().ok()?,
-            _ => {}
-        }
-    }
-    Some(Member { shard, ..Member::new(id, Flags::empty(), Arc::new(contact), now) })
 }

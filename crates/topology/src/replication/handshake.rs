@@ -77,6 +77,22 @@ impl Grant {
     }
 }
 
+/// How the primary says where a snapshot ends.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Framing {
+    Length(u64),
+    Mark([u8; 40]),
+}
+
+impl Framing {
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        match line.strip_prefix(b"$EOF:") {
+            Some(mark) => mark.try_into().ok().map(Self::Mark),
+            None => resp::parse_u64(line.strip_prefix(b"$")?).map(Self::Length),
+        }
+    }
+}
+
 /// All that comes before PSYNC, to be sent at once. A login comes first, and the claim last.
 pub(super) fn greeting(settings: &Settings, claim: Claim) -> Vec<Request> {
     let mut requests = Vec::new();

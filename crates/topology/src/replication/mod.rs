@@ -22,7 +22,7 @@ pub use failover::{FailoverError, FailoverRequest};
 pub use fencing::Stale;
 pub use guard::Record;
 use guard::Watch;
-pub use handshake::{Claim, Offer, Request};
+pub use handshake::{Claim, Framing, Offer, Request};
 pub use history::{History, ReplId, Restored};
 pub use link::{Link, LinkEnd, LinkId, LinkState, Step};
 pub use replicas::{Psync, Refusal, Replica, ReplicaId, ReplicaState, Resync};

@@ -251,3 +251,11 @@ fn a_node_that_calls_from_a_new_address_is_dialed_there() {
         |action: &Action| matches!(action, Action::Dial(_, address) if address.host == "10.0.0.33");
     assert!(cluster.take_actions().iter().any(is_dial));
 }
+
+#[test]
+fn a_flag_of_a_newer_server_is_passed_over_by_a_client_but_not_in_the_file() {
+    let file = file().replace("master,fail", "master,newer,fail");
+    let line = NodeLine::parse(file.lines().nth(1).unwrap()).unwrap();
+    assert_eq!((line.flags, line.slots.len()), (Flags::PRIMARY | Flags::FAILED, 100));
+    assert_eq!(start(&file).err(), Some(BadFile { line: 2, problem: "an unknown flag" }));
+}
