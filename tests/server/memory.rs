@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use testkit::cluster::node_options;
 use testkit::{Client, ServerProcess, eventually};
 
 use crate::harness::{Larder, manual_clock};
@@ -143,4 +144,14 @@ fn a_cache_leaves_room_under_its_limit_for_the_program_itself() {
     let mut client = server.client();
     assert_eq!(fill(&mut client, "key", 0..70_000, ""), 0);
     assert_eq!((client.info("used_memory") + (1 << 19)) >> 20, 62);
+}
+
+#[test]
+fn a_cluster_nodes_empty_slots_count_as_startup_memory() {
+    let measure = |options: &[String]| {
+        let options = [options, &["--io-threads".into(), "1".into()]].concat();
+        let server = ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap();
+        server.client().info("used_memory_startup")
+    };
+    assert!(measure(&node_options().unwrap()) > measure(&[]) + (2 << 20));
 }

@@ -135,7 +135,7 @@ impl Shared {
             stats: Arc::new(WorkerStats::new()),
         };
         let ticker = Ticker::default();
-        Ok(Arc::new(Self {
+        let mut shared = Self {
             routes: Routes::new(&config)?,
             workers: (0..config.io_threads).map(worker).collect(),
             backend,
@@ -169,7 +169,9 @@ impl Shared {
             gates: CachePadded::default(),
             stopping: Default::default(),
             keyspace: Keyspace::new(Arc::new(config), clock),
-        }))
+        };
+        shared.observer.gauges.note_startup();
+        Ok(Arc::new(shared))
     }
 
     #[inline(always)]

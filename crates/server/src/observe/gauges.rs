@@ -34,11 +34,16 @@ impl Gauges {
     pub(super) fn new(now: i64) -> Self {
         Self {
             started_at: now,
-            startup_bytes: used_bytes(),
+            startup_bytes: 0,
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
             peak: Mutex::default(),
             readings: Mutex::default(),
         }
+    }
+
+    /// For when the empty keyspace and the cluster's tables exist, and nothing is loaded yet.
+    pub fn note_startup(&mut self) {
+        self.startup_bytes = used_bytes();
     }
 
     /// The peak, now that `bytes` are in use.
