@@ -1,6 +1,6 @@
 """What `cargo install --git` and the Debian package give a user, outside the checkout.
 
-Both share one build. It is not optimised, which would take a third of CI's time; LARDER_BINARY
+Both share one build. It is not optimised, which would take a third of CI's time; LARDER_PROGRAM
 names a release build to check in its place.
 """
 
@@ -25,7 +25,7 @@ KEYS = 200_000
 def installed(bytes_per_key: float, tmp_path_factory: pytest.TempPathFactory) -> Path:
     """Comes after the checkout's build has been measured, since cargo replaces that."""
     home = tmp_path_factory.mktemp("cargo")
-    if "LARDER_BINARY" in os.environ:
+    if "LARDER_PROGRAM" in os.environ:
         return Path(shutil.copy(LARDER, home))
     # Cargo takes a git checkout for unchanged, unless its commit is named.
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()

@@ -14,7 +14,7 @@ from redis import Redis
 from support import BINARIES, HOST, PATIENCE_SECONDS, is_listening, running, wait_until
 
 ROOT = Path(__file__).parents[2]
-LARDER = Path(os.environ.get("LARDER_BINARY", BINARIES / "larder"))
+LARDER = Path(os.environ.get("LARDER_PROGRAM", BINARIES / "larder")).absolute()
 BUS_OFFSET = 10_000
 
 
