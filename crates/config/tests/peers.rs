@@ -115,3 +115,13 @@ fn working_options_take_and_refuse_what_redis_does() {
     }
     assert!(differences.is_empty(), "larder | Redis\n{}", differences.join("\n"));
 }
+
+/// It is where conda-forge's package puts it. Valkey's package has no such file.
+#[test]
+fn the_file_that_comes_with_redis_loads() {
+    let program = Peer::Redis.program().unwrap();
+    let file = program.parent().unwrap().with_file_name("etc/redis.conf");
+    let config = Config::load(&[file.clone().into()]).unwrap();
+    assert_eq!(config.file.as_deref().and_then(|file| file.file_name()), file.file_name());
+    assert!(config.protected_mode && !config.save.is_empty());
+}
