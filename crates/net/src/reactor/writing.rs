@@ -126,8 +126,10 @@ impl Reactor {
     #[inline]
     fn finish_writing(&mut self, id: ConnId) {
         let Some(conn) = self.conns.get_mut(id) else { return };
-        if conn.tls.as_ref().is_some_and(|session| session.has_more_to_seal()) {
-            return self.due.push(id);
+        match &conn.tls {
+            Some(session) if session.failure().is_some() => return self.fail(id),
+            Some(session) if session.has_more_to_seal() => return self.due.push(id),
+            _ => {}
         }
         conn.writing = Writing::Idle;
         if conn.unsent() > 0 {

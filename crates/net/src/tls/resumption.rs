@@ -19,8 +19,7 @@ pub(super) struct SessionCache {
 impl SessionCache {
     pub fn new(size: usize, lifetime: Duration) -> Self {
         let size = if size == 0 { MOST_SESSIONS } else { size.min(MOST_SESSIONS) };
-        // It evicts on becoming full, so it keeps one fewer than it is asked to.
-        Self { sessions: ServerSessionMemoryCache::new(size + 1), made: Instant::now(), lifetime }
+        Self { sessions: ServerSessionMemoryCache::new(size), made: Instant::now(), lifetime }
     }
 
     fn unless_expired(&self, mut stored: Vec<u8>) -> Option<Vec<u8>> {

@@ -81,6 +81,8 @@ impl Session {
     }
 
     /// Fills the empty `wire` with TLS's own messages and the next stretch of plaintext.
+    /// TLS 1.2 cannot renew its keys: once they are worn out, the closing alert ends `wire` and the
+    /// session has failed.
     pub fn seal(&mut self, wire: &mut Outbox, pool: &mut OutboxPool) {
         wire.fill(|output| {
             self.write_records(&mut Appender(output));
@@ -88,9 +90,11 @@ impl Session {
                 return;
             };
             for _ in 0..RECORDS_PER_SEAL {
-                self.seal_record(&mut plaintext);
+                if let Err(error) = self.seal_record(&mut plaintext) {
+                    self.failure = Some(error.to_string());
+                }
                 self.write_records(&mut Appender(output));
-                if plaintext.is_empty() {
+                if plaintext.is_empty() || self.failure.is_some() {
                     return pool.give(plaintext);
                 }
             }
@@ -98,7 +102,7 @@ impl Session {
         });
     }
 
-    fn seal_record(&mut self, plaintext: &mut Outbox) {
+    fn seal_record(&mut self, plaintext: &mut Outbox) -> io::Result<()> {
         let mut pieces = [IoSlice::new(&[]); PIECES_PER_RECORD];
         let (mut count, mut len) = (0, 0);
         for piece in plaintext.pieces().take(PIECES_PER_RECORD) {
@@ -109,9 +113,9 @@ impl Session {
                 break;
             }
         }
-        // With no buffer limit, rustls takes everything and cannot fail.
-        let _ = self.tls.writer().write_vectored(&pieces[..count]);
-        plaintext.advance(len);
+        let taken = self.tls.writer().write_vectored(&pieces[..count])?;
+        plaintext.advance(taken);
+        Ok(())
     }
 
     /// Drops what is queued, and returns the alert that tells the peer why the connection ends.

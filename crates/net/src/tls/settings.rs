@@ -81,6 +81,12 @@ pub struct TlsAcceptor {
     pub(super) config: Arc<ServerConfig>,
 }
 
+impl From<ServerConfig> for TlsAcceptor {
+    fn from(config: ServerConfig) -> Self {
+        Self { config: Arc::new(config) }
+    }
+}
+
 impl TlsAcceptor {
     /// For connections that no reactor owns.
     pub fn config(&self) -> Arc<ServerConfig> {
@@ -105,7 +111,7 @@ impl TlsAcceptor {
             config.session_storage = Arc::new(NoServerSessionStorage {});
             config.send_tls13_tickets = 0;
         }
-        Ok(Self { config: Arc::new(config) })
+        Ok(config.into())
     }
 }
 

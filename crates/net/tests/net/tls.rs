@@ -4,8 +4,12 @@ use std::time::Duration;
 
 use larder_net::{ClientAuth, Close, ConnId, TlsAcceptor, TlsSettings};
 use resp::Output;
+use rustls::crypto::{CipherSuiteCommon, CryptoProvider, aws_lc_rs};
 use rustls::version::{TLS12, TLS13};
-use rustls::{CipherSuite, ClientConfig, HandshakeKind};
+use rustls::{
+    CipherSuite, ClientConfig, HandshakeKind, ServerConfig, SupportedCipherSuite, Tls12CipherSuite,
+    Tls13CipherSuite,
+};
 use testkit::tls::{Authority, ServerFiles, TlsClient, wrap};
 
 use crate::rig::{FLOOD, Rig, has_input, noise, on_each_backend};
@@ -228,5 +232,65 @@ fn sessions_resume_with_their_identity_unless_caching_is_off_or_they_expired() {
                 assert_eq!(rig.reactor.peer_common_name(conn).unwrap(), "alice");
             }
         }
+    });
+}
+
+#[test]
+fn a_cache_of_one_session_keeps_only_the_last() {
+    let authority = Authority::generate();
+    on_each_backend(|rig| {
+        let server = acceptor(&authority, |settings| settings.session_cache_size = 1);
+        let [first, second] = [(); 2].map(|()| authority.client(&TLS12, None));
+        let resumed = [&first, &second, &second, &first].map(|client| {
+            let (client, _) = ping(rig, &server, client).unwrap();
+            client.conn.handshake_kind() == Some(HandshakeKind::Resumed)
+        });
+        assert_eq!(resumed, [false, false, true, false]);
+    });
+}
+
+/// Its keys wear out after 20 records, and not after millions.
+fn acceptor_with_frail_keys(authority: &Authority) -> TlsAcceptor {
+    let frail =
+        |common: &CipherSuiteCommon| CipherSuiteCommon { confidentiality_limit: 20, ..*common };
+    let provider = aws_lc_rs::default_provider();
+    let suites = provider.cipher_suites.iter().map(|suite| match *suite {
+        SupportedCipherSuite::Tls12(own) => {
+            SupportedCipherSuite::Tls12(Box::leak(Box::new(Tls12CipherSuite {
+                common: frail(&own.common),
+                ..*own
+            })))
+        }
+        SupportedCipherSuite::Tls13(own) => {
+            SupportedCipherSuite::Tls13(Box::leak(Box::new(Tls13CipherSuite {
+                common: frail(&own.common),
+                ..*own
+            })))
+        }
+    });
+    let provider = CryptoProvider { cipher_suites: suites.collect(), ..provider };
+    ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_cert_resolver(acceptor(authority, |_| {}).config().cert_resolver.clone())
+        .into()
+}
+
+#[test]
+fn worn_out_keys_are_renewed_or_else_fail_the_connection() {
+    let (authority, bytes) = (Authority::generate(), noise(1 << 20));
+    let server = acceptor_with_frail_keys(&authority);
+    on_each_backend(|rig| {
+        let (mut client, conn) = ping(rig, &server, &authority.client(&TLS13, None)).unwrap();
+        rig.send(conn, &bytes);
+        assert!(rig.read(&mut client, bytes.len()) == bytes);
+
+        let (mut client, conn) = ping(rig, &server, &authority.client(&TLS12, None)).unwrap();
+        rig.send(conn, &bytes);
+        let received = rig.read_to_end(&mut client);
+        assert!((1..bytes.len()).contains(&received.len()) && bytes.starts_with(&received));
+        rig.until_signal("failed", conn);
+        assert!(rig.reactor.tls_failure(conn).is_some());
     });
 }
