@@ -28,6 +28,10 @@ use crate::session::Session;
 /// How many of Lua's instructions pass between two looks at whether a script should stop.
 const HOOK_PERIOD: i32 = 2000;
 
+/// Lua makes this string after it has left protected mode, where a refused allocation would end the
+/// process. One that exists already needs no allocation.
+const HANDLER_FAILED: &str = "error in error handling";
+
 /// One Lua state.
 pub struct Vm {
     state: NonNull<ffi::lua_State>,
@@ -64,6 +68,7 @@ impl Vm {
             ffi::luaL_openlibs(state.as_ptr());
             let mut vm = Self { state, control };
             vm.reset_hook();
+            vm.maintain(|lua| lua.anchor(HANDLER_FAILED.into()));
             vm
         }
     }

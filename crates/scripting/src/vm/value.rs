@@ -36,9 +36,10 @@ pub struct Text<'s> {
 pub struct Anchor(pub(super) c_int);
 
 impl Anchor {
-    /// One of a few places that are known without being passed around.
+    /// One of a few places that are known without being passed around. They lie below all that
+    /// `luaL_ref` gives, which is -1 for nil.
     pub const fn well_known(number: u8) -> Self {
-        Self(-1 - number as c_int)
+        Self(mlua_sys::LUA_NOREF - 1 - number as c_int)
     }
 }
 

@@ -22,6 +22,22 @@ fn a_script_that_passes_the_memory_limit_fails_and_its_memory_is_freed() {
     }
 }
 
+/// With its stacks grown and its strings made, nothing is refused until Lua gives up on the handler.
+#[test]
+fn an_error_handler_that_has_no_memory_fails_only_its_script() {
+    let engine = &mut Engine::with_memory_limit(LIMIT);
+    let source = "
+        local function descend(depth) if depth > 0 then descend(depth - 1) end end
+        local messages = {'', 'C stack ' .. 'overflow'}
+        collectgarbage('stop')
+        descend(2000)
+        return cjson.decode(ARGV[1])";
+    let long_json = format!("[{}1]", "{},".repeat(100_000));
+    let error = eval(engine, source, &[long_json.as_bytes()]).unwrap_err();
+    assert!(error.starts_with("ERR error in error handling"), "{error}");
+    assert_eq!(eval(engine, "return 1", &[]), Ok(Value::Integer(1)));
+}
+
 #[test]
 fn no_loop_outlives_a_kill() {
     let engine = &mut Engine::default();
