@@ -22,7 +22,7 @@ from .relay import listen, read_exactly, server_tls
 PARTITIONS = 3
 PRODUCE, FETCH, SASL_HANDSHAKE, SASL_AUTHENTICATE = 0, 1, 17, 36
 NOT_LEADER, NOT_ENOUGH_REPLICAS, AUTHENTICATION_FAILED, UNKNOWN_PRODUCER = 6, 19, 58, 59
-DROPPED_CONNECTION = -195
+MESSAGE_TOO_LARGE, DROPPED_CONNECTION = 10, -195
 
 BUNDLED = Path(confluent_kafka.__file__).parent.with_name("confluent_kafka.libs")
 LIBRARY = ctypes.CDLL(str(next(BUNDLED.glob("librdkafka*"))))

@@ -11,7 +11,7 @@ import pytest
 
 from support import wait_until
 
-from .databases import Mysql, execute
+from .databases import Mariadb, Mysql, execute
 from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, Cache, DatabasePipeline
 from .relay import forward, listen, read_exactly
 
@@ -64,6 +64,31 @@ def test_columns_that_shift_are_read_again(cdc: DatabasePipeline) -> None:
         "DROP TABLE copy",
     )
     assert cdc.after(KEYS, *unrelated) == KEYS
+
+
+@pytest.mark.parametrize("kind", ["mariadb"])
+def test_ddl_behind_set_statement_is_ddl(cdc: DatabasePipeline) -> None:
+    cdc.run(BY_ID_AND_SKU)
+    swap = "ALTER TABLE products MODIFY category_id int FIRST, MODIFY id int AFTER sku"
+    assert cdc.after(KEYS, f"SET STATEMENT lock_wait_timeout = 9 FOR {swap}") == "other"
+    assert cdc.after(KEYS, UPDATE) == ONLY_THAT_ROW
+
+
+def test_a_statement_in_another_character_set_finds_its_table(cdc: DatabasePipeline) -> None:
+    cdc.sql("RENAME TABLE products TO cafés")
+    cdc.run(BY_ID.replace("products", "cafés"))
+    cdc.database.admin.set_character_set("latin1")
+    assert cdc.after("product:1 other", "TRUNCATE cafés") == "other"
+
+
+@pytest.mark.parametrize("kind", ["mariadb"])
+def test_a_name_that_the_binlog_spells_in_lower_case_is_refused(
+    stack: ExitStack, tmp_path: Path, cache: Cache
+) -> None:
+    database = Mariadb(stack, "--lower-case-table-names=1").set_up()
+    cdc = DatabasePipeline(stack, tmp_path, cache, database)
+    refusal = cdc.configure(BY_ID.replace("products", "Products")).refusal("check")
+    assert f"write it as {cdc.name}.products" in refusal
 
 
 def test_a_table_swapped_by_rename_is_invalidated(cdc: DatabasePipeline) -> None:

@@ -2,13 +2,17 @@
 
 import json
 import shutil
+import signal
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from support import HOST
+
 from .databases import PASSWORD, Postgres, execute
 from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, Cache, DatabasePipeline
+from .relay import listen
 
 KEYS = "product:1 product:2 sku:a sku:b other"
 DEFAULT_IDENTITY = "ALTER TABLE products REPLICA IDENTITY DEFAULT"
@@ -92,6 +96,15 @@ def test_ddl_and_a_swap_are_noticed_without_any_row(cdc: DatabasePipeline) -> No
     )
 
 
+def test_a_renamed_label_of_an_enum_is_noticed(cdc: DatabasePipeline) -> None:
+    cdc.sql("CREATE TYPE size AS ENUM ('s')", "ALTER TABLE products ADD size size DEFAULT 's'")
+    cdc.run(BY_ID)
+    cdc.settle()
+    cdc.fill(["product:1"])
+    cdc.sql("ALTER TYPE size RENAME VALUE 's' TO 'small'")
+    cdc.await_deletion("product:1")
+
+
 def test_partitions_count_as_their_table(cdc: DatabasePipeline) -> None:
     cdc.sql(
         "DROP TABLE products",
@@ -102,6 +115,47 @@ def test_partitions_count_as_their_table(cdc: DatabasePipeline) -> None:
     assert cdc.after("product:1 product:2", "INSERT INTO low VALUES (1)") == "product:2"
     cdc.sql("TRUNCATE low")
     cdc.await_deletion("product:2")
+
+
+def test_partitions_that_the_stream_would_hide_are_refused(cdc: DatabasePipeline) -> None:
+    cdc.sql(
+        "DROP TABLE products",
+        "CREATE TABLE products (id int PRIMARY KEY) PARTITION BY RANGE (id)",
+        "CREATE TABLE low PARTITION OF products FOR VALUES FROM (0) TO (9)",
+        "CREATE UNLOGGED TABLE high PARTITION OF products DEFAULT",
+    )
+    refusal = cdc.configure(BY_ID, BY_ID.replace("products", "low")).refusal("check")
+    assert f"ALTER TABLE {cdc.name}.high SET LOGGED;" in refusal
+    assert f"follow only {cdc.name}.products" in refusal
+
+
+@pytest.mark.parametrize("narrowing", ["WHERE (id > 1)", "(id)"])
+def test_a_row_filter_or_a_column_list_is_removed(cdc: DatabasePipeline, narrowing: str) -> None:
+    cdc.sql(
+        DEFAULT_IDENTITY,
+        "RESET ROLE",
+        f"CREATE PUBLICATION larder_{{db}}_cache FOR TABLE products {narrowing}",
+        "ALTER PUBLICATION larder_{db}_cache OWNER TO cdc",
+    )
+    cdc.run(AS_JSON)
+    cdc.after("product:1", "UPDATE products SET sku = 'c' WHERE id = 1")
+    assert json.loads(cdc.cache.get("product:1"))["sku"] == "c"
+
+
+def test_a_generated_column_never_makes_an_update_fail(cdc: DatabasePipeline) -> None:
+    """From version 18, the server refuses them if the identity has an unpublished column."""
+    add = "ALTER TABLE products ADD {} int GENERATED ALWAYS AS (id * 2) {}"
+    cdc.sql(add.format("twice", "STORED"))
+    instance = cdc.run(AS_JSON)
+    cdc.after("", "UPDATE products SET sku = 'c' WHERE id = 1")
+    is_published = cdc.database.admin.info.server_version >= 180_000
+    assert json.loads(cdc.cache.get("product:1")).get("twice") == (2 if is_published else None)
+    if is_published:
+        cdc.sql(add.format("computed", "VIRTUAL"))
+        assert "virtual generated column" in cdc.refusal("check")
+        published = "SELECT tablename FROM pg_publication_tables WHERE schemaname = '{db}'"
+        instance.wait_until(lambda: cdc.sql(published) == [("markers",)])
+        cdc.sql("UPDATE products SET sku = 'd'")
 
 
 def test_a_streamed_transaction_counts_at_its_commit_without_its_aborted_parts(
@@ -171,6 +225,22 @@ def test_check_finds_the_slot_of_a_sink_that_was_removed(cdc: DatabasePipeline) 
         f"pg_drop_replication_slot('larder_{cdc.name}_file')"
         in cdc.configure(BY_ID).finish("check").stdout
     )
+
+
+def test_a_failing_sink_does_not_keep_the_server_from_stopping(
+    stack: ExitStack, tmp_path: Path, cache: Cache
+) -> None:
+    database = Postgres(stack).set_up()
+    cdc = DatabasePipeline(stack, tmp_path, cache, database)
+    cdc.sinks = [f'url = "http://{HOST}:{listen(stack, lambda _: None)}/"']
+    instance = cdc.run(BY_ID)
+    cdc.sql("UPDATE products SET sku = 'c'")
+    instance.await_log("retrying")
+    server = database.process
+    assert server
+    server.send_signal(signal.SIGINT)
+    instance.wait_until(lambda: server.poll() is not None)
+    database.stop()
 
 
 def test_tls_with_a_client_certificate_and_each_kind_of_password(

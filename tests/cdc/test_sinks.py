@@ -14,6 +14,7 @@ from support import HOST
 
 from .kafka import (
     DROPPED_CONNECTION,
+    MESSAGE_TOO_LARGE,
     NOT_ENOUGH_REPLICAS,
     NOT_LEADER,
     PRODUCE,
@@ -93,6 +94,28 @@ def test_kafka_gets_each_row_in_the_partition_that_java_picks(
     java.flush(30)
     placed = {(own.key(), own.partition()) for own in kafka.read(lambda both: len(both) >= 2000)}
     assert len(placed) == 1000
+
+
+@on_one_database
+def test_a_batch_over_the_limit_of_its_topic_is_split(
+    cdc: DatabasePipeline, stack: ExitStack
+) -> None:
+    kafka = Kafka(stack, brokers=1)
+
+    def refuse_large(client: socket.socket, broker: socket.socket) -> None:
+        while True:
+            request = read_frame(client)
+            if int.from_bytes(request[:2]) == PRODUCE and len(request) > 10_000:
+                kafka.fail(PRODUCE, MESSAGE_TOO_LARGE)
+            write_frame(broker, request)
+            write_frame(client, read_frame(broker))
+
+    url = f"kafka://{HOST}:{kafka.intercept(refuse_large)}/changes"
+    cdc.sinks = [f'url = "{url}"\n{PRODUCTS}\nbackfill = true']
+    cdc.sql("INSERT INTO products SELECT n FROM generate_series(3, 300) AS n")
+    cdc.run()
+    messages = kafka.read(lambda messages: len(messages) >= 300)
+    assert len({message.key() for message in messages}) == len(messages) == 300
 
 
 @on_one_database
@@ -265,3 +288,39 @@ def test_a_standby_without_the_state_folder_finds_the_position_in_the_cache(
     shutil.rmtree(cdc.file.with_suffix(".state"))
     cdc.sql("UPDATE products SET sku = 'c'")
     cdc.start().wait_until(lambda: replay(lines(cdc.file.with_name("out.jsonl"))) == table(cdc))
+
+
+@pytest.mark.parametrize("kind", ["mysql", "mariadb"])
+def test_a_backfill_ignores_the_defaults_that_would_cut_or_pad_its_rows(
+    cdc: DatabasePipeline, tmp_path: Path
+) -> None:
+    cdc.sql("ALTER TABLE products MODIFY sku char(9)", "INSERT INTO products (id) VALUES (3)")
+    cdc.sql("SET GLOBAL sql_select_limit = 2, GLOBAL sql_mode = 'PAD_CHAR_TO_FULL_LENGTH'")
+    cdc.stack.callback(cdc.sql, "SET GLOBAL sql_select_limit = DEFAULT, GLOBAL sql_mode = DEFAULT")
+    cdc.sinks = [f"{FILE}\nbackfill = true"]
+    cdc.run()
+    assert replay(lines(tmp_path / "out.jsonl")) == table(cdc)
+
+
+@on_one_database
+def test_a_backfill_leaves_out_the_rows_of_a_table_that_inherits(
+    cdc: DatabasePipeline, tmp_path: Path
+) -> None:
+    cdc.sql("CREATE TABLE used () INHERITS (products)", "INSERT INTO used VALUES (3, 'c')")
+    cdc.sinks = [f"{FILE}\nbackfill = true"]
+    assert f"follow {cdc.name}.used too" in cdc.run().log
+    assert replay(lines(tmp_path / "out.jsonl")) == {1: "a", 2: "b"}
+
+
+@on_one_database
+def test_a_domain_is_read_as_the_type_beneath_it(cdc: DatabasePipeline, tmp_path: Path) -> None:
+    cdc.sql(
+        "CREATE DOMAIN whole AS int; CREATE DOMAIN amount AS whole; CREATE DOMAIN flag AS bool",
+        "ALTER TABLE products ADD stock amount DEFAULT 7, ADD is_new flag DEFAULT true",
+    )
+    cdc.sinks = [f"{FILE}\nbackfill = true"]
+    instance = cdc.run()
+    cdc.sql("INSERT INTO products VALUES (3)")
+    instance.wait_until(lambda: len(lines(tmp_path / "out.jsonl")) == 3)
+    rows = [event["after"] for event in lines(tmp_path / "out.jsonl")]
+    assert [(row["stock"], row["is_new"]) for row in rows] == [(7, True)] * 3

@@ -52,7 +52,15 @@ MYSQL_ONLY: dict[str, tuple[Any, str, str]] = {
     "nothing": (None, "mediumblob", "NULL"),
 }
 OWN: dict[str, dict[str, tuple[Any, str, str]]] = {
-    "mysql": MYSQL_ONLY | {"doc": ('{"a":[1,"b c",null]}', "json", '\'{"a": [1, "b c", null]}\'')},
+    "mysql": MYSQL_ONLY
+    | {
+        "doc": ('{"a":[1,"b c",null]}', "json", '\'{"a": [1, "b c", null]}\''),
+        "built": (
+            '{"b":[1.50,-0.05,0.00],"c":{},"aa":2.5}',
+            "json",
+            "JSON_OBJECT('aa', 25e-1, 'c', JSON_OBJECT(), 'b', JSON_ARRAY(1.50, -0.05, 0.00))",
+        ),
+    },
     "mariadb": MYSQL_ONLY
     | {
         "guid": (

@@ -136,6 +136,8 @@ pub struct Code(pub i16);
 impl Code {
     pub const NONE: Code = Code(0);
     pub const OFFSET_OUT_OF_RANGE: Code = Code(1);
+    pub const MESSAGE_TOO_LARGE: Code = Code(10);
+    pub const BATCH_TOO_LARGE: Code = Code(18);
     pub const ILLEGAL_GENERATION: Code = Code(22);
     pub const UNKNOWN_MEMBER: Code = Code(25);
     pub const REBALANCING: Code = Code(27);

@@ -1,10 +1,10 @@
 //! An idempotent producer: a batch that is sent again keeps its sequence number, so the broker
 //! stores it once.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::slice;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Cluster;
 use super::message::{ByPartition, Code, INIT_PRODUCER_ID, Message, PRODUCE};
@@ -24,27 +24,43 @@ pub struct Producer {
     /// Dropped after an error, so that the leaders are looked up again.
     cluster: Option<Cluster>,
     id: Option<ProducerId>,
-    next_sequences: BTreeMap<i32, i32>,
-    /// Each partition's batches that are not yet acknowledged.
-    unsent: BTreeMap<i32, VecDeque<Vec<u8>>>,
+    /// Shrinks until the topic takes it.
+    batch_bytes: usize,
+    partitions: BTreeMap<i32, Partition>,
+}
+
+#[derive(Default)]
+struct Partition {
+    unacknowledged: Vec<Record>,
+    /// Of the first of them.
+    sequence: i32,
+    /// How many were sent. The broker knows a batch again only if it is as long as before.
+    in_flight: Option<usize>,
+}
+
+impl Partition {
+    fn next_batch(&mut self, id: ProducerId, max_bytes: usize) -> Option<Vec<u8>> {
+        let records = Some(&self.unacknowledged).filter(|records| !records.is_empty())?;
+        let count = *self.in_flight.get_or_insert_with(|| fitting(records, max_bytes));
+        Some(write_batch(&records[..count], id, self.sequence))
+    }
 }
 
 impl Producer {
     pub fn new(endpoint: &Endpoint, sasl: Sasl) -> Producer {
-        let (next_sequences, unsent) = (BTreeMap::new(), BTreeMap::new());
         Producer {
             endpoint: endpoint.clone(),
             sasl,
             cluster: None,
             id: None,
-            next_sequences,
-            unsent,
+            batch_bytes: MAX_BATCH_BYTES,
+            partitions: BTreeMap::new(),
         }
     }
 
-    /// If not, a `finish` that failed must be followed by `begin` with the same records.
+    /// A `finish` that failed is then called again, without a `begin`.
     pub fn is_sending(&self) -> bool {
-        !self.unsent.is_empty()
+        self.partitions.values().any(|partition| !partition.unacknowledged.is_empty())
     }
 
     async fn take_cluster(&mut self) -> Result<Cluster> {
@@ -61,42 +77,28 @@ impl Producer {
         &mut self,
         records: impl Iterator<Item = (Vec<u8>, Option<Vec<u8>>)>,
     ) -> Result<()> {
-        let mut cluster = self.take_cluster().await?;
-        let id = match self.id {
-            Some(id) => id,
-            None => *self.id.insert(register(&mut cluster).await?),
-        };
+        let cluster = self.take_cluster().await?;
         let partitions = cluster.partition_count() as u32;
         ensure!(partitions > 0, "the topic has no partitions");
         self.cluster = Some(cluster);
-        let mut shares: BTreeMap<i32, Vec<Record>> = BTreeMap::new();
         for (key, value) in records {
-            let partition = (murmur2(&key) & 0x7fff_ffff) % partitions;
-            shares.entry(partition as i32).or_default().push(Record { key: Some(key), value });
-        }
-        for (partition, records) in shares {
-            let (sequence, mut rest) =
-                (self.next_sequences.entry(partition).or_default(), &records[..]);
-            while !rest.is_empty() {
-                let batch;
-                (batch, rest) = rest.split_at(fitting(rest));
-                self.unsent
-                    .entry(partition)
-                    .or_default()
-                    .push_back(write_batch(batch, id, *sequence));
-                *sequence = sequence.wrapping_add(batch.len() as i32) & i32::MAX;
-            }
+            let number = (murmur2(&key) & 0x7fff_ffff) % partitions;
+            let partition = self.partitions.entry(number as i32).or_default();
+            partition.unacknowledged.push(Record { key: Some(key), value });
         }
         Ok(())
     }
 
     pub async fn finish(&mut self) -> Result<()> {
         let mut cluster = self.take_cluster().await?;
+        let id = match self.id {
+            Some(id) => id,
+            None => *self.id.insert(register(&mut cluster).await?),
+        };
         while self.is_sending() {
-            let firsts = self
-                .unsent
-                .iter()
-                .filter_map(|(&number, batches)| Some((number, batches.front()?.clone())));
+            let firsts = self.partitions.iter_mut().filter_map(|(&number, partition)| {
+                Some((number, partition.next_batch(id, self.batch_bytes)?))
+            });
             let firsts = ByPartition::from([(self.endpoint.path.clone(), firsts.collect())]);
             for (leader, share) in cluster.by_leader(&firsts)? {
                 let request = Message::default().null_string().i16(ALL_REPLICAS).i32(TIMEOUT_MS);
@@ -117,20 +119,29 @@ impl Producer {
         Ok(())
     }
 
-    fn acknowledge(&mut self, partition: i32, code: Code) -> Result<(), Code> {
+    fn acknowledge(&mut self, number: i32, code: Code) -> Result<()> {
+        let sent = self.partitions.get_mut(&number).and_then(|own| Some((own.in_flight?, own)));
+        let (count, partition) = sent.context("the broker acknowledged another partition")?;
         match code {
             Code::NONE | Code::DUPLICATE_SEQUENCE => {
-                self.unsent.entry(partition).or_default().pop_front();
-                self.unsent.retain(|_, batches| !batches.is_empty());
-                return Ok(());
+                partition.unacknowledged.drain(..count);
+                partition.sequence = partition.sequence.wrapping_add(count as i32) & i32::MAX;
+            }
+            // The topic's limit applies to a whole batch. None of it was stored.
+            Code::MESSAGE_TOO_LARGE | Code::BATCH_TOO_LARGE if count > 1 => {
+                let refused: usize = partition.unacknowledged[..count].iter().map(size).sum();
+                self.batch_bytes = self.batch_bytes.min(refused / 2);
             }
             // The broker has forgotten this producer, so it starts again as another.
             Code::OUT_OF_ORDER_SEQUENCE | Code::INVALID_PRODUCER_EPOCH | Code::UNKNOWN_PRODUCER => {
-                *self = Producer::new(&self.endpoint, self.sasl);
+                self.id = None;
+                self.partitions.values_mut().for_each(|partition| partition.sequence = 0);
+                bail!(code);
             }
-            _ => {}
+            _ => bail!(code),
         }
-        Err(code)
+        partition.in_flight = None;
+        Ok(())
     }
 }
 
@@ -144,12 +155,16 @@ async fn register(cluster: &mut Cluster) -> Result<ProducerId> {
 }
 
 /// How many of the first records make one batch: at least one.
-fn fitting(records: &[Record]) -> usize {
-    let sizes = records.iter().scan(0, |total, Record { key, value }| {
-        *total += RECORD_OVERHEAD + key.iter().chain(value).map(Vec::len).sum::<usize>();
+fn fitting(records: &[Record], max_bytes: usize) -> usize {
+    let sizes = records.iter().scan(0, |total, record| {
+        *total += size(record);
         Some(*total)
     });
-    sizes.take_while(|&total| total <= MAX_BATCH_BYTES).count().max(1)
+    sizes.take_while(|&total| total <= max_bytes).count().max(1)
+}
+
+fn size(Record { key, value }: &Record) -> usize {
+    RECORD_OVERHEAD + key.iter().chain(value).map(Vec::len).sum::<usize>()
 }
 
 /// The hash of Java's default partitioner, so that other producers agree on a key's partition.

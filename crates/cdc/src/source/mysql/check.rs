@@ -80,6 +80,13 @@ async fn settings(server: &mut Server, job: &Job) -> Result<Vec<Problem>> {
         let what = "each partial JSON update invalidates all its table's rules";
         problems.push(Problem::warning(what, set("binlog_row_value_options", "")));
     }
+    // The catalogue then finds a table under any spelling, but its rows come under one.
+    if value("lower_case_table_names") == "1" {
+        for name in job.interest.names().filter(|name| name.contains(char::is_uppercase)) {
+            let what = format!("lower_case_table_names is 1, so the binlog never names {name}");
+            problems.push(Problem::error(what, format!("write it as {}", name.to_lowercase())));
+        }
+    }
     if value("read_only") == "ON"
         && [value("log_slave_updates"), value("log_replica_updates")].contains(&"OFF")
     {

@@ -19,6 +19,10 @@ pub const NO_SUCH_TABLE: u16 = 1146;
 pub const NO_SUCH_DATABASE: u16 = 1049;
 pub const CANNOT_READ_BINLOG: u16 = 1236;
 const MAX_PACKET: usize = 1 << 30;
+/// Whatever the server's defaults, values are printed as the binlog has them, no result is cut
+/// short, and a reader that waits for a slow sink is not hung up on.
+const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', \
+                        sql_select_limit = 18446744073709551615, net_write_timeout = 86400";
 
 pub struct Server {
     pub connection: Conn,
@@ -45,8 +49,7 @@ impl Server {
             .prefer_socket(false)
             .max_allowed_packet(Some(MAX_PACKET))
             .ssl_opts(tls)
-            // A reader that waits for a slow sink must not be hung up on.
-            .init(vec!["SET time_zone = '+00:00', net_write_timeout = 86400"]);
+            .init(vec![SETTINGS]);
         let connection = within(TIMEOUT, Conn::new(options)).await.map_err(|error| {
             // The library's messages each repeat their cause.
             let message = format!("cannot connect to {endpoint}: {}", error.root_cause());
@@ -57,6 +60,9 @@ impl Server {
         })?;
         let mut server = Server { connection, is_mariadb: false };
         server.is_mariadb = server.value("SELECT VERSION()").await?.contains("MariaDB");
+        let time_limit =
+            if server.is_mariadb { "max_statement_time" } else { "max_execution_time" };
+        server.rows(&format!("SET {time_limit} = 0")).await?;
         Ok(server)
     }
 

@@ -20,7 +20,7 @@ pub enum Statement {
 
 /// `known` are the tables that matter, and `database` is the statement's default.
 pub fn classify<'a>(sql: &str, database: &str, known: impl Iterator<Item = &'a str>) -> Statement {
-    let head = Vec::from_iter(tokens(sql).take(HEAD_TOKENS));
+    let head = Vec::from_iter(own_tokens(sql).take(HEAD_TOKENS));
     let word =
         |index: usize| head.get(index).and_then(Token::name).unwrap_or("").to_ascii_uppercase();
     let xid = || sql.splitn(3, ' ').nth(2).unwrap_or("").to_owned();
@@ -75,7 +75,7 @@ pub fn classify<'a>(sql: &str, database: &str, known: impl Iterator<Item = &'a s
     let is_create = word(0) == "CREATE";
     let is_past_name =
         |token: &Token| *token == Token::Sign('(') || token.is("LIKE") || token.is("SELECT");
-    let all = tokens(sql).take_while(|token| !(is_create && is_past_name(token)));
+    let all = own_tokens(sql).take_while(|token| !(is_create && is_past_name(token)));
     let all =
         Vec::from_iter(all.filter(|token| token.name().is_some() || *token == Token::Sign('.')));
     let is_named = |name: &&str| {
@@ -97,9 +97,22 @@ pub fn tables_named<'a>(
     }
 }
 
+/// MariaDB logs a statement with the `SET STATEMENT … FOR` in front of it.
+fn own_tokens(sql: &str) -> impl Iterator<Item = Token> {
+    let mut head = tokens(sql);
+    let has_prefix =
+        ["SET", "STATEMENT"].iter().all(|word| head.next().is_some_and(|token| token.is(word)));
+    tokens(sql).skip_while(move |token| has_prefix && !token.is("FOR")).skip(has_prefix.into())
+}
+
+/// A statement is logged in its client's character set, so a name that is not UTF-8 may be any.
+fn may_be(written: &str, name: &str) -> bool {
+    written.eq_ignore_ascii_case(name)
+        || (!name.is_ascii() && written.contains(char::REPLACEMENT_CHARACTER))
+}
+
 fn mentions(tokens: &[Token], default: &str, database: &str, table: &str) -> bool {
-    let is =
-        |token: &Token, name: &str| token.name().is_some_and(|own| own.eq_ignore_ascii_case(name));
+    let is = |token: &Token, name: &str| token.name().is_some_and(|own| may_be(own, name));
     tokens.iter().enumerate().any(|(index, token)| {
         is(token, table)
             && match &tokens[..index] {

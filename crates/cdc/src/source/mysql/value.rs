@@ -1,12 +1,12 @@
 //! One column's value in a row image.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
 use mysql_common::binlog::decimal::decimal_bin_size;
-use mysql_common::binlog::jsonb;
+use mysql_common::binlog::jsonb::{self, JsonContainer, JsonDom, JsonNumber, JsonScalar};
 use mysql_common::io::ParseBuf;
 
 use super::sql_type::SqlType;
@@ -179,7 +179,9 @@ impl Meaning {
             (Storage::Json(_), _) if bytes.is_empty() => Cell::Text("null".into()),
             (Storage::Json(_), _) => {
                 let document = ParseBuf(bytes).parse::<jsonb::Value>(())?.parse()?;
-                Cell::Text(serde_json::Value::from(document).to_string())
+                let mut printed = String::new();
+                write_json(document, &mut printed)?;
+                Cell::Text(printed)
             }
             (_, SqlType::Binary { min_len }) => SqlType::binary(bytes.to_vec(), *min_len),
             (_, SqlType::Uuid) => Cell::Text(text::uuid(padded(bytes)?)),
@@ -193,6 +195,34 @@ impl Meaning {
                 decoded.map_or(Cell::Unknown, |decoded| Cell::Text(decoded.into_owned()))
             }
         })
+    }
+}
+
+/// As SELECT prints it, but for the spaces. The library would make a string of a decimal, and put
+/// keys in another order.
+fn write_json(document: JsonDom, out: &mut String) -> fmt::Result {
+    match document {
+        JsonDom::Scalar(JsonScalar::Number(JsonNumber::Decimal(number))) => write!(out, "{number}"),
+        JsonDom::Scalar(scalar) => write!(out, "{}", serde_json::Value::from(scalar)),
+        JsonDom::Container(JsonContainer::Array(items)) => {
+            out.push('[');
+            for (index, item) in items.into_iter().enumerate() {
+                out.extend((index > 0).then_some(','));
+                write_json(item, out)?;
+            }
+            out.write_char(']')
+        }
+        JsonDom::Container(JsonContainer::Object(members)) => {
+            let mut members = Vec::from_iter(members);
+            members.sort_by_key(|(key, _)| key.len());
+            out.push('{');
+            for (index, (key, value)) in members.into_iter().enumerate() {
+                out.extend((index > 0).then_some(','));
+                write!(out, "{}:", serde_json::Value::from(key))?;
+                write_json(value, out)?;
+            }
+            out.write_char('}')
+        }
     }
 }
 

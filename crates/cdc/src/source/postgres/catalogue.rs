@@ -14,6 +14,8 @@ use crate::source::Job;
 #[derive(Default, Deserialize)]
 pub struct Catalogue {
     may_create: bool,
+    /// From version 18, stored generated columns can be published, and in an identity must be.
+    publishes_generated: bool,
     pub publication: Option<Publication>,
     /// Those that exist.
     pub tables: Vec<Definition>,
@@ -23,7 +25,7 @@ pub struct Catalogue {
 pub struct Publication {
     is_owned: bool,
     is_complete: bool,
-    /// Its tables that are not followed, quoted.
+    /// Its tables that are not followed, or have a row filter or a column list, quoted.
     strays: Vec<String>,
 }
 
@@ -33,31 +35,44 @@ pub struct Definition {
     is_owned: bool,
     pub may_read: bool,
     pub is_published: bool,
-    pub is_logged: bool,
+    /// The ancestor of a partition under whose name the stream gives its rows, quoted.
+    pub published_as: Option<String>,
+    pub is_partitioned: bool,
+    /// Tables that inherit from it, quoted. Their rows are published under their own names.
+    pub unfollowed_heirs: Vec<String>,
+    /// Among its members.
+    pub unlogged: Vec<String>,
     /// It and its partitions log old rows, all in the same way.
     pub has_identity: bool,
+    /// Its identity includes a virtual generated column, which cannot be published.
+    pub has_virtual_identity: bool,
     /// It and its partitions, quoted.
     pub members: Vec<String>,
     pub estimated_rows: u64,
     /// Differs after any change that alters rows without logging them.
     pub version: String,
     pub key: Vec<String>,
-    /// Without the generated ones, which are not replicated.
+    /// Without the generated ones that are not replicated.
     pub columns: Vec<ColumnDefinition>,
 }
 
 #[derive(Deserialize)]
 pub struct ColumnDefinition {
     pub name: String,
+    /// For a domain, that of the type beneath it.
     pub type_oid: u32,
     /// Its old value is logged.
     pub is_identity: bool,
 }
 
 impl Definition {
-    /// Publishing a table without an identity would make the application's UPDATEs fail.
+    /// Publishing a table without a usable identity would make the application's UPDATEs fail.
     fn is_publishable(&self) -> bool {
-        self.has_identity && self.is_logged
+        self.has_identity && !self.has_virtual_identity && self.unlogged.is_empty()
+    }
+
+    pub fn is_in_stream(&self) -> bool {
+        self.is_published && self.published_as.is_none()
     }
 }
 
@@ -89,32 +104,34 @@ impl Catalogue {
 
     /// The statements that make the publication hold exactly the tables that it should.
     pub fn repairs(&self, name: &str) -> Vec<String> {
-        const OPTIONS: &str =
-            "(publish = 'insert, update, delete, truncate', publish_via_partition_root = true)";
-        let mut statements = Vec::new();
-        let mut strays = Vec::new();
+        let options = format!(
+            "(publish = 'insert, update, delete, truncate', publish_via_partition_root = true{})",
+            if self.publishes_generated { ", publish_generated_columns = stored" } else { "" }
+        );
+        let (mut statements, mut strays, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         match &self.publication {
-            None => statements.push(format!("CREATE PUBLICATION {name} WITH {OPTIONS};")),
+            None => statements.push(format!("CREATE PUBLICATION {name} WITH {options};")),
             Some(publication) => {
                 strays.clone_from(&publication.strays);
                 if !publication.is_complete {
-                    statements.push(format!("ALTER PUBLICATION {name} SET {OPTIONS};"));
+                    statements.push(format!("ALTER PUBLICATION {name} SET {options};"));
                 }
             }
         }
         for table in &self.tables {
             let quoted = quoted_table(&table.name);
             match (table.is_published, table.is_publishable()) {
-                (false, true) => {
-                    statements.push(format!("ALTER PUBLICATION {name} ADD TABLE ONLY {quoted};"))
-                }
+                (false, true) => missing.push(quoted),
                 (true, false) => strays.push(quoted),
                 _ => {}
             }
         }
-        let drops =
-            strays.iter().map(|table| format!("ALTER PUBLICATION {name} DROP TABLE ONLY {table};"));
-        statements.into_iter().chain(drops).collect()
+        // A filtered table is in both lists.
+        for (verb, tables) in [("DROP", strays), ("ADD", missing)] {
+            let alter = |table| format!("ALTER PUBLICATION {name} {verb} TABLE ONLY {table};");
+            statements.extend(tables.iter().map(alter));
+        }
+        statements
     }
 
     pub fn may_repair(&self) -> bool {

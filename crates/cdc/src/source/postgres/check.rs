@@ -72,13 +72,8 @@ pub async fn problems(
         };
         problems.extend(Problem::missing_columns(job.rules(), &catalogue.table(name)));
         problems.extend(identity_problem(job, table));
+        problems.extend(unseen_rows(table));
         let quoted = quoted_table(name);
-        if !table.is_logged {
-            problems.push(Problem::error(
-                format!("{name} is unlogged"),
-                format!("ALTER TABLE {quoted} SET LOGGED;"),
-            ));
-        }
         if job.role == Role::Sink && needs_rows && !table.may_read {
             let fix = format!("GRANT SELECT ON {quoted} TO {user}; and USAGE on its schema");
             problems.push(Problem::error(format!("{name} may not be read for a backfill"), fix));
@@ -105,6 +100,23 @@ async fn abandoned_slots(connection: &mut Connection, job: &Job) -> Result<Vec<P
     Ok(abandoned.map(warn).collect())
 }
 
+/// Rows that a query of the table shows, and the stream does not give as its own.
+fn unseen_rows(table: &Definition) -> impl Iterator<Item = Problem> {
+    let name = &table.name;
+    let unlogged = table.unlogged.iter().map(|member| {
+        Problem::error(format!("{member} is unlogged"), format!("ALTER TABLE {member} SET LOGGED;"))
+    });
+    let absorbed = table.published_as.iter().map(move |parent| {
+        let what = format!("{name} is a partition, whose changes are published as {parent}'s");
+        Problem::error(what, format!("follow only {parent}"))
+    });
+    let heirs = table.unfollowed_heirs.iter().map(move |heir| {
+        let what = format!("{heir} inherits from {name}, and its changes are not seen");
+        Problem::warning(what, format!("follow {heir} too"))
+    });
+    unlogged.chain(absorbed).chain(heirs)
+}
+
 fn identity_problem(job: &Job, table: &Definition) -> Option<Problem> {
     let name = &table.name;
     let fixes =
@@ -113,6 +125,14 @@ fn identity_problem(job: &Job, table: &Definition) -> Option<Problem> {
     if !table.has_identity {
         let what =
             format!("{name} has no replica identity, so publishing it would make its UPDATEs fail");
+        return Some(Problem::error(what, fix));
+    }
+    if table.has_virtual_identity {
+        let what = format!(
+            "{name} has a virtual generated column and REPLICA IDENTITY FULL, \
+             so publishing it would make its UPDATEs fail"
+        );
+        let fix = "make the column STORED, or use REPLICA IDENTITY DEFAULT or USING INDEX";
         return Some(Problem::error(what, fix));
     }
     let unlogged = |used: &&str| {

@@ -19,7 +19,7 @@ pub const LONG_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 /// The first six fix how values are printed, and the last four free the lock and the slot of an
 /// instance whose machine has died.
-const SETTINGS: [(&str, &str); 14] = [
+const SETTINGS: [(&str, &str); 15] = [
     ("client_encoding", "UTF8"),
     ("DateStyle", "ISO"),
     ("TimeZone", "UTC"),
@@ -31,11 +31,16 @@ const SETTINGS: [(&str, &str); 14] = [
     ("application_name", "larder_cdc"),
     ("statement_timeout", "0"),
     ("idle_in_transaction_session_timeout", "0"),
+    ("idle_session_timeout", "0"),
     ("tcp_keepalives_idle", "6"),
     ("tcp_keepalives_interval", "3"),
     ("tcp_keepalives_count", "3"),
     ("wal_sender_timeout", "15s"),
 ];
+
+/// Before version 17 there is no such setting, and a login that names it is refused.
+const NO_TRANSACTION_TIMEOUT: &str =
+    "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'";
 
 pub struct Connection {
     pub stream: Stream,
@@ -67,6 +72,7 @@ impl Connection {
             .log_in(endpoint, purpose)
             .await
             .with_context(|| format!("cannot connect to {endpoint}"))?;
+        connection.query(NO_TRANSACTION_TIMEOUT).await?;
         Ok(connection)
     }
 

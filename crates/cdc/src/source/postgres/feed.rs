@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytes::{BufMut, Bytes, BytesMut};
-use tokio::io::ReadHalf;
+use tokio::io::{AsyncWriteExt, ReadHalf};
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{Connection, buffered_message, next_message};
@@ -26,7 +26,13 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub async fn start(mut connection: Connection, command: &str) -> Result<Feed> {
+    /// A server that shuts down waits until all it sent is confirmed, which behind a failing sink is
+    /// never. It ends `witness`, an ordinary session, first, and the feed then hangs up.
+    pub async fn start(
+        mut connection: Connection,
+        command: &str,
+        mut witness: Connection,
+    ) -> Result<Feed> {
         connection.begin_query(command).await?;
         while connection.message(TIMEOUT).await?.0 != b'W' {}
         let (stream, mut writer) = tokio::io::split(connection.stream);
@@ -36,6 +42,10 @@ impl Feed {
             loop {
                 transport::send(&mut writer, &status(reported.load(Ordering::Relaxed))).await?;
                 tokio::time::sleep(REPORT_INTERVAL).await;
+                if let Err(error) = witness.query("").await {
+                    writer.shutdown().await?;
+                    return Err(error);
+                }
             }
         });
         Ok(Feed {

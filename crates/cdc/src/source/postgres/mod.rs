@@ -157,7 +157,8 @@ impl Reader {
              (proto_version '2', streaming '{streaming}', publication_names '{name}')",
             lsn_text(self.decoder.lsn)
         );
-        self.feed = Some(Feed::start(replication, &command).await?);
+        let witness = Connection::open(&self.job.config.source.endpoint, Purpose::Queries).await?;
+        self.feed = Some(Feed::start(replication, &command, witness).await?);
         self.decoder.unseen_lsn = end;
         Ok(Started {
             gap: resumed.err().map(Into::into),
@@ -179,7 +180,7 @@ impl Reader {
         for name in self.job.interest.names() {
             let definition = catalogue.find(name);
             let new = definition.map_or(0, |definition| checksum(definition.version.as_bytes()));
-            let is_unseen = definition.is_some_and(|definition| !definition.is_published);
+            let is_unseen = definition.is_some_and(|definition| !definition.is_in_stream());
             if self.checksums.insert(name.into(), new).is_some_and(|old| old != new || is_unseen) {
                 self.redefined.push(name.into());
             }
@@ -291,8 +292,10 @@ impl Reader {
             let columns = Vec::from_iter(
                 definition.columns.iter().map(|column| escape_identifier(&column.name)),
             );
-            let sql =
-                format!("SELECT {} FROM {}", columns.join(", "), quoted_table(&definition.name));
+            // The stream would never update the rows of a table that inherits from this one.
+            let only = if definition.is_partitioned { "" } else { "ONLY" };
+            let (columns, quoted) = (columns.join(", "), quoted_table(&definition.name));
+            let sql = format!("SELECT {columns} FROM {only} {quoted}");
             self.connection.begin_query(&sql).await?;
             while let Some(row) = self.connection.next_row(LONG_TIMEOUT).await? {
                 pending.bytes += row.len();

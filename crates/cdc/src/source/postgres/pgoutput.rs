@@ -52,6 +52,8 @@ pub struct Decoder {
     pub unseen_lsn: u64,
     /// None for a table that is not followed.
     relations: HashMap<u32, Option<Relation>>,
+    /// The type that each domain is read as.
+    domains: HashMap<u32, u32>,
     open: Option<u32>,
     committed_ms: u64,
     spools: HashMap<u32, Spool>,
@@ -161,7 +163,7 @@ impl Decoder {
             pending.bytes += message.len();
             let mut body = Reader(&message);
             let (tag, xid) = (body.u8()?, body.big(4)? as u32);
-            if tag == b'R' || !replay.aborted.contains(&xid) {
+            if matches!(tag, b'R' | b'Y') || !replay.aborted.contains(&xid) {
                 self.change(tag, body, &mut pending.changes);
             }
         }
@@ -202,8 +204,15 @@ impl Decoder {
                     );
                 }
             }
-            // An origin, a type's name and an application's own message.
-            b'O' | b'Y' | b'M' => {}
+            // A domain comes with the name of the type beneath it. A built-in one has no schema.
+            b'Y' => {
+                let (oid, schema, name) =
+                    (body.big(4)? as u32, body.zero_ended()?, body.zero_ended()?);
+                let base = value::type_named(name).filter(|_| schema.is_empty());
+                self.domains.extend(base.map(|base| (oid, base)));
+            }
+            // An origin and an application's own message.
+            b'O' | b'M' => {}
             _ => bail!("its type, {}, is unknown", tag.escape_ascii()),
         }
         Ok(())
@@ -225,6 +234,7 @@ impl Decoder {
         for _ in 0..body.i16()? {
             let (flags, column, type_oid, _modifier) =
                 (body.u8()?, body.zero_ended()?, body.big(4)? as u32, body.i32()?);
+            let type_oid = self.domains.get(&type_oid).copied().unwrap_or(type_oid);
             names.push((column, type_oid));
             columns.push(RelationColumn {
                 type_oid,

@@ -13,6 +13,22 @@ const TIME: u32 = 1083;
 const TIMESTAMP: u32 = 1114;
 const TIMESTAMPTZ: u32 = 1184;
 
+/// A type that is read like the built-in one of this name, unless that is read as text.
+pub fn type_named(name: &str) -> Option<u32> {
+    Some(match name {
+        "bool" => BOOL,
+        "bytea" => BYTEA,
+        "int8" | "int2" | "int4" | "oid" => INTEGERS[0],
+        "json" | "jsonb" => JSONS[0],
+        "float4" | "float8" => FLOATS[0],
+        "bpchar" => PADDED_CHAR,
+        "time" => TIME,
+        "timestamp" => TIMESTAMP,
+        "timestamptz" => TIMESTAMPTZ,
+        _ => return None,
+    })
+}
+
 pub fn is_integer(type_oid: u32) -> bool {
     INTEGERS.contains(&type_oid)
 }
