@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use topology::cluster::{Contact, Flags, NodeLine};
 
 use crate::frame;
 use crate::node::Node;
-use crate::routing::parse_slot_range;
 use crate::settings::{Endpoint, Server};
 use crate::worker::Handle;
 
@@ -47,53 +47,42 @@ pub async fn cluster(worker: &Handle, mut nodes: Vec<Arc<Node>>) -> Option<Topol
     None
 }
 
-struct Line<'a> {
-    id: &'a str,
-    address: Endpoint,
-    flags: Vec<&'a str>,
-    primary: &'a str,
-    epoch: u64,
-    slots: Vec<RangeInclusive<usize>>,
-}
-
 /// Also gives how fresh the view is: its latest epoch, and the slots that it knows an owner for.
 pub fn parse_cluster_nodes(text: &str, asked: &Endpoint) -> Option<((u64, usize), Topology)> {
     let mut topology = Topology::default();
     let mut lines = Vec::new();
-    for line in text.lines() {
-        let fields = Vec::from_iter(line.split(' '));
-        let [id, address, flags, primary, _, _, epoch, _, slots @ ..] = &fields[..] else {
-            continue;
-        };
-        let (flags, mut names) = (Vec::from_iter(flags.split(',')), address.split(','));
-        let (ip, port) = names.next()?.split('@').next()?.rsplit_once(':')?;
-        let address = match ip {
-            _ if flags.contains(&"handshake") => continue,
+    for line in text.trim_end().lines() {
+        let line = NodeLine::parse(line).ok()?;
+        let Contact { ip, port, hostname, .. } = &line.contact;
+        let address = match ip.as_str() {
+            _ if line.is(Flags::HANDSHAKE) => continue,
             // A node that has met no other does not know its own address.
-            "" if flags.contains(&"myself") => asked.clone(),
+            "" if line.is(Flags::MYSELF) => asked.clone(),
             "" => continue,
-            ip => Endpoint::Tcp { host: ip.into(), port: port.parse().ok()? },
+            ip => Endpoint::Tcp { host: ip.into(), port: *port },
         };
-        let hostname = names.next().filter(|name| !name.is_empty());
-        topology.aliases.extend(hostname.map(|name| (format!("{name}:{port}"), address.clone())));
-        let slots = slots.iter().filter_map(|range| parse_slot_range(range)).collect();
-        lines.push(Line { id, address, flags, primary, epoch: epoch.parse().ok()?, slots });
+        if !hostname.is_empty() {
+            topology.aliases.push((format!("{hostname}:{port}"), address.clone()));
+        }
+        lines.push((line, address));
     }
-    lines.sort_by_key(|line| (line.slots.first().map(|run| *run.start()), line.address.clone()));
+    lines.sort_by_cached_key(|(line, address)| (line.slots.iter().next(), address.clone()));
     topology.aliases.sort();
-    let is_reader = |line: &&Line| !line.flags.contains(&"fail");
-    for line in lines.iter().filter(|line| !line.slots.is_empty()) {
-        let replicas = lines.iter().filter(is_reader).filter(|other| other.primary == line.id);
-        let replicas = replicas.map(|replica| replica.address.clone()).collect();
-        let (name, address) = (line.id.into(), line.address.clone());
+    let (owners, others): (Vec<_>, Vec<_>) =
+        lines.iter().partition(|(line, _)| !line.slots.is_empty());
+    for (line, address) in &owners {
+        let is_reader = |it: &NodeLine| it.primary == Some(line.id) && !it.is(Flags::FAILED);
+        let replicas = lines.iter().filter(|(other, _)| is_reader(other));
+        let replicas = replicas.map(|(_, address)| address.clone()).collect();
+        let (name, address) = (line.id.to_string(), address.clone());
         topology.servers.push(Server { name, weight: 1, address, replicas });
-        topology.slots.push(line.slots.clone());
+        let runs = line.slots.ranges().map(|run| usize::from(*run.start())..=(*run.end()).into());
+        topology.slots.push(runs.collect());
     }
-    let spares =
-        lines.iter().filter(|line| line.slots.is_empty() && line.flags.contains(&"master"));
-    topology.spares = spares.map(|line| line.address.clone()).collect();
-    let served = topology.slots.iter().flatten().map(|run| run.clone().count()).sum();
-    let epoch = lines.iter().filter(|line| !line.slots.is_empty()).map(|line| line.epoch).max()?;
+    let spares = others.iter().filter(|(line, _)| line.is(Flags::PRIMARY));
+    topology.spares = spares.map(|(_, address)| address.clone()).collect();
+    let served = owners.iter().map(|(line, _)| line.slots.len()).sum();
+    let epoch = owners.iter().map(|(line, _)| line.config_epoch).max()?;
     Some(((epoch, served), topology))
 }
 

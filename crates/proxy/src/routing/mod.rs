@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use self::backend::{Backend, Picker, Shard, Spot};
 pub use self::hashes::KeyHash;
 pub use self::ring::{Distribution, Member, Ring};
-pub use self::table::{Move, MoveRequest, Phase, Route, Table, parse_slot_range};
+pub use self::table::{Move, MoveRequest, Phase, Route, Table};
 use crate::node::Node;
 use crate::settings::Frontend;
 use crate::shared::Accounts;

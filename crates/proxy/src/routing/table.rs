@@ -252,7 +252,7 @@ impl FromIterator<usize> for Slots {
 }
 
 /// Reads `7` or `7-20`.
-pub fn parse_slot_range(text: &str) -> Option<RangeInclusive<usize>> {
+fn parse_slot_range(text: &str) -> Option<RangeInclusive<usize>> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
     (first <= last && last < SLOT_COUNT).then_some(first..=last)
