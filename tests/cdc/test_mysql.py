@@ -3,7 +3,7 @@
 import os
 import socket
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from .relay import forward, listen, read_exactly
 
 KEYS = "product:1 product:2 sku:a sku:b other"
 UPDATE = "UPDATE {db}.products SET sku = 'c' WHERE id = 1"
+TYPE_AT = 5
 ONLY_THAT_ROW = "product:2 sku:b other"
 CASCADES = (
     "CREATE TABLE orders (id int PRIMARY KEY, product_id int, FOREIGN KEY (product_id)"
@@ -137,37 +138,62 @@ def test_compressed_events_are_decoded(cdc: DatabasePipeline) -> None:
     assert cdc.instance.metric("undecodable_total") == 0
 
 
+def alter_events(cdc: DatabasePipeline, alter: Callable[[bytearray], None]) -> None:
+    """Puts a relay before the database. An event comes with its packet's leading zero."""
+
+    def copy_packets(server: socket.socket, client: socket.socket) -> None:
+        while True:
+            header = read_exactly(server, 4)
+            packet = bytearray(read_exactly(server, int.from_bytes(header[:3], "little")))
+            if len(packet) > 30 and int.from_bytes(packet[10:14], "little") == len(packet) - 1:
+                alter(packet)
+            client.sendall(header + packet)
+
+    port = listen(cdc.stack, lambda client: forward(client, cdc.database.port, copy_packets))
+    cdc.source_settings = cdc.source_settings.replace(str(cdc.database.port), str(port))
+
+
 @pytest.mark.parametrize("kind", ["mysql"])
 @pytest.mark.parametrize("damage", ["type", "payload", "rows", "value"])
 def test_an_event_that_cannot_be_decoded_is_reported_and_covered(
     cdc: DatabasePipeline, damage: str
 ) -> None:
-    update_rows, transaction_payload, type_at = 31, 40, 5
+    update_rows, transaction_payload = 31, 40
 
-    def damage_events(server: socket.socket, client: socket.socket) -> None:
-        while True:
-            header = read_exactly(server, 4)
-            packet = bytearray(read_exactly(server, int.from_bytes(header[:3], "little")))
-            is_event = (
-                len(packet) > 30 and int.from_bytes(packet[10:14], "little") == len(packet) - 1
-            )
-            if is_event and packet[type_at] == update_rows and damage == "value":
-                packet = packet.replace(b"a", b"z")
-            elif is_event and packet[type_at] == update_rows:
-                packet[type_at if damage == "type" else 30] = 120
-            elif is_event and packet[type_at] == transaction_payload and b"markers" not in packet:
-                packet[40:-4] = bytes(len(packet) - 44)
-            if is_event and packet[type_at] >= update_rows and damage != "value":
-                packet[-4:] = zlib.crc32(packet[1:-4]).to_bytes(4, "little")
-            client.sendall(header + packet)
+    def spoil(event: bytearray) -> None:
+        if event[TYPE_AT] == update_rows and damage == "value":
+            event[:] = event.replace(b"a", b"z")
+        elif event[TYPE_AT] == update_rows:
+            event[TYPE_AT if damage == "type" else 30] = 120
+        elif event[TYPE_AT] == transaction_payload and b"markers" not in event:
+            event[40:-4] = bytes(len(event) - 44)
+        if event[TYPE_AT] >= update_rows and damage != "value":
+            event[-4:] = zlib.crc32(event[1:-4]).to_bytes(4, "little")
 
-    port = listen(cdc.stack, lambda client: forward(client, cdc.database.port, damage_events))
-    cdc.source_settings = cdc.source_settings.replace(str(cdc.database.port), str(port))
+    alter_events(cdc, spoil)
     instance = cdc.run(BY_ID_AND_SKU)
     compress = f"SET binlog_transaction_compression = {int(damage == 'payload')}"
     assert cdc.after(KEYS, compress, UPDATE, "SET binlog_transaction_compression = OFF") == "other"
     assert "an event cannot be decoded" in instance.log
     assert instance.metric("undecodable_total") > 0
+
+
+@pytest.mark.parametrize("kind", ["mysql"])
+def test_a_table_map_that_the_library_cannot_parse_is_a_gap(cdc: DatabasePipeline) -> None:
+    table_map, name = 19, b"products\0"
+
+    def claim_more_columns(event: bytearray) -> None:
+        if event[TYPE_AT] == table_map and name in event:
+            event[event.index(name) + len(name)] = 250
+
+    alter_events(cdc, claim_more_columns)
+    instance = cdc.run(BY_ID_AND_SKU)
+    cdc.settle()
+    cdc.fill(KEYS.split())
+    cdc.sql(UPDATE)
+    instance.await_log("the log has a gap")
+    cdc.settle()
+    assert cdc.keys() == {"other"}
 
 
 def test_a_binlog_that_the_server_cannot_read_is_a_gap(cdc: DatabasePipeline) -> None:

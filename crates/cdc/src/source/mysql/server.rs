@@ -18,6 +18,14 @@ pub const TABLE_DENIED: u16 = 1142;
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const NO_SUCH_DATABASE: u16 = 1049;
 pub const CANNOT_READ_BINLOG: u16 = 1236;
+/// How the library says that an event is too short, too long, cut off in its header, or wrongly
+/// nested. These errors have the same kinds as a lost connection's, so only the words tell.
+const PARSE_FAILURES: [&str; 4] = [
+    "can't parse",
+    "bytes remaining on stream while reading",
+    "failed to fill whole buffer",
+    "TRANSACTION_PAYLOAD_EVENT encountered",
+];
 const MAX_PACKET: usize = 1 << 30;
 /// Whatever the server's defaults, values are printed as the binlog has them, no result is cut
 /// short, and a reader that waits for a slow sink is not hung up on.
@@ -148,7 +156,11 @@ pub fn error_code(error: &anyhow::Error) -> Option<u16> {
 /// The server cannot read its own binlog, or the library cannot parse what it sent.
 pub fn is_damage(error: &anyhow::Error) -> bool {
     match error.downcast_ref() {
-        Some(mysql_async::Error::Io(IoError::Io(error))) => error.kind() == ErrorKind::InvalidData,
+        Some(mysql_async::Error::Io(IoError::Io(error))) => {
+            let message = error.to_string();
+            error.kind() == ErrorKind::InvalidData
+                || PARSE_FAILURES.iter().any(|start| message.starts_with(start))
+        }
         _ => error_code(error) == Some(CANNOT_READ_BINLOG),
     }
 }
