@@ -133,24 +133,30 @@ def test_a_cluster_through_a_new_shard_and_a_failover(
     assert cdc.keys() == set(), "the only node that it was told of is gone"
 
 
-def start_proxy(stack: ExitStack, folder: Path, servers: list[Cache]) -> int:
+def start_proxy(stack: ExitStack, folder: Path, servers: list[Cache], proxy: str) -> int:
     port, file = reserve_port(stack), folder / "nutcracker.yml"
     listed = "".join(f"\n    - {HOST}:{server.port}:1" for server in servers)
     file.write_text(
         f"cache:\n  listen: {HOST}:{port}\n  redis: true\n  hash: murmur\n  servers:{listed}\n"
     )
-    stack.enter_context(running([PROGRAM, "proxy", file]))
+    if proxy == "twemproxy":
+        options = f"-a {HOST} -s {reserve_port(stack)} -o {folder}/nutcracker.log -c {file}"
+        stack.enter_context(running(["nutcracker", *options.split()]))
+    else:
+        stack.enter_context(running([PROGRAM, "proxy", file]))
     wait_until(lambda: is_listening(port))
     return port
 
 
+@pytest.mark.parametrize("proxy", ["larder", "twemproxy"])
 def test_a_proxy_hides_neither_a_shard_nor_its_going_back_in_time(
-    cdc: DatabasePipeline, cache: Cache, tmp_path: Path
+    cdc: DatabasePipeline, cache: Cache, tmp_path: Path, proxy: str
 ) -> None:
     servers = [cache, Cache(cdc.stack, tmp_path, "redis")]
-    port = start_proxy(cdc.stack, tmp_path, servers)
+    port = start_proxy(cdc.stack, tmp_path, servers, proxy)
+    # twemproxy hangs up on HELLO and on CLIENT SETINFO.
     cdc.cache = cdc.stack.enter_context(
-        type(cache.client)(HOST, port, decode_responses=True, protocol=2)
+        type(cache.client)(HOST, port, decode_responses=True, protocol=2, driver_info=None)
     )
     listed = ", ".join(f'"{server.url}"' for server in servers)
     cdc.cache_settings = f'url = "redis://{HOST}:{port}"\nproxy = true\nservers = [{listed}]'
