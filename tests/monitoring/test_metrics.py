@@ -72,6 +72,12 @@ def test_latency_is_a_histogram_of_every_call(lab: Lab) -> None:
     assert metrics["redis_slowlog_length"] >= 3
 
 
+def test_a_sentinel_times_its_requests(lab: Lab) -> None:
+    sentinel, name = lab.sentinel(lab.server()), "larder_sentinel_request_duration_seconds"
+    wait_until(lambda: sentinel.metrics()[f"{name}_count"] > 0)
+    assert sentinel.metrics()[f"{name}_sum"] > 0
+
+
 def test_larders_own_counters_are_exported(lab: Lab) -> None:
     node = lab.server()
     with Redis(HOST, node.port) as client:

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.request import ProxyHandler, build_opener
 
 from rig import LARDER, Server, larder, program, serving
 from support import HOST, PATIENCE_SECONDS, is_listening, reserve_port, running, wait_until
@@ -86,6 +87,13 @@ def addresses(servers: Sequence[Server]) -> str:
 
 def pool(servers: Sequence[Server], name: str = "main", options: str = "") -> str:
     return f"[backends.{name}]\nservers = {addresses(servers)}\n{options}\n"
+
+
+def metrics_at(port: int) -> dict[str, float]:
+    with build_opener(ProxyHandler({})).open(f"http://{HOST}:{port}/metrics") as response:
+        lines = response.read().decode().splitlines()
+    samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+    return {series: float(value) for series, _, value in samples}
 
 
 def freeze(process: subprocess.Popen[bytes]) -> None:
@@ -178,14 +186,14 @@ class Stage:
         wait_until(lambda: all(it.field("master_link_status") == "up" for it in nodes[3:]))
         return nodes
 
-    def proxy(self, text: str, *options: str) -> Proxy:
+    def proxy(self, text: str, *options: str, threads: int = 2) -> Proxy:
         port = self.port()
         file = self.folder / f"{port}.toml"
         file.write_text(f'listen = "{HOST}:{port}"\n{text}')
-        return self.proxy_on(file, port, *options)
+        return self.proxy_on(file, port, *options, threads=threads)
 
-    def proxy_on(self, file: Path, port: int, *options: str) -> Proxy:
-        process = self.launch([LARDER, "proxy", file, "--threads", "2", *options], port)
+    def proxy_on(self, file: Path, port: int, *options: str, threads: int = 2) -> Proxy:
+        process = self.launch([LARDER, "proxy", file, "--threads", str(threads), *options], port)
         proxy = Proxy(port, file, process, self.connect(port))
         proxy.client("PING")
         return proxy

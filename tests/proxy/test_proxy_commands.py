@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from rig import Server
-from stage import Client, Error, Proxy, Push, Stage, addresses, kill, new_stage, pool
+from stage import Client, Error, Proxy, Push, Stage, addresses, kill, metrics_at, new_stage, pool
 from support import HOST, wait_until
 
 stage = pytest.fixture(new_stage, name="stage")
@@ -310,10 +310,29 @@ def test_metrics_and_readiness(stage: Stage) -> None:
     proxy = stage.proxy(pool([live, dead]), "--http-port", str(port))
     kill(dead)
     wait_until(lambda: proxy.state_of(dead)["state"] == "down")
-    opener = build_opener(ProxyHandler({}))
-    metrics = opener.open(f"http://{HOST}:{port}/metrics").read().decode()
+    opener, metrics = build_opener(ProxyHandler({})), metrics_at(port)
     for server, value in ((live, 1), (dead, 0)):
         labels = f'backend="main",server="{server.address}"'
-        assert f"larder_proxy_server_up{{{labels}}} {value}" in metrics
+        assert metrics[f"larder_proxy_server_up{{{labels}}}"] == value
     assert "redis_connected_clients" in metrics
     assert opener.open(f"http://{HOST}:{port}/readyz").status == 200
+
+
+def test_latency_is_sampled_for_each_server_without_blocking_commands(stage: Stage) -> None:
+    (busy, idle), port = stage.servers(2), stage.port()
+    proxy = stage.proxy(pool([busy, idle]), "--http-port", str(port))
+    client, key = proxy.client, proxy.key_on(busy)
+
+    def read(part: str, server: Server) -> float:
+        labels = f'backend="main",server="{server.address}"'
+        return metrics_at(port)[f"larder_proxy_server_request_duration_seconds_{part}{{{labels}}}"]
+
+    before = [read("count", busy), read("count", idle)]
+    assert [client("INCR", key) for _ in range(3)] == [1, 2, 3]
+    assert [read("count", busy), read("count", idle)] == [before[0] + 3, before[1]]
+    assert read("sum", busy) > 0
+    assert client.pipeline([("INCR", key)] * 100)[-1] == 103
+    sampled = read("count", busy)
+    assert before[0] + 3 < sampled < before[0] + 103
+    assert client("BLPOP", proxy.key_on(idle), 0.01) is None
+    assert read("count", idle) == before[1]

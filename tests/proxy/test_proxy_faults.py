@@ -194,6 +194,16 @@ def test_a_mirror_gets_the_writes_and_cannot_fail_them(stage: Stage) -> None:
     wait_until(lambda: client("INCR", "n") > 0 and client.info("proxy_mirror_drops") != "0")
 
 
+def test_mirror_reads_copies_the_reads_too(stage: Stage) -> None:
+    main, shadow = stage.servers(2)
+    main.do("SET", "k", "real")
+    shadow.do("SET", "k", "copy")
+    options = 'mirror = "shadow"\nmirror_reads = true'
+    client = stage.proxy(pool([main], options=options) + pool([shadow], "shadow")).client
+    assert [client("GET", "k"), client("MGET", "k", "absent")] == ["real", ["real", None]]
+    wait_until(lambda: reads_of(shadow) == 3)
+
+
 def test_hot_keys_are_found_and_their_copies_kept_right(stage: Stage) -> None:
     server = stage.server()
     client = stage.proxy("cache = {min_rate = 1, max_age_ms = 600000}\n" + pool([server])).client

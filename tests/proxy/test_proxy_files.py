@@ -222,6 +222,27 @@ def test_naming_users_shuts_out_those_who_name_none(stage: Stage) -> None:
     assert [client("AUTH", "ann", "a"), client("GET", "a")] == ["OK", None]
 
 
+def test_users_are_loaded_from_the_acl_file_and_saved_to_it(stage: Stage) -> None:
+    file = stage.folder / "users.acl"
+    file.write_text("user default off\nuser ann on >a ~* +@all\n")
+    text = f'acl_file = "{file}"\n' + pool(stage.servers(1))
+    client = stage.proxy(text).client
+    assert client("GET", "a").startswith("NOAUTH")
+    assert client("AUTH", "ann", "a") == "OK"
+    assert client("ACL", "SETUSER", "bob", "on", ">b", "~b*", "+get") == "OK"
+    assert client("ACL", "SAVE") == "OK"
+    later = stage.proxy(text).client
+    assert [later("AUTH", "bob", "b"), later("GET", "b")] == ["OK", None]
+    assert later("GET", "a").startswith("NOPERM")
+
+    file.write_text("user ann on >a ~* +@all\nuser cy on +nonsense\n")
+    assert isinstance(client("ACL", "LOAD"), Error)
+    assert sorted(client("ACL", "USERS")) == ["ann", "bob", "default"]
+    file.write_text("user default off\nuser ann on >a ~* +@all\n")
+    assert client("ACL", "LOAD") == "OK"
+    assert sorted(client("ACL", "USERS")) == ["ann", "default"]
+
+
 def test_clients_past_the_limit_are_refused(stage: Stage) -> None:
     proxy = stage.proxy("max_clients = 2\n" + pool(stage.servers(1)))
     wait_until(lambda: proxy.client.info("connected_clients") == "1")

@@ -1,16 +1,18 @@
 """The proxy's stated limits: the last input that is taken, and the next."""
 
+import signal
 import socket
 
 import pytest
 
-from stage import Client, Error, Stage, new_stage, pool
+from stage import Client, Error, Stage, freeze, metrics_at, new_stage, pool
 from support import wait_until
 
 stage = pytest.fixture(new_stage, name="stage")
 
 MAX_ARGUMENT = 512 << 20
 MAX_SCANNED_SHARDS = 2048
+MAX_UNSENT_MB = 256
 
 
 def answer_to(client: Client, request: str) -> bytes:
@@ -45,6 +47,34 @@ def test_an_argument_past_a_servers_own_limit_fails_and_the_link_is_made_again(
     assert client("SET", "k", "x" * (1 << 20)) == "OK"
     assert isinstance(client("SET", "k", "x" * ((1 << 20) + 1)), Error)
     wait_until(lambda: client("STRLEN", "k") == 1 << 20)
+
+
+def test_one_huge_request_does_not_fail_those_of_other_clients(stage: Stage) -> None:
+    server, port = stage.server(), stage.port()
+    text = pool([server], options="timeout_ms = 0\nfailure_limit = 1000")
+    proxy = stage.proxy(text, "--http-port", str(port), threads=1)
+    assert proxy.client("INCR", "n") == 1
+    freeze(server.process)
+    # The sockets take a few megabytes, even from a server that reads nothing.
+    size_mb, megabyte = MAX_UNSENT_MB + 40, bytes(1 << 20)
+    huge = [b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$%d\r\n" % (size_mb << 20), *[megabyte] * size_mb]
+    small = [b"*2\r\n$4\r\nINCR\r\n$1\r\nn"]
+
+    def submit(parts: list[bytes]) -> Client:
+        client, before = stage.connect(proxy.port), taken()
+        for part in [*parts, b"\r\n"]:
+            client.socket.sendall(part)
+        wait_until(lambda: taken() > before)
+        return client
+
+    def taken() -> float:
+        return metrics_at(port)["redis_commands_processed_total"]
+
+    wait_until(lambda: taken() == 2)
+    clients = [submit(parts) for parts in (huge, small)]
+    server.process.send_signal(signal.SIGCONT)
+    assert [client.read() for client in clients] == ["OK", 2]
+    assert proxy.client("INCR", "n") == 3
 
 
 @pytest.mark.parametrize("shards", [MAX_SCANNED_SHARDS, MAX_SCANNED_SHARDS + 1])

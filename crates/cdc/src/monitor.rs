@@ -13,6 +13,7 @@ use crate::stats::{Number, Stats};
 
 const PASSWORD_VARIABLE: &str = "LARDER_HTTP_PASSWORD";
 const CHANGES: &str = "larder_cdc_changes_total";
+const DELAY: &str = "larder_cdc_delivery_delay_seconds";
 const RETAINED: &str = "larder_cdc_retained_log_bytes";
 
 type Figure = (&'static str, &'static str, fn(&Stats) -> &Number);
@@ -94,6 +95,8 @@ impl web::Source for View {
                 labels,
                 lag,
             );
+            let help = "From each row's commit to its delivery";
+            metrics.histogram(DELAY, help, labels, stats.delays.histogram());
             for (name, help, figure) in COUNTERS {
                 metrics.counter(name, help, labels, figure(stats).get() as f64);
             }
@@ -123,6 +126,11 @@ impl web::Source for View {
                 title: "Lag",
                 unit: Unit::Seconds,
                 lines: &[Line::Each { metric: CDC_LAG, label: "sink" }],
+            },
+            Chart {
+                title: "From commit to delivery",
+                unit: Unit::Seconds,
+                lines: &[Line::Percentiles { metric: DELAY, scale: 1.0 }],
             },
             Chart {
                 title: "Changes",

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
+use health::Latencies;
 use parking_lot::Mutex;
 
 use crate::change::{Batch, Cause, Kind, now_ms};
@@ -47,6 +49,8 @@ pub struct Stats {
     pub backfilled: Number,
     pub needs_backfill: Number,
     pub retained_bytes: Number,
+    /// From each row's commit to its delivery.
+    pub delays: Latencies,
     lag_ms: Number,
     last_batch_ms: Number,
     /// When each recent warning was logged.
@@ -68,7 +72,12 @@ impl Stats {
             match change.kind {
                 Kind::Unknown(Cause::Undecodable(_)) => self.undecodable.add(1),
                 Kind::Unknown(Cause::Gap(_)) => self.gaps.add(1),
-                _ => {}
+                // It bears the time at which it was noticed, not that of a commit.
+                Kind::Unknown(_) => {}
+                _ => {
+                    let delay_ms = now.saturating_sub(change.committed_ms);
+                    self.delays.record(Duration::from_millis(delay_ms));
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use health::Latencies;
 use net::{Dialer, Outbound, Stream, TlsConnector};
 use parking_lot::Mutex;
 use resp::Protocol;
@@ -44,6 +45,8 @@ pub struct NodeCounts {
     pub timeouts: AtomicU64,
     /// The round trip of the latest health check.
     pub ping_micros: AtomicU64,
+    /// Of one request at a time on each shared link.
+    pub latencies: Latencies,
 }
 
 /// What the nodes of one back end have in common.

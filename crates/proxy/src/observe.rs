@@ -14,6 +14,7 @@ use crate::shared::Shared;
 
 const REQUESTS: &str = "larder_proxy_server_requests_total";
 const FAILURES: &str = "larder_proxy_server_failures_total";
+const LATENCY: &str = "larder_proxy_server_request_duration_seconds";
 const HOT_KEYS: usize = 20;
 
 const CHARTS: &[Chart] = &[
@@ -21,6 +22,11 @@ const CHARTS: &[Chart] = &[
         title: "Requests to each back end",
         unit: Unit::PerSecond,
         lines: &[Line::Each { metric: REQUESTS, label: "backend" }],
+    },
+    Chart {
+        title: "Latency",
+        unit: Unit::Seconds,
+        lines: &[Line::Percentiles { metric: LATENCY, scale: 1.0 }],
     },
     Chart {
         title: "Requests left without a reply",
@@ -96,6 +102,8 @@ impl Source for Shared {
                 labels,
                 ping,
             );
+            let help = "The round trips of a sample of its requests.";
+            metrics.histogram(LATENCY, help, labels, counts.latencies.histogram());
             for (name, help, count) in [
                 (REQUESTS, "Requests sent to it.", &counts.requests),
                 (FAILURES, "Requests that it left without a reply.", &counts.failures),

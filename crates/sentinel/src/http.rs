@@ -17,8 +17,14 @@ use crate::driver::{Driver, Mail};
 const PATIENCE: Duration = Duration::from_secs(5);
 const USABLE_SENTINELS: &str = "redis_sentinel_master_ok_sentinels";
 const USABLE_REPLICAS: &str = "redis_sentinel_master_ok_slaves";
+const ROUND_TRIPS: &str = "larder_sentinel_request_duration_seconds";
 
-const CHARTS: [Chart; 2] = [
+const CHARTS: [Chart; 3] = [
+    Chart {
+        title: "Round trips",
+        unit: Unit::Seconds,
+        lines: &[Line::Percentiles { metric: ROUND_TRIPS, scale: 1.0 }],
+    },
     Chart {
         title: "Sentinels that answer",
         unit: Unit::Count,
@@ -63,6 +69,8 @@ impl Source for Watcher {
             let text = info_text(driver, driver.clients.values().collect(), |_| true);
             let mut metrics = Metrics::from_info(&Info::parse(&text));
             driver.sentinel.groups().for_each(|group| measure(group, &mut metrics));
+            let help = "The round trips of its requests to nodes and other sentinels.";
+            metrics.histogram(ROUND_TRIPS, help, &[], driver.links.round_trips.histogram());
             metrics
         })
     }

@@ -1,12 +1,13 @@
 //! The connections that a sentinel opens, to data nodes and to other sentinels.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use config::Config;
+use health::Latencies;
 use net::{Close, ConnId, Dialer, Outbound};
 use resp::{DecodeError, Output, Value};
 use server::StartError;
@@ -22,8 +23,16 @@ pub struct Links {
     dialer: Dialer,
     dialing: HashSet<LinkId>,
     conns: HashMap<LinkId, ConnId>,
-    /// Each open link, and what it has received of its next reply.
-    open: HashMap<ConnId, (LinkId, Vec<u8>)>,
+    open: HashMap<ConnId, OpenLink>,
+    pub round_trips: Latencies,
+}
+
+struct OpenLink {
+    link: LinkId,
+    /// What it has received of its next reply.
+    input: Vec<u8>,
+    /// When each unanswered request was sent. A subscription's messages find none here.
+    sent_at: VecDeque<Instant>,
 }
 
 impl Links {
@@ -34,7 +43,8 @@ impl Links {
         let tls = config.tls_replication.then(|| server::role::tls_connector(config)).transpose();
         let tls = tls.map_err(|error| StartError::Config(error.to_string()))?;
         let dialer = Dialer { timeout: DIAL_TIMEOUT, source, tls };
-        Ok(Self { dialer, dialing: HashSet::new(), conns: HashMap::new(), open: HashMap::new() })
+        let (dialing, conns, open, round_trips) = Default::default();
+        Ok(Self { dialer, dialing, conns, open, round_trips })
     }
 
     pub fn owns(&self, conn: ConnId) -> bool {
@@ -82,7 +92,8 @@ impl Driver {
         match outcome.and_then(adopt) {
             Ok((local_ip, conn)) => {
                 self.links.conns.insert(link, conn);
-                self.links.open.insert(conn, (link, Vec::new()));
+                let open = OpenLink { link, input: Vec::new(), sent_at: VecDeque::new() };
+                self.links.open.insert(conn, open);
                 self.sentinel.handle_connected(link, local_ip);
             }
             Err(error) => {
@@ -101,7 +112,10 @@ impl Driver {
     }
 
     pub fn send_command(&mut self, link: LinkId, command: &[Vec<u8>]) {
-        if let Some(&conn) = self.links.conns.get(&link) {
+        if let Some(&conn) = self.links.conns.get(&link)
+            && let Some(open) = self.links.open.get_mut(&conn)
+        {
+            open.sent_at.push_back(Instant::now());
             let mut bytes = Vec::new();
             resp::write_request(&mut bytes, command);
             self.reactor.send(conn, &mut Output::from(bytes));
@@ -117,7 +131,7 @@ impl Driver {
     }
 
     pub fn end_link(&mut self, conn: ConnId, end: LinkEnd) {
-        if let Some(&(link, _)) = self.links.open.get(&conn) {
+        if let Some(&OpenLink { link, .. }) = self.links.open.get(&conn) {
             if let Some(reason) = self.reactor.tls_failure(conn) {
                 self.complain(format!("TLS failed on an outgoing link: {reason}"));
             }
@@ -127,12 +141,17 @@ impl Driver {
     }
 
     pub fn read_replies(&mut self, conn: ConnId, data: &[u8]) {
-        let Some((link, input)) = self.links.open.get_mut(&conn) else { return };
+        let Some(OpenLink { link, input, sent_at }) = self.links.open.get_mut(&conn) else {
+            return;
+        };
         input.extend_from_slice(data);
         let mut used = 0;
         loop {
             match Value::decode(&input[used..]) {
                 Ok((reply, len)) => {
+                    if let Some(sent_at) = sent_at.pop_front() {
+                        self.links.round_trips.record(sent_at.elapsed());
+                    }
                     self.sentinel.handle_reply(*link, &reply);
                     used += len;
                 }

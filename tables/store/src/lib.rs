@@ -16,7 +16,6 @@ mod error;
 mod feed;
 pub mod fuzzing;
 pub mod key;
-mod latency;
 mod record;
 mod report;
 mod row;

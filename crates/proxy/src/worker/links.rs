@@ -19,7 +19,7 @@ use crate::node::{Lane, Node};
 use crate::settings::Endpoint;
 use crate::shared::Mail;
 
-/// A link with this many unsent bytes takes no more requests.
+/// How many unsent bytes a link takes, both before and after the request that passes this mark.
 const MAX_BACKLOG: usize = 256 << 20;
 const DIALER_STACK: usize = 512 << 10;
 
@@ -43,7 +43,10 @@ pub struct Link {
     pub held_since: Option<Instant>,
     max_pending: usize,
     /// What the reactor had yet to send, when last asked.
-    pub backlog: usize,
+    backlog: usize,
+    /// While more than `MAX_BACKLOG` is unsent: the amount at which requests are refused.
+    ceiling: Option<usize>,
+    timed: Option<Timed>,
     /// Since the last tick.
     pub requests: u64,
     pub node: Arc<Node>,
@@ -61,6 +64,13 @@ pub struct Link {
     pub may_wait: bool,
     /// A feed's first error since its last reply.
     pub complaint: Option<Vec<u8>>,
+}
+
+/// The one request of a link whose round trip is being measured.
+struct Timed {
+    since: Instant,
+    /// Counting its own.
+    replies_left: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -197,6 +207,8 @@ impl Links {
             held_since: None,
             max_pending: node.reach.access.max_pending,
             backlog: 0,
+            ceiling: None,
+            timed: None,
             requests: 0,
             node: node.clone(),
             lane,
@@ -269,8 +281,36 @@ impl Links {
 
 impl Link {
     #[inline]
-    pub fn has_room(&self) -> bool {
-        self.waiters.len() < self.max_pending && self.backlog + self.out.output.len() < MAX_BACKLOG
+    fn has_room(&mut self) -> bool {
+        let unsent = self.backlog + self.out.output.len();
+        // One request may be larger than the mark, and must not shut out the other clients.
+        self.waiters.len() < self.max_pending
+            && (unsent < MAX_BACKLOG || unsent < *self.ceiling.get_or_insert(unsent + MAX_BACKLOG))
+    }
+
+    /// Returns whether it has shrunk.
+    pub fn set_backlog(&mut self, backlog: usize) -> bool {
+        if backlog + self.out.output.len() < MAX_BACKLOG {
+            self.ceiling = None;
+        }
+        backlog < mem::replace(&mut self.backlog, backlog)
+    }
+
+    /// Times the latest request, unless another is being timed. This and `note_replies` run once
+    /// for each write and read, so a request itself pays nothing.
+    pub fn note_write(&mut self, now: Instant) {
+        if self.timed.is_none() && self.role == Role::Shared && !self.waiters.is_empty() {
+            self.timed = Some(Timed { since: now, replies_left: self.waiters.len() });
+        }
+    }
+
+    pub fn note_replies(&mut self, count: usize, now: Instant) {
+        let Some(timed) = &mut self.timed else { return };
+        timed.replies_left = timed.replies_left.saturating_sub(count);
+        if timed.replies_left == 0 {
+            self.node.counts.latencies.record(now - timed.since);
+            self.timed = None;
+        }
     }
 }
 

@@ -65,7 +65,8 @@ impl Core {
             }
             (link.is_dirty, link.unflushed, link.held_since) = (false, 0, None);
             self.reactor.send(link.conn, &mut link.out.output);
-            link.backlog = self.reactor.unsent(link.conn);
+            link.set_backlog(self.reactor.unsent(link.conn));
+            link.note_write(self.now);
             false
         });
         earliest
@@ -74,6 +75,8 @@ impl Core {
     pub(super) fn handle_link_input(&mut self, key: LinkKey, data: &[u8]) {
         let Some(link) = self.links.all.get_mut(key) else { return };
         link.silent_since = None;
+        link.set_backlog(self.reactor.unsent(link.conn));
+        let waiting = link.waiters.len();
         let mut kept = mem::take(&mut link.input);
         let is_continued = !kept.is_empty();
         if is_continued {
@@ -87,8 +90,10 @@ impl Core {
         } else {
             kept.extend_from_slice(&data[data.len() - left..]);
         }
+        let link = &mut self.links.all[key];
+        link.note_replies(waiting.saturating_sub(link.waiters.len()), self.now);
         if !kept.is_empty() || kept.capacity() <= KEPT_BUFFER {
-            self.links.all[key].input = kept;
+            link.input = kept;
         }
     }
 
@@ -193,11 +198,8 @@ impl Core {
         let mut ended = Vec::new();
         for (key, link) in &mut self.links.all {
             add(&link.node.counts.requests, mem::take(&mut link.requests));
-            if link.backlog > 0 {
-                let before = mem::replace(&mut link.backlog, self.reactor.unsent(link.conn));
-                if link.backlog < before {
-                    link.silent_since = None;
-                }
+            if link.is_ready && link.set_backlog(self.reactor.unsent(link.conn)) {
+                link.silent_since = None;
             }
             let is_blocked = link.may_wait && link.is_ready;
             let is_owed = !link.waiters.is_empty() && !is_blocked;

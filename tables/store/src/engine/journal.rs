@@ -11,10 +11,10 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use fjall::PersistMode;
+use health::Latencies;
 use parking_lot::{Condvar, Mutex};
 
 use super::Engine;
-use crate::latency::Latencies;
 use crate::{Error, Result};
 
 /// The longest that a commit stays unsynced when nobody waits for it.

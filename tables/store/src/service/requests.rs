@@ -5,11 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use health::Metrics;
+use health::{Latencies, Metrics};
 use parking_lot::{Mutex, RwLock};
 
 use crate::Micros;
-use crate::latency::Latencies;
 
 const SLOW_REQUESTS_KEPT: usize = 128;
 const DETAIL_BYTES: usize = 512;

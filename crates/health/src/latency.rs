@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use health::Histogram;
+use crate::Histogram;
 
 /// Bucket n holds what took less than 2ⁿ microseconds; the last holds the rest.
 const BUCKETS: usize = 26;
 
 #[derive(Default)]
-pub(crate) struct Latencies {
+pub struct Latencies {
     counts: [AtomicU64; BUCKETS],
     nanos: AtomicU64,
 }
