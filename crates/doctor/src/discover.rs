@@ -88,18 +88,19 @@ fn neighbours(node: &mut Node, servers: &Access, report: &mut Report) -> Vec<(Ad
 
 fn behind_proxy(proxy: &mut Node, servers: &Access) -> Result<Vec<(Address, Access)>> {
     let list = proxy.link.run("PROXY BACKENDS")?;
-    let place = |server| parse_address(lookup(server, "address")?.as_str()?).ok();
-    let addresses = list.as_items().unwrap_or_default().iter().filter_map(place);
-    Ok(addresses.map(|address| (address, servers.clone())).collect())
+    Ok(proxied(&list).map(|address| (address, servers.clone())).collect())
+}
+
+/// The servers in a reply to PROXY BACKENDS.
+pub fn proxied(list: &Value) -> impl Iterator<Item = Address> {
+    let servers = list.as_items().unwrap_or_default().iter();
+    servers.filter_map(|server| parse_address(lookup(server, "address")?.as_str()?).ok())
 }
 
 fn watched(sentinel: &mut Node, servers: &Access) -> Result<Vec<(Address, Access)>> {
     let mut found = Vec::new();
     let mut add = |list: &Value, access: &Access| {
-        for instance in list.as_items().unwrap_or_default() {
-            let text = |name| lookup(instance, name)?.as_str();
-            found.extend(address(text("ip"), text("port")).map(|it| (it, access.clone())));
-        }
+        found.extend(instances(list).map(|address| (address, access.clone())));
     };
     let primaries = sentinel.link.run("SENTINEL MASTERS")?;
     add(&primaries, servers);
@@ -108,6 +109,14 @@ fn watched(sentinel: &mut Node, servers: &Access) -> Result<Vec<(Address, Access
         add(&sentinel.link.try_call(&["SENTINEL", "SENTINELS", name])?, &sentinel.access);
     }
     Ok(found)
+}
+
+/// The nodes in a reply to SENTINEL MASTERS, REPLICAS or SENTINELS.
+pub fn instances(list: &Value) -> impl Iterator<Item = Address> {
+    list.as_items().unwrap_or_default().iter().filter_map(|instance| {
+        let text = |name| lookup(instance, name)?.as_str();
+        address(text("ip"), text("port"))
+    })
 }
 
 /// Of the primaries in a reply to SENTINEL MASTERS.

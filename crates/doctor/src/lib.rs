@@ -3,6 +3,7 @@
 
 mod checks;
 mod discover;
+pub mod fuzzing;
 mod node;
 mod report;
 mod sample;

@@ -27,13 +27,7 @@ pub struct Sample {
 
 /// Shares `wanted` among the databases by their sizes.
 pub fn keys(node: &mut Node, wanted: u64, report: &mut Report) -> Result<Sample> {
-    let mut sample = Sample {
-        without_ttl: Prefixes::default(),
-        strings: Biggest::new(NAMED),
-        collections: Biggest::new(NAMED),
-        frequent: Biggest::new(NAMED),
-        types: BTreeMap::new(),
-    };
+    let mut sample = Sample::default();
     let (total, mut selected) = (node.keys(), 0);
     for database in node.databases().into_iter().filter(|it| wanted > 0 && it.keys > 0) {
         let share = (wanted as f64 * database.keys as f64 / total as f64).ceil() as u64;
@@ -52,6 +46,18 @@ pub fn keys(node: &mut Node, wanted: u64, report: &mut Report) -> Result<Sample>
         report.gap("the sizes and types of the other keys", node, why);
     }
     Ok(sample)
+}
+
+impl Default for Sample {
+    fn default() -> Self {
+        Self {
+            without_ttl: Prefixes::default(),
+            strings: Biggest::new(NAMED),
+            collections: Biggest::new(NAMED),
+            frequent: Biggest::new(NAMED),
+            types: BTreeMap::new(),
+        }
+    }
 }
 
 impl Sample {
@@ -88,7 +94,8 @@ impl Sample {
         Ok(refused)
     }
 
-    fn add(&mut self, database: u32, key: &[u8], replies: &[Value]) {
+    /// Takes the replies to TYPE, PTTL and MEMORY USAGE, and perhaps to OBJECT FREQ.
+    pub fn add(&mut self, database: u32, key: &[u8], replies: &[Value]) {
         const MAX_TYPES: usize = 100;
         let Some(kind) = replies[0].as_str().filter(|kind| *kind != "none") else { return };
         let count = |index: usize| u64::try_from(replies.get(index)?.as_integer()?).ok();

@@ -88,7 +88,8 @@ fn commands(node: &mut Node) -> Result<(Instant, f64)> {
     Ok((Instant::now(), count.and_then(|count| count.parse().ok()).unwrap_or_default()))
 }
 
-fn shares(reply: &Value) -> Option<Vec<(String, f64)>> {
+/// From a reply to HOTKEYS GET.
+pub fn shares(reply: &Value) -> Option<Vec<(String, f64)>> {
     let results = reply.as_items()?.first()?;
     let number = |name| Some(lookup(results, name)?.as_integer()? as f64);
     let scale = number("sample-ratio")? / number("net-bytes-all-commands-all-slots")?.max(1.0);

@@ -53,6 +53,7 @@ use storage::{Disk, RealDisk};
 
 use crate::persistence::LoadError;
 pub use crate::process::run;
+pub use crate::replication::fuzzing;
 use crate::shared::{Gates, Shared};
 use crate::worker::Worker;
 

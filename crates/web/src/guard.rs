@@ -58,7 +58,7 @@ fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a [u8]> {
 
 /// A site can point its own name at this address, and its pages are then of the same origin as
 /// ours. Such a request still carries the site's name.
-fn check_host(request: &Parts, hosts: &[String]) -> Result<(), Refusal> {
+pub fn check_host(request: &Parts, hosts: &[String]) -> Result<(), Refusal> {
     // Browsers always send it. HAProxy's health checks do not.
     let Some(host) = header(request, "host") else { return Ok(()) };
     let Ok(authority) = Authority::try_from(host) else {
@@ -82,7 +82,7 @@ fn check_host(request: &Parts, hosts: &[String]) -> Result<(), Refusal> {
     refuse(StatusCode::MISDIRECTED_REQUEST, reason)
 }
 
-fn is_from_another_origin(request: &Parts) -> bool {
+pub fn is_from_another_origin(request: &Parts) -> bool {
     match header(request, "sec-fetch-site") {
         Some(b"same-origin" | b"none") => false,
         // A link may lead to the dashboard, which then is out of the other page's reach.
@@ -97,7 +97,7 @@ fn is_from_another_origin(request: &Parts) -> bool {
     }
 }
 
-fn login(request: &Parts) -> Result<Option<Login>, Refusal> {
+pub fn login(request: &Parts) -> Result<Option<Login>, Refusal> {
     let Some(value) = header(request, "authorization") else { return Ok(None) };
     let decode = || {
         let (scheme, encoded) = str::from_utf8(value).ok()?.split_once(' ')?;

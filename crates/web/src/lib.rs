@@ -4,6 +4,7 @@
 //! A request's path is `port` (connections) → `guard` (who may ask) → `site` (what is answered).
 
 mod dashboard;
+pub mod fuzzing;
 mod guard;
 mod places;
 mod port;

@@ -241,14 +241,16 @@ async fn open_database(server: &Redis, address: &Address) -> Result<Link> {
     Ok(link)
 }
 
-fn slot_range(range: &Value) -> Option<(usize, usize, &str, u16)> {
+/// One item of a reply to CLUSTER SLOTS.
+pub fn slot_range(range: &Value) -> Option<(usize, usize, &str, u16)> {
     let [first, last, primary, ..] = range.as_items()? else { return None };
     let [host, port, ..] = primary.as_items()? else { return None };
     let number = |value: &Value| u16::try_from(value.as_integer()?).ok();
     Some((number(first)?.into(), number(last)?.into(), host.as_str().unwrap_or(""), number(port)?))
 }
 
-fn sentinel_address(fields: &Value) -> Option<Address> {
+/// One item of a reply to SENTINEL SENTINELS.
+pub fn sentinel_address(fields: &Value) -> Option<Address> {
     let (pairs, _) = fields.as_items()?.as_chunks();
     let field = |name| pairs.iter().find(|[own, _]| own.as_str() == Some(name))?[1].as_str();
     Some(Address::new(field("ip")?, field("port")?.parse().ok()?))

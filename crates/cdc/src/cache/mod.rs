@@ -6,7 +6,7 @@ mod link;
 
 use anyhow::{Context, Result, bail};
 pub use checkpoint::{Checkpoint, Checkpoints, Frontier};
-pub use client::{Client, Command};
+pub use client::{Client, Command, sentinel_address, slot_range};
 pub use link::accepted;
 use link::is_out_of_memory;
 use resp::Value;

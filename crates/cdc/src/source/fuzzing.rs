@@ -5,8 +5,10 @@ use std::path::Path;
 
 use mysql_async::binlog::BinlogVersion;
 use mysql_async::binlog::events::{Event, FormatDescriptionEvent};
+use resp::Value;
 
 use super::{Definitions, Logical, Pending, mysql, postgres, topic};
+use crate::cache::{sentinel_address, slot_range};
 use crate::change::{Cell, Interest, Kind, Table};
 use crate::config::{Config, Format, Sasl, Topics};
 use crate::kafka::{Record, read_batch};
@@ -28,6 +30,14 @@ sink = [{ url = "http://d/e?f", headers = { a = "b" } }, { url = "file://g" }]
 "#],
     ),
     ("cdc-template", template, &[b"a:${id}:[b-c]\\*${ x }\na:-12:b"]),
+    (
+        "cdc-cache-replies",
+        cache_reply,
+        &[
+            b"*2\r\n*3\r\n:0\r\n:9\r\n*2\r\n$1\r\na\r\n:1\r\n*3\r\n:10\r\n:16383\r\n*2\r\n$-1\r\n:2\r\n",
+            b"*1\r\n*4\r\n$2\r\nip\r\n$3\r\n::1\r\n$4\r\nport\r\n$5\r\n26379\r\n",
+        ],
+    ),
     (
         "pgoutput",
         pgoutput,
@@ -123,6 +133,14 @@ fn template(input: &[u8]) {
             let is_scanned = spec::glob::selects(&reaches.glob(), key);
             assert!(is_scanned || key.is_empty() || !reaches.contains(key));
         }
+    }
+}
+
+/// The input is a reply to CLUSTER SLOTS or to SENTINEL SENTINELS.
+fn cache_reply(input: &[u8]) {
+    let Ok((reply, _)) = Value::decode(input) else { return };
+    for item in reply.as_items().unwrap_or_default() {
+        _ = (slot_range(item), sentinel_address(item).map(|address| address.to_string()));
     }
 }
 

@@ -8,6 +8,7 @@
 //! Locks are taken in this order: the token and shards, the node, the spool, the log.
 
 mod feed;
+pub mod fuzzing;
 mod handlers;
 mod info;
 mod link;

@@ -25,7 +25,7 @@ const ANY_BOOT: &str = "any";
 
 /// Where in the stream some saved data stands.
 pub struct Resumption {
-    restored: Restored,
+    pub(super) restored: Restored,
     database: u32,
     pledges: Option<Vec<u8>>,
 }
@@ -60,6 +60,13 @@ fn path(config: &Config) -> PathBuf {
         "replication-{}.state",
         if config.port == 0 { config.tls_port } else { config.port }
     ))
+}
+
+pub(super) fn parse_file(text: &[u8]) -> Option<(Record, Fields)> {
+    let text = String::from_utf8_lossy(text);
+    let pairs = text.lines().filter_map(|line| line.split_once(' '));
+    let fields = Fields::from_iter(pairs.map(|(name, value)| (name.into(), value.into())));
+    Some((parse_record(&fields)?, fields))
 }
 
 fn parse_record(fields: &Fields) -> Option<Record> {
@@ -167,13 +174,9 @@ impl Shared {
             .take(MAX_FILE_BYTES)
             .read_to_end(&mut text)
             .on("read", &path)?;
-        let text = String::from_utf8_lossy(&text);
-        let pairs = text.lines().filter_map(|line| line.split_once(' '));
-        let fields = Fields::from_iter(pairs.map(|(name, value)| (name.into(), value.into())));
         let problem =
             "it is damaged. Removing it lifts this node's fence and its restart guard".into();
-        let record = parse_record(&fields).ok_or(LoadError::Contents { path, problem })?;
-        Ok((record, fields))
+        parse_file(&text).ok_or(LoadError::Contents { path, problem })
     }
 
     /// Tells the node whether its AOF would let it resume after a crash.
