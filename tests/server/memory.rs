@@ -108,8 +108,8 @@ fn keys_that_nobody_asks_for_expire_in_every_database() {
 
 #[test]
 fn scattered_survivors_do_not_pin_the_memory_of_deleted_keys() {
-    let server =
-        ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &["--io-threads", "2"]).unwrap();
+    let options = ["--io-threads", "2", "--hz", "100"];
+    let server = ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap();
     let mut client = server.client();
     fill(&mut client, "key", 0..40_000, "");
     let full = client.info("used_memory_rss");
@@ -124,8 +124,8 @@ fn scattered_survivors_do_not_pin_the_memory_of_deleted_keys() {
 
 #[test]
 fn empty_pages_scattered_among_full_ones_go_back_to_the_system() {
-    let server =
-        ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &["--io-threads", "1"]).unwrap();
+    let options = ["--io-threads", "1", "--hz", "100"];
+    let server = ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap();
     let mut client = server.client();
     fill(&mut client, "key", 0..60_000, "");
     let full = client.info("used_memory_rss");

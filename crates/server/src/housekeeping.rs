@@ -15,6 +15,9 @@ const SLICE: Duration = Duration::from_micros(250);
 
 /// Memory that rises by more than this between two rounds is growing.
 const GROWTH: usize = 64 * 1024;
+/// Memory that was needed within this many rounds is left as it is. Data that comes and goes, as
+/// in a queue, would otherwise pay each time for compaction and for having its pages faulted in.
+const RECENT_ROUNDS: usize = 50;
 
 pub fn run(shared: Arc<Shared>) {
     let mut db = Db::new(shared.keyspace.clone());
@@ -93,16 +96,28 @@ struct Tidier {
     used_before: usize,
     was_growing: bool,
     rested_at: Instant,
+    /// The most memory that was in use in each of the last rounds.
+    peaks: [usize; RECENT_ROUNDS],
 }
 
 impl Tidier {
     fn new() -> Self {
-        Self { used_before: 0, was_growing: false, rested_at: Instant::now() }
+        Self { used_before: 0, was_growing: false, rested_at: Instant::now(), peaks: [0; _] }
+    }
+
+    /// Begins a round, and returns the most that has lately been in use.
+    fn recent_peak(&mut self) -> usize {
+        self.peaks.rotate_right(1);
+        self.peaks[0] = heap::usage::take_peak_bytes();
+        self.peaks.into_iter().max().unwrap_or(0)
     }
 
     fn tidy(&mut self, shared: &Shared, db: &mut Db, pacer: &mut Pacer) {
         let (used, limit) = (heap::usage::used_bytes(), db.config().maxmemory as usize);
         let is_tight = limit != 0 && used > limit - limit / 8;
+        let peak = self.recent_peak();
+        // Near the limit, the room is needed for long values, which lie outside the heap.
+        let spare = if limit != 0 && peak > limit / 2 { 0 } else { peak.saturating_sub(used) };
         // Growing data soon fills empty pages by itself.
         let is_growing =
             used > std::mem::replace(&mut self.used_before, used) + GROWTH && !is_tight;
@@ -113,24 +128,21 @@ impl Tidier {
         let is_fussy = is_tight || !is_growing && Instant::now() >= self.rested_at;
         let (parts, started) = (if is_fussy { 128 } else { 16 }, Instant::now());
         let mut compact = || {
-            shared.memory.compact(db, || _ = pacer.go_on(shared));
+            shared.memory.compact(shared, db, || _ = pacer.go_on(shared));
             self.rested_at = Instant::now() + started.elapsed() * if is_fussy { 50 } else { 0 };
         };
-        if shared.memory.is_wasteful(parts) {
+        if shared.memory.is_wasteful(parts, spare) {
             compact();
         }
         if !is_growing {
-            shared.memory.release_idle_pages(if is_tight {
-                Release::All
-            } else {
-                Release::Harmless
-            });
+            let which = if is_tight { Release::All } else { Release::Harmless };
+            shared.memory.release_idle_pages(which, spare);
             // A second pass gathers the rest into huge pages. What it cannot gather goes anyway.
-            if shared.memory.has_idle_pages(parts) {
+            if shared.memory.has_idle_pages(parts, spare) {
                 compact();
-                shared.memory.release_idle_pages(Release::Harmless);
-                if shared.memory.has_idle_pages(16) {
-                    shared.memory.release_idle_pages(Release::All);
+                shared.memory.release_idle_pages(Release::Harmless, spare);
+                if shared.memory.has_idle_pages(16, spare) {
+                    shared.memory.release_idle_pages(Release::All, spare);
                 }
             }
         }

@@ -25,17 +25,20 @@ pub struct MemoryKeeper {
 }
 
 impl MemoryKeeper {
-    /// Whether holes make up more than one part in `parts` of the memory in use.
-    pub fn is_wasteful(&self, parts: usize) -> bool {
+    /// Whether holes, but for `spare` bytes, make up more than one part in `parts` of the memory
+    /// in use.
+    pub fn is_wasteful(&self, parts: usize, spare: usize) -> bool {
         let wasted = heap::wasted_bytes();
         let stubborn = self.stubborn_bytes.fetch_min(wasted, Relaxed).min(wasted);
-        wasted - stubborn > MIN_WASTE + heap::usage::used_bytes() / parts
+        wasted - stubborn > spare + MIN_WASTE + heap::usage::used_bytes() / parts
     }
 
     /// Runs a whole compaction, calling `between` after each step.
-    pub fn compact(&self, db: &mut Db, mut between: impl FnMut()) {
+    pub fn compact(&self, shared: &Shared, db: &mut Db, mut between: impl FnMut()) {
         let before = heap::wasted_bytes();
         if db.begin_compaction() {
+            // One free object in a worker's cache would keep its whole page.
+            shared.ask_all(|_| heap::release_thread_cache());
             while db.compact_step() {
                 between();
             }
@@ -51,27 +54,28 @@ impl MemoryKeeper {
         self.stubborn_bytes.store(0, Relaxed);
     }
 
-    /// Whether idle pages make up a huge page and one part in `parts` of the memory in use.
-    pub fn has_idle_pages(&self, parts: usize) -> bool {
-        heap::idle_bytes() >= heap::HUGE_PAGE.max(heap::usage::used_bytes() / parts)
+    /// Whether idle pages, but for `spare` bytes, make up a huge page and one part in `parts` of
+    /// the memory in use.
+    pub fn has_idle_pages(&self, parts: usize, spare: usize) -> bool {
+        heap::idle_bytes() >= spare + heap::HUGE_PAGE.max(heap::usage::used_bytes() / parts)
     }
 
-    pub fn release_idle_pages(&self, which: Release) {
-        heap::release_idle_pages(which, KEEP_IDLE + heap::usage::used_bytes() / 256);
+    pub fn release_idle_pages(&self, which: Release, spare: usize) {
+        heap::release_idle_pages(which, spare + KEEP_IDLE + heap::usage::used_bytes() / 256);
     }
 
     /// Evicted keys leave holes, which values of another size cannot use. Writers that outrun the
     /// background compaction therefore do it themselves.
-    fn keep_footprint(&self, db: &mut Db, evicted: usize) {
+    fn keep_footprint(&self, shared: &Shared, db: &mut Db, evicted: usize) {
         thread_local!(static SINCE_CHECK: Cell<usize> = const { Cell::new(0) });
         let since_check = SINCE_CHECK.take() + evicted;
         if since_check < CHECK_EVERY {
             return SINCE_CHECK.set(since_check);
         }
-        if self.is_wasteful(64) {
-            self.compact(db, || {});
+        if self.is_wasteful(64, 0) {
+            self.compact(shared, db, || {});
         }
-        self.release_idle_pages(Release::All);
+        self.release_idle_pages(Release::All, 0);
         // A growing heap means that long values are making way for short ones.
         let held = heap::held_bytes();
         if held > self.low_water.fetch_min(held, Relaxed) + MIN_WASTE {
@@ -105,7 +109,7 @@ impl Shared {
                 }
             }
         }
-        self.memory.keep_footprint(db, freed());
+        self.memory.keep_footprint(self, db, freed());
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ use crossbeam_utils::CachePadded;
 const STEP: isize = 32 * 1024;
 
 static PUBLISHED: CachePadded<AtomicIsize> = CachePadded::new(AtomicIsize::new(0));
+static PEAK: CachePadded<AtomicIsize> = CachePadded::new(AtomicIsize::new(0));
 
 /// Added to a thread's count while no [`Farewell`] would publish it: until its first change, and once
 /// the thread is ending. Each change then seems more than a step, at no cost to the usual path.
@@ -41,6 +42,11 @@ pub fn used_bytes() -> usize {
     (PUBLISHED.load(Relaxed) + unpublished()).max(0) as usize
 }
 
+/// The most that has been in use since the last call.
+pub fn take_peak_bytes() -> usize {
+    PEAK.swap(PUBLISHED.load(Relaxed), Relaxed).max(0) as usize
+}
+
 /// Lets other threads see this thread's count.
 #[inline]
 pub fn publish() {
@@ -51,7 +57,10 @@ pub fn publish() {
 
 #[cold]
 fn publish_now() {
-    PUBLISHED.fetch_add(unpublished(), Relaxed);
+    let total = PUBLISHED.fetch_add(unpublished(), Relaxed) + unpublished();
+    if total > PEAK.load(Relaxed) {
+        PEAK.fetch_max(total, Relaxed);
+    }
     UNPUBLISHED.set(0);
     if FAREWELL.try_with(|_| {}).is_err() {
         UNPUBLISHED.set(UNATTENDED);
