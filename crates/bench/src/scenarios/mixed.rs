@@ -159,7 +159,9 @@ fn hit_rate(contender: &Contender, _: &Effort, policy: &str) -> Result<Vec<Figur
     // LRU's clock counts seconds, so a server that gets its requests sooner would know less.
     const SECONDS: u32 = 12;
     const PER_SECOND: u64 = 250_000;
-    let server = contender.start(&["--maxmemory", "64mb", "--maxmemory-policy", policy])?;
+    // larder's program is the largest, so it gets less room for data to take no more memory in all.
+    let limit = if contender.kind == Kind::Larder { "56mb" } else { "64mb" };
+    let server = contender.start(&["--maxmemory", limit, "--maxmemory-policy", policy])?;
     let mut load = Load::connect(&endpoint(&server), &[READ_THROUGH], 1, 500)?;
     let (started, mut misses) = (Instant::now(), Vec::new());
     for tenth in 1..=10 * SECONDS {
@@ -172,6 +174,6 @@ fn hit_rate(contender: &Contender, _: &Effort, policy: &str) -> Result<Vec<Figur
     let resident = 100.0 * resident_bytes(server.pid())? / f64::from(64 << 20);
     Ok(vec![
         Figure::new("hit rate", hits, Unit::Percent, Target::Over(1.0)),
-        Figure::new("resident memory, of `maxmemory`", resident, Unit::Percent, Target::Under(1.0)),
+        Figure::new("resident memory, of 64 MB", resident, Unit::Percent, Target::Under(1.0)),
     ])
 }
