@@ -22,6 +22,7 @@ pub fn dump_functions(sources: impl Iterator<Item: AsRef<[u8]>>, config: &Config
 
 /// Makes a payload of the bytes of a value or of libraries.
 pub fn seal(mut body: Vec<u8>, version: Version) -> Vec<u8> {
+    body.reserve_exact(10);
     body.extend_from_slice(&version.number().to_le_bytes());
     body.extend_from_slice(&Checksum::of(&body).bytes());
     body

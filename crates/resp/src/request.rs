@@ -245,6 +245,8 @@ pub fn write_request(out: &mut Vec<u8>, args: &[impl AsRef<[u8]>]) {
     write_header(out, b'*', args.len());
     for arg in args {
         write_header(out, b'$', arg.as_ref().len());
+        // Or the line's end would double a buffer that a huge argument has just filled.
+        out.reserve(arg.as_ref().len() + 64);
         out.extend_from_slice(arg.as_ref());
         out.extend_from_slice(b"\r\n");
     }
