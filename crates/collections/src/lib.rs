@@ -25,7 +25,7 @@ pub use blob::{Blob, Splice};
 pub use entry::{Entry, EntryTrail, Kind, Next, Part, Rest, Str, StrMut, Usage};
 pub use heap::{Boxed, BoxedSlice};
 pub use key_table::{Approach, BucketTrail, KeyTable, Verdict};
-pub use lookup::{hash_bytes, prefetch, prefetch_bytes, same_member};
+pub use lookup::{are_distinct, hash_bytes, prefetch, prefetch_bytes, same_member};
 pub use members::PREFETCH_BATCH;
 pub use sample::Population;
 pub use stored::{Collection, Form, Large, Packed, Stored, StoredMut};

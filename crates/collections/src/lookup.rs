@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, Hasher};
 use std::sync::LazyLock;
 
+use foldhash::HashSetExt;
 use foldhash::quality::RandomState;
 
 /// Seeded anew by each process, so that clients cannot choose keys that collide.
@@ -35,6 +36,20 @@ pub(crate) fn same_bytes(one: &[u8], other: &[u8]) -> bool {
 #[inline(always)]
 pub fn same_member(one: &[u8], other: &[u8]) -> bool {
     one.last() == other.last() && same_bytes(one, other)
+}
+
+/// Whether no two items have the same member.
+pub fn are_distinct<T>(items: &[T], member: impl Fn(&T) -> &[u8]) -> bool {
+    /// Up to here, comparing all pairs is quicker than hashing.
+    const FEW: usize = 12;
+    if items.len() <= FEW {
+        let is_new = |at: usize| {
+            items[..at].iter().all(|other| !same_member(member(other), member(&items[at])))
+        };
+        return (1..items.len()).all(is_new);
+    }
+    let mut seen = foldhash::HashSet::with_capacity(items.len());
+    items.iter().all(|item| seen.insert(member(item)))
 }
 
 /// Starts loading the cache line at `address`, which need not be valid. It goes to the second-level

@@ -18,6 +18,11 @@ pub trait Large: Clone + Send + Sync + 'static {
         self.len() == 0
     }
 
+    /// About how many allocations it has, each of which takes time to free.
+    fn pieces(&self) -> usize {
+        self.len()
+    }
+
     /// The memory that it owns. Must be quick, so it may be an estimate.
     fn heap_bytes(&self) -> usize;
 
@@ -124,6 +129,13 @@ impl<'a, L: Large> StoredMut<'a, L> {
         self.entry.set_large(L::KIND, Arc::new(large));
     }
 
+    /// Takes the packed form, for the caller to fill.
+    #[inline]
+    pub fn emptied(&mut self) -> Packed<'_> {
+        self.set_packed(&[]);
+        Packed(self.entry)
+    }
+
     pub fn set_packed(&mut self, bytes: &[u8]) {
         self.entry.set_inline(L::KIND, bytes);
     }
@@ -178,6 +190,7 @@ impl Splice for Packed<'_> {
 /// [`Large`], for an entry that does not know which.
 pub(crate) trait AnyLarge: Any + Send + Sync {
     fn len(&self) -> usize;
+    fn pieces(&self) -> usize;
     fn heap_bytes(&self) -> usize;
     fn compact(&mut self, cursor: usize) -> Option<usize>;
     fn as_module(&self) -> Option<&dyn AnyModule>;
@@ -188,6 +201,10 @@ pub(crate) trait AnyLarge: Any + Send + Sync {
 impl<L: Large> AnyLarge for L {
     fn len(&self) -> usize {
         Large::len(self)
+    }
+
+    fn pieces(&self) -> usize {
+        Large::pieces(self)
     }
 
     fn heap_bytes(&self) -> usize {

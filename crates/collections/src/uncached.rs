@@ -1,11 +1,11 @@
 //! Copies long values to where they are stored.
 
-/// `to.extend_from_slice(bytes)`, for memory that has not been used lately. A long copy goes past
+/// `to.extend_from_slice(bytes)`, for memory that has not been used lately. A long value goes past
 /// the cache, which saves reading the old contents, half of its time, and evicts no hot keys.
 #[inline]
 pub fn append_uncached(to: &mut Vec<u8>, bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
-    if bytes.len() >= 32 * 1024 {
+    if to.capacity() >= 16 * 1024 && bytes.len() >= 2048 {
         return stream(to, bytes);
     }
     to.extend_from_slice(bytes);

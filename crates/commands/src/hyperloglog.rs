@@ -1,7 +1,7 @@
 //! HyperLogLog sketches, which are strings.
 
 use collections::StrMut;
-use collections::hyperloglog::{self, EMPTY, Invalid, Registers, Sketch, SketchMut};
+use collections::hyperloglog::{self, EMPTY, Invalid, Registers, Sketch, SketchMut, Union};
 use keyspace::{Db, Edit, Event};
 use resp::Reply;
 
@@ -43,7 +43,7 @@ fn pfadd(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 
 fn pfcount(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
     let &[key] = args.rest() else {
-        let mut union = Registers::default();
+        let mut union = Union::default();
         merge(db, args.rest(), &mut union)?;
         return Ok(reply.integer(union.count()));
     };
@@ -61,7 +61,7 @@ fn pfcount(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
 }
 
 fn pfmerge(db: &mut Db, args: Args, reply: &mut Reply) -> Outcome {
-    let mut union = Registers::default();
+    let mut union = Union::default();
     db.count_lookups(true);
     merge(db, args.rest(), &mut union)?;
     upsert(db, args.rest()[0], |sketch, edit| {
@@ -122,7 +122,7 @@ fn find<'a>(db: &'a Db, key: &[u8]) -> Result<Option<Sketch<'a>>, CommandError> 
     Ok(db.string(key)?.map(|value| Sketch::new(value.bytes())).transpose()?)
 }
 
-fn merge(db: &Db, keys: &[&[u8]], union: &mut Registers) -> Result<(), CommandError> {
+fn merge(db: &Db, keys: &[&[u8]], union: &mut Union) -> Result<(), CommandError> {
     for key in keys {
         if let Some(sketch) = find(db, key)? {
             union.merge(sketch)?;

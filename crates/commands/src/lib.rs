@@ -28,6 +28,7 @@ pub use args::{Args, FromArg, Keyword};
 pub use block::{Block, Nothing, Timeout};
 pub use cache::{check_tags, log_for_larder};
 use collections::Part;
+use collections::list::End;
 pub use error::CommandError;
 pub use keys::encoding_of;
 use keyspace::Db;
@@ -73,14 +74,20 @@ pub struct Binding {
 #[derive(Clone, Copy)]
 pub enum PartAt {
     Nowhere,
+    /// A short string comes with its key, so this is only for connections that deal in long ones.
+    IfLong(&'static Part<'static>),
     /// Negative numbers count from the end.
     Member(i8),
+    /// This argument and the next.
+    TwoMembers(u8),
     /// This argument is the first byte's offset, and the next is the last one's.
     Bytes(u8),
     Size,
     Whole,
     First,
     Last,
+    /// The ends of two lists that the next two arguments name, or else the last and the first.
+    Ends,
     /// This argument is a position.
     Rank(u8),
     /// The same, counted from the end.
@@ -92,17 +99,33 @@ pub enum PartAt {
 }
 
 impl PartAt {
+    /// For a command that drops or measures a string.
+    const LONG_SIZE: Self = Self::IfLong(&Part::Size);
+    /// For one that overwrites or moves it.
+    const LONG_ENTRY: Self = Self::IfLong(&Part::Entry);
+
     /// The request's arity may be wrong.
     #[inline(always)]
-    pub fn of<'a>(self, args: &[&'a [u8]]) -> Part<'a> {
+    pub fn of<'a>(self, args: &[&'a [u8]], has_long_values: bool) -> Part<'a> {
         let arg = |index: usize| args.get(index).map_or(&[][..], |arg| arg);
         match self {
-            Self::Nowhere => Part::Nothing,
+            Self::IfLong(part) if has_long_values => *part,
+            Self::IfLong(_) | Self::Nowhere => Part::Nothing,
             Self::Member(index) => {
                 let from = if index < 0 { args.len() } else { 0 };
                 Part::Member(arg(from.wrapping_add_signed(index.into())))
             }
             _ => self.of_rarer(args),
+        }
+    }
+
+    /// What is wanted of the second key, if that differs, or else another part of the only one.
+    #[inline(always)]
+    pub fn second<'a>(self, args: &[&'a [u8]]) -> Option<Part<'a>> {
+        match self {
+            Self::TwoMembers(index) => Some(Part::Member(args.get(usize::from(index) + 1)?)),
+            Self::Ends => Some(named_end(args.get(4)).unwrap_or(Part::Rank(0))),
+            _ => None,
         }
     }
 
@@ -114,6 +137,8 @@ impl PartAt {
                 let offset = |index| resp::parse_u64(arg(index))?.try_into().ok();
                 Part::Bytes(offset(index).unwrap_or(0), offset(index + 1).unwrap_or(u32::MAX))
             }
+            (Self::TwoMembers(index), _) => Part::Member(arg(index)),
+            (Self::Ends, _) => named_end(args.get(3)).unwrap_or(Part::Rank(-1)),
             (Self::Size, _) => Part::Size,
             (Self::First, _) => Part::Rank(0),
             (Self::Last, _) => Part::Rank(-1),
@@ -130,6 +155,10 @@ impl PartAt {
     }
 }
 
+fn named_end(arg: Option<&&[u8]>) -> Option<Part<'static>> {
+    Some(Part::Rank(if End::from_arg(arg?).ok()? == End::Front { 0 } else { -1 }))
+}
+
 const fn bind(name: &str, handler: Handler) -> Binding {
     let id = spec::find(name.as_bytes()).expect("every handler has a description");
     let whole_values = Categories::STRING.union(Categories::KEYSPACE).union(cache::CATEGORIES);
@@ -137,7 +166,7 @@ const fn bind(name: &str, handler: Handler) -> Binding {
     Binding {
         id,
         handler,
-        part: if is_about_members { PartAt::Member(2) } else { PartAt::Nowhere },
+        part: if is_about_members { PartAt::Member(2) } else { PartAt::IfLong(&Part::Whole) },
     }
 }
 

@@ -90,27 +90,44 @@ fn write_copy(len: usize, distance: usize, out: &mut Vec<u8>) {
 /// Appends the `len` bytes that `input` should stand for. Memory follows what it really holds.
 pub fn decompress(input: &[u8], len: usize, out: &mut Vec<u8>) -> Result<()> {
     const BROKEN: &str = "a compressed string is broken";
-    let start = out.len();
-    out.reserve(len.min(input.len().saturating_mul(4).max(MAX_DISTANCE)));
-    let mut rest = input;
+    /// Bytes move in pieces of a fixed size, whose excess is overwritten by what follows.
+    const PIECE: usize = 16;
+    const SLACK: usize = MAX_COPY + PIECE;
+    let (start, mut at, mut rest) = (out.len(), out.len(), input);
     let byte = |rest: &mut &[u8]| match rest.split_off_first() {
         Some(&byte) => Ok(usize::from(byte)),
         None => Err(Problem::Damaged(BROKEN)),
     };
-    while !rest.is_empty() && out.len() - start < len {
+    while !rest.is_empty() && at - start < len {
+        if out.len() < at + SLACK {
+            let step = (at - start).max(rest.len().saturating_mul(4)).max(MAX_DISTANCE);
+            out.resize(at + step.min(len - (at - start)) + SLACK, 0);
+        }
         let control = byte(&mut rest)?;
         if control < MAX_LITERALS {
-            out.extend_from_slice(rest.split_off(..=control).ok_or(Problem::Damaged(BROKEN))?);
+            let piece = rest.first_chunk::<MAX_LITERALS>();
+            let literals = rest.split_off(..=control).ok_or(Problem::Damaged(BROKEN))?;
+            match piece {
+                Some(piece) => out[at..at + MAX_LITERALS].copy_from_slice(piece),
+                None => out[at..at + literals.len()].copy_from_slice(literals),
+            }
+            at += literals.len();
             continue;
         }
         let more = if control >> 5 == LONG_COPY { byte(&mut rest)? } else { 0 };
         let distance = ((control & 31) << 8 | byte(&mut rest)?) + 1;
-        require(distance <= out.len() - start, BROKEN)?;
-        let (from, end) = (out.len() - distance, out.len() + (control >> 5) + more + COPY_BIAS);
+        require(distance <= at - start, BROKEN)?;
+        let (from, end) = (at - distance, at + (control >> 5) + more + COPY_BIAS);
         // A copy that overlaps itself repeats its source, which doubles with each round.
-        while out.len() < end {
-            out.extend_from_within(from..out.len().min(from + end - out.len()));
+        while at < end {
+            let count = (at - from).min(end - at);
+            match count {
+                ..=PIECE => out.copy_within(from..from + PIECE, at),
+                _ => out.copy_within(from..from + count, at),
+            }
+            at += count;
         }
     }
-    require(rest.is_empty() && out.len() - start == len, BROKEN)
+    out.truncate(at);
+    require(rest.is_empty() && at - start == len, BROKEN)
 }

@@ -184,7 +184,7 @@ impl Replayer {
         db.refresh();
         let mut hints = SmallVec::<[Hint; Db::MAX_HINTS]>::new();
         for (id, range) in batch.commands.iter().take(Db::MAX_HINTS) {
-            shared.routes[*id].hints(&batch.args[range.clone()], |hint| hints.push(hint));
+            shared.routes[*id].hints(&batch.args[range.clone()], false, |hint| hints.push(hint));
         }
         db.prefetch(hints.into_iter());
         let mut start = 0;

@@ -273,7 +273,8 @@ impl Entry {
     /// Whether dropping it would hold up other commands.
     #[inline]
     pub fn is_slow_to_free(&self) -> bool {
-        self.is_apart() && (self.large_len() > Some(64) || self.heap_bytes() > 1 << 20)
+        self.is_apart()
+            && (self.large().map(AnyLarge::pieces) > Some(64) || self.heap_bytes() > 1 << 20)
     }
 
     /// Whether the value has allocations of its own: a long string, or a large collection.

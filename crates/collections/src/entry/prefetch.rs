@@ -15,8 +15,10 @@ const FURTHEST: usize = 1024;
 pub enum Part<'a> {
     /// No more than lies beside the key.
     Nothing,
-    /// A collection's number of members.
+    /// A string's length, or a collection's number of members.
     Size,
+    /// That, and all that lies in the entry itself.
+    Entry,
     Whole,
     /// In a string, an element of a HyperLogLog or the offset of a bit.
     Member(&'a [u8]),
@@ -56,6 +58,15 @@ impl EntryTrail {
         prefetch(self.0.wrapping_add(56));
     }
 
+    /// The same, and on to the end of a key of this length.
+    #[inline(always)]
+    pub fn prefetch_key(self, len: usize) {
+        self.prefetch();
+        if len > 48 {
+            (120..len + 80).step_by(64).for_each(|at| prefetch(self.0.wrapping_add(at)));
+        }
+    }
+
     /// Brings them the last step, just before they are used.
     #[inline(always)]
     pub fn draw_near(self) {
@@ -77,19 +88,25 @@ impl EntryTrail {
         if !shape.apart && matches!(part, Part::Bytes(..)) {
             return Rest::BehindEntry;
         }
-        for at in (120..layout.size().min(FURTHEST) + 63).step_by(64) {
+        let end = if matches!(part, Part::Size) { layout.value_at() + 8 } else { layout.size() };
+        let behind = if matches!(part, Part::Size | Part::Entry) {
+            Rest::Loading
+        } else {
+            Rest::BehindHeader
+        };
+        for at in (120..end.min(FURTHEST) + 56).step_by(64) {
             prefetch(self.0.wrapping_add(at));
         }
         match shape.apart {
             false => Rest::Loading,
             true if shape.kind.is_plain_string() => {
                 self.prefetch_shared_header(layout.value_at());
-                Rest::BehindHeader
+                behind
             }
             true if shape.kind.is_string() => Rest::Loading,
             true => {
                 prefetch_large_header(self.pointer_at(layout.value_at()), shape.kind);
-                if matches!(part, Part::Size) { Rest::Loading } else { Rest::BehindHeader }
+                behind
             }
         }
     }
@@ -172,6 +189,7 @@ fn prefetch_string(bytes: &[u8], part: Part<'_>) -> Next {
     match part {
         // Finding each page is much of what a long copy waits for.
         Part::Whole => (0..bytes.len()).step_by(4096).take(16).for_each(load),
+        Part::Rank(-1) => load(bytes.len()),
         Part::Member(member) => {
             let register = crate::hyperloglog::register_offset(bytes.len(), member);
             let bit = || resp::parse_u64(member).map(|bit| bit as usize / 8);

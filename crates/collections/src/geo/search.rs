@@ -8,6 +8,9 @@ use super::cell::{Cell, FINEST, Grid};
 use super::{Bounds, MAX_LATITUDE, Origin, Point, Shape};
 use crate::zset::{Scored, ZSet};
 
+/// Up to here, reading a whole set once is quicker than looking up each cell.
+const FEW_MEMBERS: usize = 24;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Hit<'a> {
     pub item: Scored<'a>,
@@ -20,7 +23,18 @@ pub fn search<'a>(set: ZSet<'a>, shape: &Shape, visit: impl FnMut(Hit<'a>) -> Co
     let center = shape.center();
     let mut search =
         Search { set, shape, center: Origin::new(center), hull: shape.hull(center), visit };
-    let _ = covering_cells(shape, center).into_iter().try_for_each(|cell| search.read(cell));
+    let mut cells = covering_cells(shape, center).into_iter();
+    if set.len() > FEW_MEMBERS {
+        _ = cells.try_for_each(|cell| search.read(cell));
+        return;
+    }
+    let items = SmallVec::<[Scored; FEW_MEMBERS]>::from_iter(set.iter());
+    _ = cells.try_for_each(|cell| {
+        let scores = cell.scores();
+        let is_in_cell =
+            |item: &&Scored| !scores.starts_after(item.score) && scores.reaches(item.score);
+        items.iter().filter(is_in_cell).try_for_each(|item| search.offer(*item))
+    });
 }
 
 struct Search<'a, 's, V> {
@@ -46,13 +60,16 @@ impl<'a, V: FnMut(Hit<'a>) -> ControlFlow<()>> Search<'a, '_, V> {
         {
             return quarters.into_iter().try_for_each(|quarter| self.read(quarter));
         }
-        for item in self.set.range(ranks) {
-            let point = Point::from_score(item.score);
-            if self.hull.holds(point)
-                && let Some(meters) = self.shape.distance_inside(self.center, point)
-            {
-                (self.visit)(Hit { item, meters })?;
-            }
+        self.set.range(ranks).try_for_each(|item| self.offer(item))
+    }
+
+    #[inline]
+    fn offer(&mut self, item: Scored<'a>) -> ControlFlow<()> {
+        let point = Point::from_score(item.score);
+        if self.hull.holds(point)
+            && let Some(meters) = self.shape.distance_inside(self.center, point)
+        {
+            (self.visit)(Hit { item, meters })?;
         }
         ControlFlow::Continue(())
     }

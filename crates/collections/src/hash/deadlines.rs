@@ -73,7 +73,7 @@ impl Deadlines {
         self.nodes[node] = match self.nodes[node] {
             known if after <= known => after,
             known if before > known => known,
-            _ => earliest_in(table, node),
+            known => earliest_from(table, node, known),
         };
         while node > ROOT {
             let earliest = self.nodes[node].min(self.nodes[node ^ 1]);
@@ -114,5 +114,17 @@ impl Deadlines {
 }
 
 fn earliest_in(table: &MemberTable<Fields>, bucket: usize) -> i64 {
-    table.bucket(bucket).filter_map(|field| field.deadline).min().unwrap_or(NEVER)
+    earliest_from(table, bucket, i64::MIN)
+}
+
+/// The same, where no deadline is before `floor`. Fields that were set together share theirs.
+fn earliest_from(table: &MemberTable<Fields>, bucket: usize, floor: i64) -> i64 {
+    let mut earliest = NEVER;
+    for deadline in table.bucket(bucket).filter_map(|field| field.deadline) {
+        earliest = earliest.min(deadline);
+        if earliest == floor {
+            break;
+        }
+    }
+    earliest
 }

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::field::{Field, Fields};
 use super::{FieldList, Hash, LargeHash};
 use crate::members::{Change, list};
@@ -56,12 +54,8 @@ impl HashMut<'_> {
             return self.0.set_large(LargeHash::from_distinct(fields.iter().copied()));
         }
         fields.sort_by_key(|field| field.deadline.unwrap_or(i64::MAX));
-        let mut bytes = Vec::with_capacity(fields.len() * 32);
-        fields.iter().for_each(|field| list::insert::<Fields>(&mut bytes, None, *field));
-        if fields.first().is_some_and(|field| field.deadline.is_some()) {
-            list::mark(&mut bytes);
-        }
-        self.0.set_packed(&bytes);
+        let has_deadlines = fields.first().is_some_and(|field| field.deadline.is_some());
+        list::assign::<Fields>(&mut self.0.emptied(), fields.iter().copied(), has_deadlines);
     }
 
     /// Sets a field's value and deadline, and says whether the field is new.
@@ -120,8 +114,12 @@ impl HashMut<'_> {
 
     /// Says whether there is such a field.
     pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) -> bool {
-        let Some(value) = self.view().value(name) else { return false };
-        let value = SmallVec::<[u8; 128]>::from_slice(value);
+        if let (Form::Large(large), Some(deadline)) = (self.0.form(), deadline)
+            && large.move_deadline(name, deadline)
+        {
+            return true;
+        }
+        let Some(value) = self.view().value(name).map(Blob::from) else { return false };
         !self.insert(Field { name, value: &value, deadline }, HashLimits::NONE)
     }
 

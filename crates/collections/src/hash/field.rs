@@ -38,6 +38,23 @@ fn header(field: Field<'_>) -> u64 {
     (field.name.len() as u64) << 1 | u64::from(field.deadline.is_some())
 }
 
+#[inline]
+fn write_deadline(deadline: i64, to: &mut [u8]) {
+    let bytes = deadline.clamp(0, Field::MAX_DEADLINE).to_le_bytes();
+    to[..DEADLINE_BYTES].copy_from_slice(&bytes[..DEADLINE_BYTES]);
+}
+
+impl Fields {
+    /// Returns the record's old deadline. One that has none is left as it is.
+    #[inline]
+    pub fn replace_deadline(record: &mut [u8], deadline: i64) -> Option<i64> {
+        let Field { value, deadline: before, .. } = Self::read(record);
+        let (before, at) = (before?, record.len() - value.len() - DEADLINE_BYTES);
+        write_deadline(deadline, &mut record[at..]);
+        Some(before)
+    }
+}
+
 impl Layout for Fields {
     type Item<'a> = Field<'a>;
 
@@ -58,8 +75,7 @@ impl Layout for Fields {
         let (name, mut rest) = record[width..].split_at_mut(field.name.len());
         name.copy_from_slice(field.name);
         if let Some(deadline) = field.deadline {
-            let bytes = deadline.clamp(0, Field::MAX_DEADLINE).to_le_bytes();
-            rest[..DEADLINE_BYTES].copy_from_slice(&bytes[..DEADLINE_BYTES]);
+            write_deadline(deadline, rest);
             rest = &mut rest[DEADLINE_BYTES..];
         }
         rest.copy_from_slice(field.value);

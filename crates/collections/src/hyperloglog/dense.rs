@@ -38,6 +38,40 @@ pub fn merge_into(body: &[u8], registers: &mut [u8; REGISTERS]) {
     }
 }
 
+/// Raises each register of `body` to at least its counterpart in `other`, without unpacking them.
+///
+/// The low part of a byte holds the top of one register, and so is the greater of the two. Its high
+/// part holds the bottom of the next, and follows that one's top, which is in the next byte.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+avx512vbmi", "x86_64+avx2"))]
+pub fn raise(body: &mut [u8], other: &[u8]) {
+    const BLOCK: usize = 3 * 128;
+    const fn repeated(group: [u8; 3]) -> [u8; BLOCK] {
+        let (mut masks, mut at) = ([0; BLOCK], 0);
+        while at < BLOCK {
+            masks[at] = group[at % 3];
+            at += 1;
+        }
+        masks
+    }
+    const LOW: [u8; BLOCK] = repeated([0x3f, 0x0f, 0x03]);
+    const NEXT_LOW: [u8; BLOCK] = repeated([0x0f, 0x03, 0]);
+    let padded = |block: &[u8; BLOCK]| {
+        let mut padded = [0; BLOCK + 1];
+        padded[..BLOCK].copy_from_slice(block);
+        padded
+    };
+    for (block, other) in body.as_chunks_mut().0.iter_mut().zip(other.as_chunks().0) {
+        let (ours, theirs) = (padded(block), padded(other));
+        for at in 0..BLOCK {
+            let tops = [ours[at + 1] & NEXT_LOW[at], theirs[at + 1] & NEXT_LOW[at]];
+            let our_bottom = if tops[0] >= tops[1] { ours[at] & !LOW[at] } else { 0 };
+            let their_bottom = if tops[1] >= tops[0] { theirs[at] & !LOW[at] } else { 0 };
+            block[at] =
+                (ours[at] & LOW[at]).max(theirs[at] & LOW[at]) | our_bottom.max(their_bottom);
+        }
+    }
+}
+
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+avx512vbmi", "x86_64+avx2"))]
 pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
     for (four, group) in registers.as_chunks().0.iter().zip(body.as_chunks_mut().0) {

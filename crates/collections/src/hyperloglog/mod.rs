@@ -135,29 +135,35 @@ impl<'a, S: Splice> SketchMut<'a, S> {
         if self.view().is_dense() {
             return Ok(false);
         }
-        self.write_dense(&Registers::of(self.view())?);
+        let registers = Registers::of(self.view())?;
+        dense::pack(&registers.0, self.dense_body());
         Ok(true)
     }
 
-    /// Replaces the registers. The sketch stays sparse if it may, and if `registers` came only
-    /// from sparse sketches.
-    pub fn assign(&mut self, registers: &Registers) {
+    /// Replaces the registers. The sketch stays sparse if it may, and if the union is only of
+    /// sparse sketches.
+    pub fn assign(&mut self, union: &Union) {
         let len = self.bytes.len();
-        let runs = (!registers.has_dense_source).then(|| sparse::encode(&registers.values));
+        let runs = union.dense.is_empty().then(|| sparse::encode(&union.sparse.0));
         match runs.filter(|runs| HEADER + runs.len() <= self.max_sparse_bytes.max(len)) {
             Some(runs) => {
                 self.bytes.splice(HEADER..len, runs.len()).copy_from_slice(&runs);
                 self.bytes[ENCODING_AT] = SPARSE;
             }
-            None => self.write_dense(registers),
+            None if union.has_sparse || union.dense.is_empty() => {
+                dense::pack(&union.sparse.0, self.dense_body());
+                dense::raise(&mut self.bytes[HEADER..], &union.dense);
+            }
+            None => self.dense_body().copy_from_slice(&union.dense),
         }
         self.mark_stale();
     }
 
-    fn write_dense(&mut self, registers: &Registers) {
+    /// Takes the dense form, for the caller to fill.
+    fn dense_body(&mut self) -> &mut [u8] {
         let len = self.bytes.len();
-        dense::pack(&registers.values, self.bytes.splice(HEADER..len, dense::BYTES));
         self.bytes[ENCODING_AT] = DENSE;
+        self.bytes.splice(HEADER..len, dense::BYTES)
     }
 
     #[inline]
@@ -166,16 +172,13 @@ impl<'a, S: Splice> SketchMut<'a, S> {
     }
 }
 
-/// The union of some sketches, at a byte a register.
-pub struct Registers {
-    values: [u8; REGISTERS],
-    has_dense_source: bool,
-}
+/// A sketch's registers, at a byte each.
+pub struct Registers([u8; REGISTERS]);
 
 impl Default for Registers {
     #[inline]
     fn default() -> Self {
-        Self { values: [0; REGISTERS], has_dense_source: false }
+        Self([0; REGISTERS])
     }
 }
 
@@ -183,25 +186,47 @@ impl Registers {
     #[inline]
     pub fn of(sketch: Sketch) -> Result<Self, Invalid> {
         let mut registers = Self::default();
-        registers.merge(sketch)?;
+        match sketch.is_dense() {
+            true => dense::merge_into(sketch.body(), &mut registers.0),
+            false => sparse::merge_into(sketch.body(), &mut registers.0)?,
+        }
         Ok(registers)
     }
 
-    pub fn merge(&mut self, sketch: Sketch) -> Result<(), Invalid> {
-        if !sketch.is_dense() {
-            return sparse::merge_into(sketch.body(), &mut self.values);
-        }
-        self.has_dense_source = true;
-        dense::merge_into(sketch.body(), &mut self.values);
-        Ok(())
-    }
-
     pub fn count(&self) -> i64 {
-        estimate::from_registers(&self.values)
+        estimate::from_registers(&self.0)
     }
 
     pub fn values(&self) -> &[u8] {
-        &self.values
+        &self.0
+    }
+}
+
+/// The union of some sketches. Each form is merged in the way that is quickest for it.
+#[derive(Default)]
+pub struct Union {
+    sparse: Registers,
+    has_sparse: bool,
+    /// Packed, or empty if no sketch was dense.
+    dense: Vec<u8>,
+}
+
+impl Union {
+    pub fn merge(&mut self, sketch: Sketch) -> Result<(), Invalid> {
+        if !sketch.is_dense() {
+            self.has_sparse = true;
+            sparse::merge_into(sketch.body(), &mut self.sparse.0)?;
+        } else if self.dense.is_empty() {
+            self.dense = sketch.body().to_vec();
+        } else {
+            dense::raise(&mut self.dense, sketch.body());
+        }
+        Ok(())
+    }
+
+    pub fn count(&mut self) -> i64 {
+        dense::merge_into(&self.dense, &mut self.sparse.0);
+        self.sparse.count()
     }
 }
 

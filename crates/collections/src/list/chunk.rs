@@ -69,6 +69,18 @@ impl Chunk {
         chunk
     }
 
+    /// The bytes of `first` and of as many of the following items as one chunk takes.
+    pub fn room_for<'a>(first: Item, following: impl Iterator<Item = Item<'a>>) -> usize {
+        let mut bytes = first.width();
+        for width in following.take(MAX_ITEMS - 1).map(Item::width) {
+            if bytes + width > MAX_BYTES {
+                break;
+            }
+            bytes += width;
+        }
+        bytes
+    }
+
     /// A chunk of `runs` with no room to spare, if they fit in one.
     pub fn joined(runs: &[Run]) -> Option<Self> {
         Self::with_room(runs, End::Back, 0)

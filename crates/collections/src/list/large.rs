@@ -4,6 +4,7 @@
 //! both ends cost O(1) while an index is a search over positions.
 
 use std::collections::VecDeque;
+use std::iter;
 use std::ops::Range;
 
 use super::chunk::Chunk;
@@ -14,6 +15,10 @@ use crate::{Kind, Large, Part, prefetch, prefetch_bytes};
 
 /// How many chunks one step of compaction, or one estimate of the size, looks at.
 const CHUNKS_AT_ONCE: usize = 16;
+/// A list of this many, which is large only for its long items, is loaded ahead whole.
+const FEW_ITEMS: usize = 16;
+/// How much of an item is loaded ahead.
+const PREFETCHED_BYTES: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct LargeList {
@@ -61,15 +66,19 @@ impl LargeList {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, end: End, item: Item) {
-        if !self.outermost(end).is_some_and(|chunk| chunk.push(end, item)) {
-            self.push_without_room(end, item);
+    pub(super) fn push_all<'a>(&mut self, end: End, items: impl Iterator<Item = Item<'a>> + Clone) {
+        let mut rest = items;
+        while let Some(item) = rest.next() {
+            if !self.outermost(end).is_some_and(|chunk| chunk.push(end, item)) {
+                self.push_without_room(end, item, Chunk::room_for(item, rest.clone()));
+            }
+            self.len += 1;
+            self.payload_bytes += item.width();
         }
-        self.len += 1;
-        self.payload_bytes += item.width();
     }
 
-    fn push_without_room(&mut self, end: End, item: Item) {
+    /// A new chunk gets at least `wanted` bytes.
+    fn push_without_room(&mut self, end: End, item: Item, wanted: usize) {
         if let Some(chunk) = self.outermost(end) {
             match chunk.grown(end, item) {
                 Some(grown) => return *chunk = grown,
@@ -77,7 +86,7 @@ impl LargeList {
             }
         }
         // The longer the list, the surer that a new chunk will fill, and the less its room matters.
-        self.attach(end, Chunk::new(item, end, self.payload_bytes / 8));
+        self.attach(end, Chunk::new(item, end, wanted.max(self.payload_bytes / 8)));
     }
 
     #[inline]
@@ -105,8 +114,8 @@ impl LargeList {
 
     pub(super) fn insert(&mut self, index: usize, item: Item) {
         match index {
-            0 => self.push(End::Front, item),
-            _ if index == self.len => self.push(End::Back, item),
+            0 => self.push_all(End::Front, iter::once(item)),
+            _ if index == self.len => self.push_all(End::Back, iter::once(item)),
             _ => self.put(index, 0, item),
         }
     }
@@ -268,19 +277,17 @@ impl LargeList {
     }
 }
 
+/// A walk over long items hops from one's length to the next, which is a cache miss each time.
+fn prefetch_boundaries(run: Run<'_>) {
+    let width = run.payloads.len() / run.len;
+    (0..=run.len).for_each(|nth| prefetch(run.payloads.as_ptr().wrapping_add(nth * width)));
+}
+
 /// Both neighbours in one chunk, if they fit. `outer` is the one nearer to `end`.
 fn merged(outer: &Chunk, inner: &Chunk, end: End) -> Option<Chunk> {
     match end {
         End::Front => Chunk::joined(&[outer.run(), inner.run()]),
         End::Back => Chunk::joined(&[inner.run(), outer.run()]),
-    }
-}
-
-impl<'a> FromIterator<Item<'a>> for LargeList {
-    fn from_iter<I: IntoIterator<Item = Item<'a>>>(items: I) -> Self {
-        let mut list = Self::default();
-        items.into_iter().for_each(|item| list.push(End::Back, item));
-        list
     }
 }
 
@@ -290,6 +297,10 @@ impl Large for LargeList {
     #[inline]
     fn len(&self) -> usize {
         self.len
+    }
+
+    fn pieces(&self) -> usize {
+        self.chunks.len()
     }
 
     fn heap_bytes(&self) -> usize {
@@ -309,11 +320,18 @@ impl Large for LargeList {
     }
 
     fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
-        const MOST_BYTES: usize = 256;
-        let rank = if let Part::Rank(rank) = part { rank } else { 0 };
+        let rank = match part {
+            Part::Rank(rank) => rank,
+            _ if self.len <= FEW_ITEMS && stage > 0 => {
+                self.runs().for_each(prefetch_boundaries);
+                return Part::Nothing;
+            }
+            _ => 0,
+        };
         let Some(index) = super::resolve(rank, self.len) else { return Part::Nothing };
         if stage == 0 {
             let guess = self.guess_chunk(index).min(self.chunks.len() - 1);
+            prefetch(&self.chunks[0]);
             prefetch(&self.chunks[guess]);
             return part;
         }
@@ -321,9 +339,11 @@ impl Large for LargeList {
         let run = self.chunks[at].run();
         prefetch(run.tags.as_ptr());
         prefetch(run.tags[run.tags.len() - 1..].as_ptr());
-        let width = run.payloads.len() / run.len;
+        let width = (run.payloads.len() / run.len).max(1);
         let guess = &run.payloads[run.payloads.len() * within / run.len..];
-        prefetch_bytes(guess, width.clamp(1, MOST_BYTES));
+        prefetch_bytes(guess, width.min(PREFETCHED_BYTES));
+        // A long item has its length at its end too.
+        prefetch(guess.as_ptr().wrapping_add(width - 1));
         Part::Nothing
     }
 }

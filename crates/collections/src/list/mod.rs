@@ -129,7 +129,7 @@ impl ListMut<'_> {
         self.make_room_for(items, limit);
         let items = items.iter().map(|&item| Item::from(item));
         match (self.0.form(), end) {
-            (Form::Large(large), _) => items.for_each(|item| large.push(end, item)),
+            (Form::Large(large), _) => large.push_all(end, items),
             (Form::Packed(mut bytes), End::Front) => packed::replace(&mut bytes, 0..0, items.rev()),
             (Form::Packed(mut bytes), End::Back) => {
                 let len = packed::read(&bytes).len;
@@ -208,7 +208,9 @@ impl ListMut<'_> {
             && let run = packed::read(bytes)
             && !limit.admits(run.len, run.payloads.len(), items)
         {
-            self.0.set_large(run.collect());
+            let mut large = LargeList::default();
+            large.push_all(End::Back, run);
+            self.0.set_large(large);
         }
     }
 

@@ -284,15 +284,22 @@ impl<'a> Spot<'a> {
         if len <= LONGEST_INLINE {
             return write(self.reserve(len as u8));
         }
-        if let Some(place) = self.found.ok().filter(Place::is_spilled)
-            && let mut record = self.bucket.spilled(place)
-            && record.len() == len
-        {
-            // The second handle writes to bytes that this spot borrows mutably.
-            return write(&mut record[..]);
+        if self.record().is_some_and(|record| record.len() == len) {
+            return self.edit(write).expect("the record was found");
         }
         let record = spill(len, write);
         store_spilled(self.reserve(SPILLED_SIZE), record);
+    }
+
+    /// Changes the record where it lies, if there is one.
+    #[inline]
+    pub fn edit<R>(self, edit: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
+        let place = self.found.ok()?;
+        Some(match place.is_spilled() {
+            // The second handle writes to bytes that this spot borrows mutably.
+            true => edit(&mut self.bucket.spilled(place)[..]),
+            false => edit(&mut self.bucket.0[place.range()]),
+        })
     }
 
     pub fn remove(self) {

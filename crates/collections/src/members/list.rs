@@ -78,6 +78,30 @@ impl<'a, L: Layout> Iterator for MemberList<'a, L> {
 
 impl<L: Layout> ExactSizeIterator for MemberList<'_, L> {}
 
+/// Replaces the whole list.
+#[inline]
+pub(crate) fn assign<'a, L: Layout>(
+    bytes: &mut impl Splice,
+    items: impl ExactSizeIterator<Item = L::Item<'a>> + Clone,
+    is_marked: bool,
+) {
+    let number = (items.len() as u64) << 1 | u64::from(is_marked);
+    let size = |len: usize| varint::len(len as u64) + len;
+    let records: usize = items.clone().map(L::record_len).map(size).sum();
+    if records == 0 {
+        bytes.splice(0..bytes.len(), 0);
+        return;
+    }
+    let bytes = bytes.splice(0..bytes.len(), varint::len(number) + records);
+    let mut at = varint::write(bytes, number);
+    for item in items {
+        let len = L::record_len(item);
+        at += varint::write(&mut bytes[at..], len as u64);
+        L::write(item, &mut bytes[at..at + len]);
+        at += len;
+    }
+}
+
 /// Adds an item in front of the one that starts at `at`, or else at the end.
 #[inline]
 pub(crate) fn insert<L: Layout>(bytes: &mut impl Splice, at: Option<usize>, item: L::Item<'_>) {

@@ -128,6 +128,14 @@ impl<L: Layout> MemberTable<L> {
         old_len.is_some()
     }
 
+    /// Changes an item's record where it lies. Its member must stay the same.
+    #[inline]
+    pub fn edit<R>(&mut self, member: &[u8], edit: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
+        let (number, tag) = self.locate(member);
+        let bucket = &mut self.buckets[index_of(number)];
+        bucket.spot(tag, |record| same_bytes(L::member_of(record), member)).edit(edit)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = L::Item<'_>> + Clone {
         self.buckets.iter().enumerate().flat_map(|(index, bucket)| {
             if index + 2 < self.bucket_count {

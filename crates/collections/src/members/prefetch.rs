@@ -19,6 +19,8 @@ impl<L: Layout> MemberTable<L> {
             Part::Member(member) => hash_bytes(member),
             Part::Hashed(hash) => hash,
             Part::Whole if self.prefetch_whole(stage) => return part,
+            // Some one item is wanted, so most of what has spilled is not.
+            Part::Rank(_) if self.prefetch_whole(stage) && stage == 0 => return part,
             _ => return Part::Nothing,
         };
         let (bucket, tag) = self.home_of(hash);

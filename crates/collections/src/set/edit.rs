@@ -1,12 +1,15 @@
 //! Changes to a set, and its growth from one form into the next.
 
 use resp::parse_i64;
+use smallvec::SmallVec;
 
 use super::integers::{self, Integers};
 use super::member::Members;
 use super::{LargeSet, List, Set, Shape};
 use crate::members::{Change, MemberTable, list};
-use crate::{Blob, Collection, Form, PREFETCH_BATCH, Stored, StoredMut};
+use crate::{Blob, Collection, Form, PREFETCH_BATCH, Stored, StoredMut, are_distinct};
+
+type Few = SmallVec<[i64; 32]>;
 
 /// A set in any form.
 pub struct SetMut<'a>(pub(super) StoredMut<'a, LargeSet>);
@@ -59,8 +62,15 @@ impl SetMut<'_> {
             Shape::Integers(set) if set.len() > 0 || starts_sorted => (limits.integers, limits),
             _ => (limits.entries, SetLimits { integers: 0, ..limits }),
         };
-        if members.len() > room {
-            self.make_large();
+        let is_fresh = self.view().is_empty() && are_distinct(members, |member| member);
+        match (is_fresh, members.len() > room) {
+            (true, true) => self.assign_large(members),
+            (true, false) => self.fill(members, limits),
+            (false, true) => _ = self.make_large(),
+            (false, false) => {}
+        }
+        if is_fresh {
+            return members.len();
         }
         self.count_in_batches(members, |set, member| set.insert(member, limits))
     }
@@ -73,18 +83,19 @@ impl SetMut<'_> {
 
     /// Replaces the contents. The members must be distinct.
     pub fn assign(&mut self, members: &[&[u8]], limits: SetLimits) {
-        let parse_all =
-            || members.iter().map(|member| parse_i64(member)).collect::<Option<Vec<_>>>();
-        let mut bytes = Vec::with_capacity(256);
+        let parse_all = || members.iter().map(|member| parse_i64(member)).collect::<Option<Few>>();
         if let Some(mut all) = (members.len() <= limits.integers).then(parse_all).flatten() {
             all.sort_unstable();
-            all.iter().enumerate().for_each(|(at, next)| integers::insert(&mut bytes, at, *next));
+            integers::assign(&mut self.0.emptied(), &all);
         } else if members.iter().all(|member| limits.allow_list(members.len(), member)) {
-            members.iter().for_each(|member| list::insert::<Members>(&mut bytes, None, member));
+            list::assign::<Members>(&mut self.0.emptied(), members.iter().copied(), false);
         } else {
-            return self.0.set_large(LargeSet(MemberTable::from_distinct(members.iter().copied())));
+            self.assign_large(members);
         }
-        self.0.set_packed(&bytes);
+    }
+
+    fn assign_large(&mut self, members: &[&[u8]]) {
+        self.0.set_large(LargeSet(MemberTable::from_distinct(members.iter().copied())));
     }
 
     /// Fills an empty set with distinct members, and gives it the form and order that inserting

@@ -69,9 +69,19 @@ impl<'a> Integers<'a> {
     }
 }
 
+/// Fills empty bytes with distinct integers, which are in order.
+pub(super) fn assign(packed: &mut impl Splice, sorted: &[i64]) {
+    let Some((&least, &most)) = sorted.first().zip(sorted.last()) else { return };
+    let width = width_for(least).max(width_for(most));
+    let (header, rest) = packed.splice(0..0, HEADER + sorted.len() * width).split_at_mut(HEADER);
+    header.copy_from_slice(&[0, width as u8]);
+    for (bytes, integer) in rest.chunks_exact_mut(width).zip(sorted) {
+        bytes.iter_mut().zip(integer.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+    }
+}
+
 pub(super) fn insert(packed: &mut impl Splice, index: usize, integer: i64) {
-    let significant_bits = 65 - (integer ^ integer >> 63).leading_zeros();
-    let needed = significant_bits.div_ceil(8) as usize;
+    let needed = width_for(integer);
     if packed.is_empty() {
         packed.append_bytes(&[0, needed as u8]);
     } else if needed > width_of(packed) {
@@ -87,6 +97,11 @@ pub(super) fn remove(packed: &mut impl Splice, index: usize) {
     let at = HEADER + index * width;
     let is_only = packed.len() == HEADER + width;
     packed.splice(if is_only { 0 } else { at }..at + width, 0);
+}
+
+fn width_for(integer: i64) -> usize {
+    let significant_bits = 65 - (integer ^ integer >> 63).leading_zeros();
+    significant_bits.div_ceil(8) as usize
 }
 
 fn width_of(packed: &[u8]) -> usize {

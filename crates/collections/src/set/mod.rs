@@ -79,6 +79,12 @@ impl<'a> Set<'a> {
         }
     }
 
+    /// The members in order, if the set has the form for integers.
+    #[inline]
+    pub fn integers(self) -> Option<impl Iterator<Item = i64>> {
+        if let Shape::Integers(integers) = self.0 { Some(integers.iter()) } else { None }
+    }
+
     /// Visits about `count` members, or all of a packed set, and returns the next cursor. A walk
     /// starts and ends at zero, and meets each member that stays in the set meanwhile.
     pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Member<'a>)) -> u64 {

@@ -107,6 +107,9 @@ impl Large for Stream {
                 prefetch(group);
                 prefetch(std::ptr::from_ref(group).wrapping_add(1).wrapping_byte_sub(1));
             }
+        } else if self.groups.len() > FEW_GROUPS {
+            // The search would cost what it saves.
+            return Part::Nothing;
         } else if let Some(group) = self.groups.get(name) {
             group.prefetch(stage - 1);
         }

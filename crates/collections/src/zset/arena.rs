@@ -2,19 +2,22 @@
 
 use std::ops::{Index, IndexMut};
 
+use smallvec::SmallVec;
+
 use super::leaf::{NO_NODE, NodeId};
 
 const LIVE: &str = "an id in use names a node";
 
 #[derive(Clone)]
 pub(super) struct Arena<T> {
-    nodes: Vec<Option<T>>,
+    /// A set of a few long members has one leaf, and reaches it with a cache miss less this way.
+    nodes: SmallVec<[Option<T>; 1]>,
     free: Vec<NodeId>,
 }
 
 impl<T> Default for Arena<T> {
     fn default() -> Self {
-        Self { nodes: Vec::new(), free: Vec::new() }
+        Self { nodes: SmallVec::new(), free: Vec::new() }
     }
 }
 

@@ -48,11 +48,22 @@ impl LargeZSet {
         self.item_at(self.tree.select(rank))
     }
 
-    /// How many items satisfy `is_before`. It is also asked about items that are not in the set,
-    /// so it must split the whole order of items in two.
+    /// The ranks from the first item that is not below, to the last that is not above. Both tests
+    /// are also put to items that are not in the set, so each must split the whole order in two.
     #[inline]
-    pub(super) fn count_before(&self, is_before: impl Fn(Scored) -> bool) -> usize {
-        self.tree.rank(self.tree.seek(is_before))
+    pub(super) fn ranks_where(
+        &self,
+        is_below: impl Fn(Scored) -> bool,
+        is_not_above: impl Fn(Scored) -> bool,
+    ) -> Range<usize> {
+        let place = self.tree.seek(is_below);
+        let (start, leaf) = (self.tree.rank(place), self.tree.leaf(place.leaf));
+        let passes = |at: usize| is_not_above(leaf.record(at).item());
+        // A narrow range mostly ends in the leaf where it starts.
+        if place.at < leaf.len() && !passes(leaf.len() - 1) {
+            return start..start + leaf.count_before(place.at, is_not_above);
+        }
+        start..self.tree.rank(self.tree.seek(is_not_above)).max(start)
     }
 
     /// The records from `rank` onwards, leaf by leaf.
@@ -132,14 +143,19 @@ impl LargeZSet {
             let Place { leaf, at } = self.tree.select(ranks.start);
             let run = at..self.tree.leaf(leaf).len().min(at + left);
             left -= run.len();
-            for hash in self.prefetched_hashes(leaf, run.clone()) {
-                self.record_move(hash, Some(leaf), None);
-            }
+            self.prefetch_neighbour(leaf, run.clone());
+            self.reindex(leaf, run.clone(), leaf, None);
             self.cut(leaf, run);
         }
-        // Pops and trims come in series, and the next will take a neighbour out of the index.
-        if let Some((index, last)) = self.index.as_ref().zip(self.len().checked_sub(1)) {
-            index.prefetch(MemberHash::of(self.get(ranks.start.min(last)).member));
+    }
+
+    /// Pops and trims come in series, and the next will take a neighbour out of the index.
+    #[inline]
+    fn prefetch_neighbour(&self, leaf: NodeId, run: Range<usize>) {
+        let leaf = self.tree.leaf(leaf);
+        let at = if run.end < leaf.len() { Some(run.end) } else { run.start.checked_sub(1) };
+        if let Some((index, at)) = self.index.as_ref().zip(at) {
+            index.prefetch(MemberHash::of(leaf.record(at).member()));
         }
     }
 
@@ -190,7 +206,7 @@ impl LargeZSet {
         let right = if at == leaf.len() { item } else { leaf.record(at).item() };
         let (moved, floor) = (0..leaf.len() - at, Separator::between(left, right));
         let new_leaf = self.tree.split_leaf(Place { at, ..place }, floor);
-        self.reindex(place.leaf, new_leaf, moved);
+        self.reindex(new_leaf, moved, place.leaf, Some(new_leaf));
     }
 
     /// Takes items out of the tree only.
@@ -198,14 +214,22 @@ impl LargeZSet {
         self.tree.count_change(leaf, -(run.len() as isize));
         self.tree.leaf_mut(leaf).remove(run);
         if let Some((from, to, moved)) = self.tree.tidy_leaf(leaf) {
-            self.reindex(from, to, moved);
+            self.reindex(to, moved, from, Some(to));
         }
     }
 
-    fn reindex(&mut self, from: NodeId, to: NodeId, moved: Range<usize>) {
-        for hash in self.prefetched_hashes(to, moved) {
-            self.record_move(hash, Some(from), Some(to));
+    /// Records a move of the members that `leaf` has at `run`.
+    fn reindex(&mut self, leaf: NodeId, run: Range<usize>, from: NodeId, to: Option<NodeId>) {
+        let Some(index) = &mut self.index else { return };
+        let mut hashes = SmallVec::<[MemberHash; 64]>::new();
+        for record in Records(self.tree.leaf(leaf).records(run)) {
+            hashes.push(MemberHash::of(record.member()));
         }
+        // Hashing a run first lets the cache misses in the index overlap.
+        if hashes.len() > 1 {
+            hashes.iter().for_each(|&hash| index.prefetch(hash));
+        }
+        hashes.iter().for_each(|&hash| index.record_move(hash, Some(from), to));
     }
 
     #[inline]
@@ -213,14 +237,6 @@ impl LargeZSet {
         if let Some(index) = &mut self.index {
             index.record_move(hash, from, to);
         }
-    }
-
-    /// Hashing a run first lets the cache misses in the index overlap.
-    fn prefetched_hashes(&self, leaf: NodeId, run: Range<usize>) -> SmallVec<[MemberHash; 64]> {
-        let Some(index) = &self.index else { return SmallVec::new() };
-        let records = Records(self.tree.leaf(leaf).records(run));
-        let hashes = records.map(|record| MemberHash::of(record.member()));
-        hashes.inspect(|&hash| index.prefetch(hash)).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::index::MemberHash;
 use super::record::{Encoded, Record, Scored};
 use crate::lookup::same_bytes;
-use crate::{Blob, Splice, prefetch};
+use crate::{Blob, Splice, prefetch, prefetch_bytes};
 
 /// A position in the tree's list of leaves, or of branches.
 pub(super) type NodeId = u32;
@@ -76,12 +76,11 @@ impl Leaf {
         self.candidates(hash).find(|&at| same_bytes(self.record(at).member(), member))
     }
 
-    /// How many items, from the first, satisfy `is_before`.
+    /// How many items in a row, from position `from` on, satisfy `is_before`.
     #[inline]
-    pub fn count_before(&self, is_before: impl Fn(Scored) -> bool) -> usize {
-        self.prefetch_records(0..self.len());
+    pub fn count_before(&self, from: usize, is_before: impl Fn(Scored) -> bool) -> usize {
         let bytes = &*self.bytes;
-        self.starts[..self.len()]
+        self.starts[from..self.len()]
             .partition_point(|&start| is_before(Record::read(&bytes[start.into()..]).item()))
     }
 
@@ -175,12 +174,13 @@ impl Leaf {
     }
 
     #[inline]
+    pub fn prefetch_candidates(&self, hash: MemberHash) {
+        self.candidates(hash).take(2).for_each(|at| self.prefetch_records(at..at + 1));
+    }
+
+    #[inline]
     pub fn prefetch_records(&self, range: Range<usize>) {
-        const MAX_LINES: usize = 32;
-        let records = self.records(range);
-        for byte in records.iter().step_by(CACHE_LINE).take(MAX_LINES).chain(records.last()) {
-            prefetch(std::ptr::from_ref(byte));
-        }
+        prefetch_bytes(self.records(range), 32 * CACHE_LINE);
     }
 
     #[inline]

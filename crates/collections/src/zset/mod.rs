@@ -205,10 +205,7 @@ impl<'a> ZSet<'a> {
     ) -> Range<usize> {
         match self.0 {
             Stored::Packed(bytes) => Packed::new(bytes).ranks_where(is_below, is_not_above),
-            Stored::Large(large) => {
-                let start = large.count_before(is_below);
-                start..large.count_before(is_not_above).max(start)
-            }
+            Stored::Large(large) => large.ranks_where(is_below, is_not_above),
         }
     }
 

@@ -32,11 +32,13 @@ pub(super) fn advance(set: &LargeZSet, part: Part<'_>, stage: u8) -> Option<Way>
         _ if stage == 0 => begin(set, part)?,
         _ => return None,
     };
+    // The link to a lone leaf has come with the set's header.
+    let place_stage = stage + u8::from(set.index.is_none());
     if way.leaf != NO_NODE {
-        approach_place(set, way, stage);
+        approach_place(set, way, place_stage);
     }
     let Some((index, hash)) = set.index.as_ref().zip(way.hash) else {
-        return (stage < 2).then_some(way);
+        return (place_stage < 2).then_some(way);
     };
     match stage {
         0 => index.prefetch_directory(hash),
@@ -47,8 +49,7 @@ pub(super) fn advance(set: &LargeZSet, part: Part<'_>, stage: u8) -> Option<Way>
         }
         3 => set.tree.leaf_if_any(way.member_leaf)?.prefetch_directory(),
         _ => {
-            let leaf = set.tree.leaf_if_any(way.member_leaf)?;
-            leaf.candidates(hash).take(2).for_each(|at| leaf.prefetch_records(at..at + 1));
+            set.tree.leaf_if_any(way.member_leaf)?.prefetch_candidates(hash);
             return None;
         }
     }
@@ -61,6 +62,9 @@ fn begin(set: &LargeZSet, part: Part<'_>) -> Option<Way> {
     let leaf_of = |score: f64| set.tree.leaf_towards(|item| item.score < score);
     Some(match part {
         Part::Nothing => return None,
+        Part::Member(member) if set.index.is_none() => {
+            Way { hash: Some(MemberHash::of(member)), leaf: FIRST_LEAF, ..nowhere }
+        }
         _ if set.index.is_none() => Way { leaf: FIRST_LEAF, ..nowhere },
         Part::Member(member) => Way { hash: Some(MemberHash::of(member)), ..nowhere },
         Part::Scored(member, score) => {
@@ -81,9 +85,10 @@ fn approach_place(set: &LargeZSet, way: Way, stage: u8) {
         return set.tree.prefetch_link_to(way.leaf);
     }
     let Some(leaf) = set.tree.leaf_if_any(way.leaf).filter(|_| stage <= 2) else { return };
-    match way.at.map(usize::from) {
+    match (way.at.map(usize::from), way.hash) {
         _ if stage == 1 => leaf.prefetch_directory(),
-        Some(at) => leaf.prefetch_records(at.saturating_sub(AROUND)..at + AROUND),
-        None => leaf.prefetch_records(0..leaf.len()),
+        (Some(at), _) => leaf.prefetch_records(at.saturating_sub(AROUND)..at + AROUND),
+        (None, Some(hash)) if set.index.is_none() => leaf.prefetch_candidates(hash),
+        _ => leaf.prefetch_records(0..leaf.len()),
     }
 }

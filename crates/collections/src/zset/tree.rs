@@ -122,7 +122,8 @@ impl Tree {
         let id = self.leaf_towards(&is_before);
         let leaf = self.leaf(id);
         leaf.prefetch_directory();
-        Place { leaf: id, at: leaf.count_before(is_before) }
+        leaf.prefetch_records(0..leaf.len());
+        Place { leaf: id, at: leaf.count_before(0, is_before) }
     }
 
     /// The leaf of [`Tree::seek`], found without reading it.
@@ -145,18 +146,24 @@ impl Tree {
 
     /// The same, without a look at the leaf.
     #[inline]
-    pub fn place_of(&self, mut rank: usize) -> Place {
-        let mut id = self.root;
+    pub fn place_of(&self, rank: usize) -> Place {
+        // Pops and top ranks are at either end, so the count is from the nearer one.
+        let from_back = rank > self.len / 2;
+        let (mut id, mut items) = (self.root, self.len);
+        let mut passing = if from_back { self.len - 1 - rank } else { rank };
         for _ in 0..self.height {
-            for child in &self.branches[id].children {
-                id = child.id;
-                if rank < child.items {
-                    break;
+            let mut children = self.branches[id].children.iter();
+            let holds = |child: &&Child| match passing.checked_sub(child.items) {
+                Some(rest) => {
+                    passing = rest;
+                    false
                 }
-                rank -= child.items;
-            }
+                None => true,
+            };
+            let child = if from_back { children.rfind(holds) } else { children.find(holds) };
+            Child { id, items, .. } = *child.expect("the rank exists");
         }
-        Place { leaf: id, at: rank }
+        Place { leaf: id, at: if from_back { items - 1 - passing } else { passing } }
     }
 
     pub fn rank(&self, place: Place) -> usize {

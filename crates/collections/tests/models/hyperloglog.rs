@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use larder_collections::hyperloglog::{EMPTY, Invalid, Registers, Sketch, SketchMut};
+use larder_collections::hyperloglog::{EMPTY, Invalid, Registers, Sketch, SketchMut, Union};
 
 fn sketch_of(elements: std::ops::Range<u32>, max_sparse_bytes: usize) -> Vec<u8> {
     let mut bytes = EMPTY.to_vec();
@@ -28,14 +28,35 @@ fn both_encodings_hold_the_same_registers_and_count() {
 
 #[test]
 fn a_union_equals_a_sketch_of_all_the_elements() {
-    for (end, is_dense) in [(600, false), (2400, true), (9000, true)] {
-        let mut union = registers(&sketch_of(0..end / 2, 3000));
-        union.merge(Sketch::new(&sketch_of(end / 3..end, 3000)).unwrap()).unwrap();
-        let mut bytes = EMPTY.to_vec();
+    // The parts are both sparse, one of each, and both dense.
+    for (end, is_dense) in [(600, false), (2400, true), (3000, true), (9000, true), (200_000, true)]
+    {
+        let mut union = Union::default();
+        for part in [0..end / 2, end / 3..end] {
+            union.merge(Sketch::new(&sketch_of(part, 3000)).unwrap()).unwrap();
+        }
+        let (mut bytes, whole) = (EMPTY.to_vec(), registers(&sketch_of(0..end, 3000)));
         SketchMut::new(&mut bytes, 3000).unwrap().assign(&union);
         assert_eq!(Sketch::new(&bytes).unwrap().is_dense(), is_dense);
-        assert_eq!(registers(&bytes).values(), registers(&sketch_of(0..end, 3000)).values());
+        assert_eq!(registers(&bytes).values(), whole.values());
+        assert_eq!(union.count(), whole.count());
     }
+}
+
+#[test]
+fn a_dense_union_has_the_greater_of_any_two_registers() {
+    let rng = &mut Rng::with_seed(1);
+    let mut sketches = [(); 2].map(|()| sketch_of(0..1, 0));
+    let mut union = Union::default();
+    for sketch in &mut sketches {
+        rng.fill(&mut sketch[16..]);
+        union.merge(Sketch::new(sketch).unwrap()).unwrap();
+    }
+    let mut bytes = EMPTY.to_vec();
+    SketchMut::new(&mut bytes, 3000).unwrap().assign(&union);
+    let [one, other] = sketches.map(|sketch| registers(&sketch));
+    let greater = one.values().iter().zip(other.values()).map(|(one, other)| *one.max(other));
+    assert_eq!(registers(&bytes).values(), Vec::from_iter(greater));
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::{Args, Binding, CommandError, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("geoadd", geoadd).member_at(-1),
-    bind("geodist", geodist),
+    bind("geodist", geodist).wants(PartAt::TwoMembers(2)),
     bind("geohash", geohash),
     bind("geopos", geopos),
     bind("georadius", |db, args, reply| {

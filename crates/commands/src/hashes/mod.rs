@@ -30,7 +30,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("hpexpireat", |db, args, reply| expiry::expire(db, args, reply, UnixMillis)).member_at(-1),
     bind("hpexpiretime", |db, args, reply| expiry::tell(db, args, reply, UnixMillis)).member_at(4),
     bind("hpttl", |db, args, reply| expiry::tell(db, args, reply, Millis)).member_at(4),
-    bind("hrandfield", read::hrandfield).wants(PartAt::Whole),
+    bind("hrandfield", read::hrandfield).wants(PartAt::First),
     bind("hscan", read::hscan).wants(PartAt::Whole),
     bind("hset", write::hset),
     bind("hsetex", expiry::hsetex).member_at(-2),

@@ -12,17 +12,17 @@ use resp::{Replied, Reply};
 use crate::{Args, Binding, CommandError, FromArg, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("blmove", pop::blmove).wants(PartAt::Whole),
+    bind("blmove", pop::blmove).wants(PartAt::Ends),
     bind("blmpop", pop::blmpop).wants(PartAt::Whole),
     bind("blpop", |db, args, reply| pop::blocking_pop(db, args, reply, End::Front))
         .wants(PartAt::First),
     bind("brpop", |db, args, reply| pop::blocking_pop(db, args, reply, End::Back))
         .wants(PartAt::Last),
-    bind("brpoplpush", pop::brpoplpush).wants(PartAt::Last),
+    bind("brpoplpush", pop::brpoplpush).wants(PartAt::Ends),
     bind("lindex", lindex).wants(PartAt::Rank(2)),
     bind("linsert", search::linsert).wants(PartAt::Whole),
     bind("llen", llen).wants(PartAt::Size),
-    bind("lmove", pop::lmove).wants(PartAt::Whole),
+    bind("lmove", pop::lmove).wants(PartAt::Ends),
     bind("lmpop", pop::lmpop).wants(PartAt::Whole),
     bind("lpop", |db, args, reply| pop::pop(db, args, reply, End::Front)).wants(PartAt::First),
     bind("lpos", search::lpos).wants(PartAt::Whole),
@@ -34,7 +34,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("lset", lset).wants(PartAt::Rank(2)),
     bind("ltrim", ltrim).wants(PartAt::Last),
     bind("rpop", |db, args, reply| pop::pop(db, args, reply, End::Back)).wants(PartAt::Last),
-    bind("rpoplpush", pop::rpoplpush).wants(PartAt::Last),
+    bind("rpoplpush", pop::rpoplpush).wants(PartAt::Ends),
     bind("rpush", |db, args, reply| push(db, args, reply, End::Back)).wants(PartAt::Last),
     bind("rpushx", |db, args, reply| push_existing(db, args, reply, End::Back)).wants(PartAt::Last),
 ];

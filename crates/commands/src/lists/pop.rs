@@ -1,10 +1,9 @@
 //! Taking items off a list's ends, at once or when they come.
 
-use collections::Kind;
 use collections::list::{End, LargeList, ListMut};
+use collections::{Blob, Kind};
 use keyspace::{Db, Edit, Event, WrongType};
 use resp::{Replied, Reply};
-use smallvec::SmallVec;
 
 use super::{ENDS, limit, push_or_create, write_item};
 use crate::multi_pop::MultiPop;
@@ -123,7 +122,7 @@ fn move_item(
     reply: &mut Reply,
 ) -> Result<Option<Replied>, WrongType> {
     let Some(list) = db.find::<LargeList>(source)? else { return Ok(None) };
-    let item = list.peek(from).with_bytes(SmallVec::<[u8; 256]>::from_slice);
+    let item = list.peek(from).with_bytes(|bytes| Blob::from(bytes));
     push_or_create(db, destination, to, &[&item])?;
     db.update::<LargeList, _, _>(source, |mut list, edit| {
         list.remove(from, 1, limit(edit));

@@ -6,7 +6,7 @@ use collections::set::{LargeSet, Member, Set, SetLimits};
 use collections::{Collection, Entry, PREFETCH_BATCH, StoredMut};
 use foldhash::HashSet;
 use keyspace::{Db, Event};
-use resp::{Reply, parse_i64};
+use resp::{Replied, Reply, parse_i64};
 use smallvec::SmallVec;
 
 use super::{find, limits, write_members};
@@ -30,6 +30,9 @@ pub enum Operation {
 /// SINTER, SUNION and SDIFF.
 pub fn combine(db: &mut Db, args: Args, reply: &mut Reply, operation: Operation) -> Outcome {
     let (mut sets, limits) = (find_all(db, args.rest())?, limits(db.config()));
+    if operation == Operation::Union && sets.iter().all(|set| set.integers().is_some()) {
+        return Ok(write_union_of_integers(reply, &sets));
+    }
     if operation == Operation::Union {
         let members = gather(&mut sets, operation);
         // Redis lists the set that it builds, in which leading integers are sorted.
@@ -50,6 +53,15 @@ pub fn combine(db: &mut Db, args: Args, reply: &mut Reply, operation: Operation)
         });
         len
     }))
+}
+
+fn write_union_of_integers(reply: &mut Reply, sets: &[Set<'_>]) -> Replied {
+    let mut all = SmallVec::<[i64; 64]>::new();
+    sets.iter().filter_map(|set| set.integers()).flatten().for_each(|next| all.push(next));
+    all.sort();
+    all.dedup();
+    let (header, mut digits) = (reply.set(all.len()), itoa::Buffer::new());
+    all.iter().fold(header, |_, integer| reply.bulk(digits.format(*integer)))
 }
 
 /// SINTERSTORE, SUNIONSTORE and SDIFFSTORE.

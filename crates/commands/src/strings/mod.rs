@@ -8,17 +8,17 @@ mod options;
 mod ranges;
 mod set;
 
-use collections::Str;
+use collections::{Part, Str};
 use keyspace::{Db, Expiry};
 use options::{Grammar, Options};
 use resp::{Replied, Reply};
 pub(crate) use set::log_set;
 
 use crate::keys::{delete_as_del, expire_at};
-use crate::{Args, Binding, CommandError, Outcome, bind};
+use crate::{Args, Binding, CommandError, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("append", ranges::append),
+    bind("append", ranges::append).wants(PartAt::IfLong(&Part::Rank(-1))),
     bind("decr", counters::decr),
     bind("decrby", counters::decrby),
     bind("delex", condition::delex),
@@ -35,15 +35,15 @@ pub const HANDLERS: &[Binding] = &[
     bind("increx", bounded::increx),
     bind("lcs", lcs::lcs),
     bind("mget", mget),
-    bind("mset", set::mset),
-    bind("msetex", set::msetex),
-    bind("msetnx", set::msetnx),
-    bind("psetex", set::psetex),
-    bind("set", set::set),
-    bind("setex", set::setex),
-    bind("setnx", set::setnx),
+    bind("mset", set::mset).wants(PartAt::LONG_ENTRY),
+    bind("msetex", set::msetex).wants(PartAt::LONG_ENTRY),
+    bind("msetnx", set::msetnx).wants(PartAt::Nowhere),
+    bind("psetex", set::psetex).wants(PartAt::LONG_ENTRY),
+    bind("set", set::set).wants(PartAt::LONG_ENTRY),
+    bind("setex", set::setex).wants(PartAt::LONG_ENTRY),
+    bind("setnx", set::setnx).wants(PartAt::Nowhere),
     bind("setrange", ranges::setrange),
-    bind("strlen", ranges::strlen),
+    bind("strlen", ranges::strlen).wants(PartAt::LONG_SIZE),
     bind("substr", ranges::getrange).bytes_at(2),
 ];
 

@@ -38,6 +38,7 @@ impl<'a> Hint<'a> {
 struct Wanted<'a> {
     hash: u64,
     database: u32,
+    key_len: u8,
     part: Part<'a>,
     bucket: BucketTrail,
     entry: EntryTrail,
@@ -45,8 +46,9 @@ struct Wanted<'a> {
 
 impl<'a> Wanted<'a> {
     #[inline(always)]
-    fn new(hash: u64, database: u32, part: Part<'a>) -> Self {
-        Self { hash, database, part, bucket: BucketTrail::default(), entry: EntryTrail::default() }
+    fn new(hash: u64, database: u32, Hint { key, part }: Hint<'a>) -> Self {
+        let (key_len, (bucket, entry)) = (key.len() as u8, Default::default());
+        Self { hash, database, key_len, part, bucket, entry }
     }
 
     /// Locks the key's shard, unless it is busy.
@@ -88,13 +90,13 @@ impl<'a> Lookahead<'a> {
 
     /// Does nothing when there is no room.
     #[inline(always)]
-    pub fn push(&mut self, db: &Db, database: u32, Hint { key, part }: Hint<'a>) {
-        if !matches!(part, Part::Nothing) {
+    pub fn push(&mut self, db: &Db, database: u32, hint: Hint<'a>) {
+        if !matches!(hint.part, Part::Nothing) {
             self.stages = ALL_STAGES;
         }
-        let hash = db.held.place_afresh(key);
+        let hash = db.held.place_afresh(hint.key);
         db.held.prefetch(shard_of(hash));
-        _ = self.wanted.try_push(Wanted::new(hash, database, part));
+        _ = self.wanted.try_push(Wanted::new(hash, database, hint));
     }
 
     /// Spares the next command from hashing `key`, which was pushed at this index. The caller
@@ -104,6 +106,12 @@ impl<'a> Lookahead<'a> {
         if let Some(wanted) = self.wanted.get(index) {
             db.held.remember(key, wanted.hash);
         }
+        self.draw_near(index);
+    }
+
+    /// Call this for each key of the next command, unless that is introduced.
+    #[inline(always)]
+    pub fn draw_near(&self, index: usize) {
         if let Some(next) = self.wanted.get(index.wrapping_add(NEAR)) {
             next.bucket.draw_near();
             next.entry.draw_near();
@@ -152,7 +160,7 @@ fn begin_stage(db: &Db, stage: usize, stride: &mut [Wanted<'_>]) {
         }
         1 => {
             stride.iter_mut().for_each(|wanted| wanted.entry = wanted.bucket.follow(wanted.hash));
-            stride.iter().for_each(|wanted| wanted.entry.prefetch());
+            stride.iter().for_each(|wanted| wanted.entry.prefetch_key(wanted.key_len.into()));
         }
         _ => begin_value_stage(db, (stage - KEY_STAGES) as u8, stride),
     }
@@ -208,7 +216,7 @@ impl Db {
     /// The same for a running command's own keys, whose shards stay locked.
     pub fn prefetch_held<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
         let wanted = keys
-            .map(|key| Wanted::new(self.held.place_afresh(key), self.database(), Part::Nothing));
+            .map(|key| Wanted::new(self.held.place_afresh(key), self.database(), Hint::key(key)));
         let mut wanted =
             ArrayVec::<_, { Self::MAX_HINTS }>::from_iter(wanted.take(Self::MAX_HINTS));
         for stage in 0..KEY_STAGES {

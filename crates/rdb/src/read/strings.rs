@@ -1,10 +1,7 @@
 //! Strings gathered end to end, on their way into a collection.
 
-use std::collections::HashSet;
-
+use collections::are_distinct;
 use collections::list::Item;
-use collections::same_member;
-use foldhash::fast::RandomState;
 
 use super::Cursor;
 use super::layout::Packing;
@@ -74,13 +71,5 @@ impl Strings {
 }
 
 pub fn require_distinct<T>(items: &[T], name: impl Fn(&T) -> &[u8]) -> Result<()> {
-    /// Up to here, comparing all pairs is quicker than hashing.
-    const FEW: usize = 12;
-    if items.len() <= FEW {
-        let is_new =
-            |at: usize| items[..at].iter().all(|other| !same_member(name(other), name(&items[at])));
-        return require((1..items.len()).all(is_new), REPEATED);
-    }
-    let mut seen = HashSet::with_capacity_and_hasher(items.len(), RandomState::default());
-    require(items.iter().all(|item| seen.insert(name(item))), REPEATED)
+    require(are_distinct(items, name), REPEATED)
 }

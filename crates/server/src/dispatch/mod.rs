@@ -139,6 +139,9 @@ impl<'a> Call<'a> {
                 false => self.db().lock_roaming(),
             };
         }
+        if let Some(key) = route.sole_key(args) {
+            return self.db().lock_key(key, route.writes());
+        }
         let mut keys = SmallVec::<[&[u8]; 32]>::new();
         route.keys(args, |key| keys.push(key));
         self.db().lock_keys(keys.iter().copied(), route.writes())

@@ -1,5 +1,6 @@
 //! From a command's name to its handler, and to what must be locked for it.
 
+use std::mem;
 use std::ops::Index;
 use std::sync::LazyLock;
 
@@ -67,6 +68,8 @@ pub struct Route {
     pub gates: Gates,
     pub locking: Locking,
     pub name_len: u8,
+    /// It takes any number of keys, as DEL does, and most requests name just one.
+    lists_keys: bool,
     part: PartAt,
 }
 
@@ -189,9 +192,12 @@ impl Route {
             None if command.has_keys() => Locking::Keys,
             None => Locking::None,
         };
+        let mut lists_keys = false;
+        command.for_each_key(&[b"", b""], |index, _| lists_keys = index == 1);
         Self {
             id,
             command,
+            lists_keys,
             handler: if command.name.ends_with("|help") { Handler::Help } else { Handler::None },
             flags: command.flags,
             gates: match command.flags.intersects(Flags::WRITE | Flags::ROAMS) {
@@ -217,21 +223,33 @@ impl Route {
 
     /// What to load ahead of running the request, whose arity may be wrong.
     #[inline(always)]
-    pub fn hints<'a>(&self, args: &[&'a [u8]], mut each: impl FnMut(Hint<'a>)) {
+    pub fn hints<'a>(
+        &self,
+        args: &[&'a [u8]],
+        has_long_values: bool,
+        mut each: impl FnMut(Hint<'a>),
+    ) {
         if let Some(key) = self.sole_key(args) {
-            each(Hint { key, part: self.part.of(args) });
+            each(Hint { key, part: self.part.of(args, has_long_values) });
+            if let Some(part) = self.part.second(args) {
+                each(Hint { key, part });
+            }
         } else if matches!(self.locking, Locking::Keys | Locking::Roam) {
             let mut keys = ArrayVec::new();
             self.first_keys(args, &mut keys);
-            let part = self.part.of(args);
-            keys.iter().for_each(|key| each(Hint { key, part }));
+            let mut part = self.part.of(args, has_long_values);
+            let later = self.part.second(args).unwrap_or(part);
+            keys.iter().for_each(|key| each(Hint { key, part: mem::replace(&mut part, later) }));
         }
     }
 
     #[inline(always)]
     pub fn sole_key<'a>(&self, args: &[&'a [u8]]) -> Option<&'a [u8]> {
-        let Locking::Key(index) = self.locking else { return None };
-        args.get(usize::from(index)).copied()
+        match (self.locking, args) {
+            (Locking::Key(index), _) => args.get(usize::from(index)).copied(),
+            (Locking::Keys, [_, key]) if self.lists_keys => Some(key),
+            _ => None,
+        }
     }
 
     #[inline(never)]

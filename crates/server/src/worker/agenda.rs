@@ -4,8 +4,7 @@
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use collections::Part;
-use keyspace::{Hint, Lookahead};
+use keyspace::Lookahead;
 use resp::{Limits, Parsed, ProtocolError, RequestParser};
 
 use super::Worker;
@@ -28,8 +27,8 @@ pub(super) struct Request {
     /// Nothing if the name is unknown.
     pub route: Option<&'static Route>,
     pub args: Range<usize>,
-    /// How many keys the lookahead has, up to this request's last.
-    pub keys_end: usize,
+    /// Among those of the lookahead.
+    pub keys: Range<usize>,
     /// Where it ends in its batch's input.
     pub end: usize,
     /// The size of its arguments that are not in the input.
@@ -102,7 +101,7 @@ impl Worker {
                 break After::More;
             }
             let Agenda { args, requests, lookahead } = agenda;
-            let args_start = args.len();
+            let (args_start, keys_start) = (args.len(), lookahead.pushed());
             match parser.parse(&input[end..], limits, args) {
                 Ok(Parsed::Array { len }) => end += len,
                 Ok(Parsed::Incomplete) => break After::Incomplete(parser),
@@ -117,16 +116,13 @@ impl Worker {
                         || exchange_bytes > LONG_EXCHANGE * (own.len() as u64 * 2 / 3));
                 route.hints(
                     own,
+                    long_values,
                     #[inline(always)]
-                    |Hint { key, part }| {
-                        let is_all_wanted = long_values && matches!(part, Part::Nothing);
-                        let part = if is_all_wanted { Part::Whole } else { part };
-                        lookahead.push(&self.db, conn.database, Hint { key, part });
-                    },
+                    |hint| lookahead.push(&self.db, conn.database, hint),
                 );
             }
-            let (args, keys_end) = (args_start..args.len(), lookahead.pushed());
-            requests.push(Request { route, args, keys_end, end, long_bytes: 0 });
+            let (args, keys) = (args_start..args.len(), keys_start..lookahead.pushed());
+            requests.push(Request { route, args, keys, end, long_bytes: 0 });
             // A stranger's next request may be the login that lifts the limits.
             if !limits.authenticated {
                 break After::More;

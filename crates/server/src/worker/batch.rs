@@ -221,9 +221,10 @@ impl Worker {
         let mut used = 0;
         for request in &requests[batch] {
             let args = &args[request.args.clone()];
-            lookahead.keep_ahead(&mut self.db, request.keys_end);
-            if let Some(key) = request.route.and_then(|route| route.sole_key(args)) {
-                lookahead.introduce(&mut self.db, request.keys_end.wrapping_sub(1), key);
+            lookahead.keep_ahead(&mut self.db, request.keys.end);
+            match request.route.and_then(|route| route.sole_key(args)) {
+                Some(key) => lookahead.introduce(&mut self.db, request.keys.start, key),
+                None => request.keys.clone().for_each(|index| lookahead.draw_near(index)),
             }
             conn.totals.last_command = request.route.map(|route| route.id);
             let (mut call, replied) = (Call::new(self, conn), reply.output.len());
@@ -268,7 +269,7 @@ impl Worker {
         agenda.requests.push(Request {
             route,
             args: 0..args.len(),
-            keys_end: 0,
+            keys: 0..0,
             end: len,
             long_bytes: 0,
         });

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use resp::{AwaitedBulk, SharedBytes};
 
-/// Below this size, one more copy costs less than an allocation.
-const LONG: usize = 32 * 1024;
+/// A shorter value is stored within its entry, which takes a copy anyway.
+const LONG: usize = 8 * 1024;
 /// A buffer has room for at most this many times what has arrived, whatever its header promises.
 const GROWTH: usize = 16;
 
