@@ -97,6 +97,8 @@ pub struct Input {
     pub start: usize,
     pub parser: RequestParser,
     pub long_args: Option<Box<LongArgs>>,
+    /// The last long arguments were stored as they were, as the next ones likely will be.
+    pub stores_long_args: bool,
     /// The peer will send no more.
     pub ended: bool,
     /// The peer will read no more either.

@@ -83,7 +83,7 @@ impl Worker {
         }
         conn.input.bytes = [&request[..bulk.header_at], b"$0\r\n"].concat();
         let long = conn.input.long_args.get_or_insert_default();
-        long.begin(bulk);
+        long.begin(bulk, conn.input.stores_long_args);
         long.gather(&request[bulk.value_at..]);
         true
     }
@@ -187,8 +187,9 @@ impl Worker {
         let (ran, after) = self.run_batch(conn, &mut agenda, batch, reply);
         self.spare_args.push(agenda.take_args());
         drop(agenda);
-        if long_args.is_some() {
+        if let Some(long) = &long_args {
             self.db.offer(std::iter::empty());
+            conn.input.stores_long_args = long.were_stored();
             conn.input.long_args = long_args.filter(|_| ran == 0);
         }
         (ran, after)

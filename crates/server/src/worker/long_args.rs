@@ -16,6 +16,8 @@ pub struct LongArgs {
     /// Each with its index among the request's arguments.
     pub whole: Vec<(usize, SharedBytes)>,
     partial: Option<(AwaitedBulk, Vec<u8>)>,
+    /// Whether the bytes go past the cache, since no command is expected to read them.
+    is_uncached: bool,
 }
 
 impl LongArgs {
@@ -24,8 +26,13 @@ impl LongArgs {
         bulk.len >= LONG && len < bulk.value_at + bulk.len
     }
 
-    pub fn begin(&mut self, bulk: AwaitedBulk) {
-        self.partial = Some((bulk, Vec::new()));
+    pub fn begin(&mut self, bulk: AwaitedBulk, will_be_stored: bool) {
+        (self.partial, self.is_uncached) = (Some((bulk, Vec::new())), will_be_stored);
+    }
+
+    /// Whether the request, which has run, kept any of them.
+    pub fn were_stored(&self) -> bool {
+        self.whole.iter().any(|(_, bytes)| Arc::strong_count(bytes) > 1)
     }
 
     /// Takes what belongs to the argument that is arriving, and returns the rest.
@@ -35,7 +42,10 @@ impl LongArgs {
         if bytes.len() + own.len() > bytes.capacity() {
             bytes.reserve_exact(bulk.len.min((bytes.len() + own.len()) * GROWTH) - bytes.len());
         }
-        collections::append_uncached(bytes, own);
+        match self.is_uncached {
+            true => collections::append_uncached(bytes, own),
+            false => bytes.extend_from_slice(own),
+        }
         if let Some((bulk, bytes)) = self.partial.take_if(|(bulk, bytes)| bytes.len() == bulk.len) {
             self.whole.push((bulk.index, Arc::new(bytes)));
         }
