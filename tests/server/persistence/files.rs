@@ -189,3 +189,14 @@ fn a_damaged_rdb_stops_the_start() {
     assert!(refusal(&disk, "").starts_with("cannot load /data/dump.rdb"));
     assert_eq!(read(&disk, "/data/dump.rdb"), bytes);
 }
+
+#[test]
+fn a_replication_record_of_another_version_stops_the_start() {
+    for (text, cause) in [("version 2\n", "another version"), ("version 1\nwatched", "damaged")] {
+        let (disk, port) = (SimulatedDisk::default(), testkit::free_port().unwrap());
+        let path = format!("/data/replication-{port}.state");
+        write(&disk, &path, text.as_bytes());
+        let error = refusal(&disk, &format!("--port {port}"));
+        assert!(error.contains(&path) && error.contains(cause), "{error}");
+    }
+}

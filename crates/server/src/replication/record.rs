@@ -16,6 +16,7 @@ use crate::observe::system;
 use crate::persistence::{Fields, LoadError};
 use crate::shared::{Gates, Shared};
 
+const VERSION: u64 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// In the record: the files lack no invalidation, so entries that leases filled can stay.
 const FINAL: &str = "saved-finally";
@@ -62,11 +63,15 @@ fn path(config: &Config) -> PathBuf {
     ))
 }
 
-pub(super) fn parse_file(text: &[u8]) -> Option<(Record, Fields)> {
+pub(super) fn parse_file(text: &[u8]) -> Result<(Record, Fields), &'static str> {
     let text = String::from_utf8_lossy(text);
     let pairs = text.lines().filter_map(|line| line.split_once(' '));
     let fields = Fields::from_iter(pairs.map(|(name, value)| (name.into(), value.into())));
-    Some((parse_record(&fields)?, fields))
+    match (number(&fields, "version"), parse_record(&fields)) {
+        (Some(VERSION), Some(record)) => Ok((record, fields)),
+        (Some(VERSION) | None, _) => Err("it is damaged"),
+        (Some(_), _) => Err("another version of larder wrote it"),
+    }
 }
 
 fn parse_record(fields: &Fields) -> Option<Record> {
@@ -174,9 +179,11 @@ impl Shared {
             .take(MAX_FILE_BYTES)
             .read_to_end(&mut text)
             .on("read", &path)?;
-        let problem =
-            "it is damaged. Removing it lifts this node's fence and its restart guard".into();
-        parse_file(&text).ok_or(LoadError::Contents { path, problem })
+        parse_file(&text).map_err(|cause| {
+            let problem =
+                format!("{cause}. Removing it lifts this node's fence and its restart guard");
+            LoadError::Contents { path, problem }
+        })
     }
 
     /// Tells the node whether its AOF would let it resume after a crash.
@@ -211,6 +218,7 @@ impl Shared {
         drop(state);
         let flag = |value| u8::from(value).to_string();
         let fields = [
+            ("version", VERSION.to_string()),
             ("watched", flag(record.is_watched)),
             ("had-replicas", flag(record.had_replicas)),
             ("stopped-cleanly", flag(record.stopped_cleanly)),
