@@ -86,6 +86,8 @@ table! {
         lfu_decay_time: u32 = 1, Int(0, I32);
         /// From 1 to 10: the CPU budget for removing expired keys.
         active_expire_effort: u32 = 1, Int(1, 10);
+        /// Holds expiry and eviction while a tool [imports data](replication.md#import-mode).
+        import_mode: bool = false, YesNo;
         /// Strings longer than this are kept [compressed](compression.md); 0 for none. Only in larder.
         compress_strings_above: usize = 0, Bytes(0, I64);
         /// Rounds of background work a second.
@@ -437,10 +439,6 @@ table! {
         cluster_slot_migration_max_archived_tasks: u32 = 32, Int(1, I32), hidden;
         /// The same for CLUSTER GETSLOTMIGRATIONS.
         cluster_slot_migration_log_max_len: u64 = 1000, Int(0, I64);
-    }
-
-    Effect::DefaultOnly("larder has no import mode") => {
-        import_mode: bool = false, YesNo;
     }
 
     Effect::DefaultOnly("larder has no RDMA transport") => {

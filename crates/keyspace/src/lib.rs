@@ -63,8 +63,10 @@ bitflags::bitflags! {
         const WRITABLE = 1 << 15;
         /// Active expiry is off.
         const UNSWEPT = 1 << 16;
+        /// `import-mode`: the source of the data says when each key goes.
+        const IMPORTING = 1 << 17;
         /// Under any of these, nothing is removed but by a command.
-        const KEEPS_KEYS = Self::FROZEN.bits() | Self::LOADING.bits() | Self::REPLICA.bits() | Self::IN_DOUBT.bits();
+        const KEEPS_KEYS = Self::FROZEN.bits() | Self::LOADING.bits() | Self::REPLICA.bits() | Self::IN_DOUBT.bits() | Self::IMPORTING.bits();
     }
 }
 
@@ -156,6 +158,7 @@ impl Keyspace {
         let notifies =
             b"KESTIV".iter().any(|&letter| config.notify_keyspace_events.contains(letter));
         self.set_hooks(Hooks::EVENTS, notifies);
+        self.set_hooks(Hooks::IMPORTING, config.import_mode);
         *self.config.write() = config;
         self.config_version.fetch_add(1, Ordering::Release);
     }

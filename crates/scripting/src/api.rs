@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::interpreter::Purpose;
 use crate::stdlib::{add_functions, functions};
 use crate::vm::{Exit, Frame, Native, Result, Table, Value, c_integer};
-use crate::{BadCommand, Failure, Sha, to_lua};
+use crate::{BadCommand, Failure, Sha, debugger, to_lua};
 
 const FUNCTIONS: &[(&str, Native)] = &[
     ("acl_check_cmd", acl_check_cmd),
@@ -19,10 +19,10 @@ const FUNCTIONS: &[(&str, Native)] = &[
     ("status_reply", status_reply),
 ];
 
-/// What these do in Redis when no debugger is attached. Effects are always what is replicated.
+/// Effects are always what is replicated.
 const SCRIPT_FUNCTIONS: &[(&str, Native)] = &[
-    ("breakpoint", |lua| lua.give(false)),
-    ("debug", |lua| lua.give_all(&[])),
+    ("breakpoint", debugger::breakpoint),
+    ("debug", debugger::debug),
     ("replicate_commands", |lua| lua.give(true)),
 ];
 

@@ -45,6 +45,12 @@ pub struct Runnable<'a> {
 }
 
 impl Runnable<'_> {
+    /// From now on, every script of its Lua state needs a host with a [`crate::Console`].
+    pub fn under_debugger(self) -> Self {
+        self.interpreter.vm.watch_lines();
+        self
+    }
+
     /// After an error, the caller takes back whatever was written.
     #[inline]
     pub fn run(

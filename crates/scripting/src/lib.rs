@@ -2,6 +2,7 @@
 //! Knows nothing of the keyspace or of sockets; a script reaches the server through a [`Host`].
 
 mod api;
+mod debugger;
 mod failure;
 mod interpreter;
 mod libraries;
@@ -15,6 +16,7 @@ mod to_lua;
 mod to_resp;
 mod vm;
 
+pub use debugger::{Console, Debugger};
 pub use failure::Failure;
 pub use interpreter::Runnable;
 pub use libraries::{Function, Libraries, Library, OnConflict};
@@ -58,6 +60,11 @@ pub trait Host {
 
     /// Asked every few microseconds, so that the server can attend to other clients.
     fn should_stop(&mut self) -> bool;
+
+    /// Present for a script that runs [under the debugger](Runnable::under_debugger).
+    fn console(&mut self) -> Option<&mut dyn Console> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

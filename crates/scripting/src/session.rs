@@ -41,6 +41,10 @@ impl<'a> Session<'a> {
         self.is_stopped
     }
 
+    pub fn stop(&mut self) {
+        self.is_stopped = true;
+    }
+
     /// Lets the server have a turn, and fails if the script must stop.
     pub fn poll(&mut self) -> Result<()> {
         self.is_stopped = self.is_stopped || self.host.should_stop();

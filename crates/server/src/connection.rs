@@ -11,6 +11,7 @@ use crate::client::{Client, Profile};
 use crate::durability::{Awaited, Held};
 use crate::handlers::transactions::{Transaction, Watching};
 use crate::pubsub::Subscriptions;
+use crate::scripts::debug;
 use crate::status::Totals;
 use crate::tracking::Tracker;
 use crate::worker::LongArgs;
@@ -35,6 +36,8 @@ bitflags::bitflags! {
         const SKIPPING = 1 << 8;
         /// ASKING came just before, or before the transaction.
         const ASKING = 1 << 9;
+        /// CLIENT IMPORT-SOURCE ON.
+        const IMPORT_SOURCE = 1 << 10;
         /// It is sent the replication stream, and no replies.
         const REPLICA = 1 << 13;
         /// Only in the status of a replica's link to its primary.
@@ -56,6 +59,8 @@ pub enum State {
     Awaiting(Box<Awaited>),
     /// Its next command is one that CLIENT PAUSE holds.
     Paused,
+    /// Its requests go to the Lua debugger.
+    Debugging(Box<debug::Link>),
     /// It closes once its replies are sent.
     Closing,
 }
@@ -74,6 +79,8 @@ pub struct Connection {
     pub reads_replicas: bool,
     /// Its name shows it to be a sentinel's.
     pub is_voter: bool,
+    /// SCRIPT DEBUG: how its next EVAL runs.
+    pub debug_mode: Option<debug::Mode>,
     pub input: Input,
     pub transaction: Option<Box<Transaction>>,
     pub watching: Option<Box<Watching>>,
@@ -131,6 +138,7 @@ impl Connection {
             touches: true,
             reads_replicas: false,
             is_voter: false,
+            debug_mode: None,
             input: Input::default(),
             transaction: None,
             watching: None,
@@ -157,6 +165,10 @@ impl Connection {
             connected_at: 0,
             profile: profile.into(),
         }))
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.id == ConnId::NONE
     }
 
     #[inline(always)]

@@ -57,6 +57,9 @@ pub use crate::replication::fuzzing;
 use crate::shared::{Gates, Shared};
 use crate::worker::Worker;
 
+/// Scripts and their libraries recurse on a thread's stack. Untouched, it takes no memory.
+const STACK_BYTES: usize = 8 << 20;
+
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("cannot listen on {address}: {source}")]
@@ -156,8 +159,7 @@ impl Server {
         body: impl FnOnce(Arc<Shared>) + Send + 'static,
     ) -> Result<(), StartError> {
         let shared = self.shared.clone();
-        // Scripts and their libraries recurse on this stack. Untouched, it takes no memory.
-        let builder = thread::Builder::new().name(name.into()).stack_size(8 << 20);
+        let builder = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
         self.threads.push(builder.spawn(move || body(shared)).map_err(StartError::Thread)?);
         Ok(())
     }

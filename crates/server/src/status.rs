@@ -201,6 +201,7 @@ impl Client {
             ('U', matches!(self.peer, Address::Unix(_))),
             ('e', profile.no_evict),
             ('T', !status.touches),
+            ('I', status.modes.contains(Modes::IMPORT_SOURCE)),
         ];
         let letters =
             String::from_iter(flags.iter().filter(|(_, on)| *on).map(|(letter, _)| letter));

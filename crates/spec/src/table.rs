@@ -87,7 +87,6 @@ impl CommandId {
     pub fn is_served(self) -> bool {
         let container = self.parent().unwrap_or(self);
         container.command().name != "module"
-            && !["script|debug", "client|import-source"].contains(&self.command().name)
     }
 
     /// The name without its container's: `list` for `client|list`.

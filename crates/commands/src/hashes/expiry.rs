@@ -64,8 +64,8 @@ pub fn tell(db: &mut Db, mut args: Args, reply: &mut Reply, form: TimeForm) -> O
     let now = db.now();
     // Unlike TTL, these round up.
     let in_form = |deadline: i64| match form {
-        TimeForm::Seconds => (deadline - now + 999) / 1000,
-        TimeForm::Millis => deadline - now,
+        TimeForm::Seconds => ((deadline - now).max(0) + 999) / 1000,
+        TimeForm::Millis => (deadline - now).max(0),
         TimeForm::UnixSeconds => (deadline + 999) / 1000,
         TimeForm::UnixMillis => deadline,
     };

@@ -97,10 +97,12 @@ pub fn persist(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 pub fn ttl(db: &mut Db, mut args: Args, form: TimeForm, reply: &mut Reply) -> Outcome {
     let Some(entry) = db.peek(args.bytes()?) else { return Ok(reply.integer(-2)) };
     let Some(deadline) = entry.deadline() else { return Ok(reply.integer(-1)) };
+    // The source of an import sees keys whose deadline has passed.
+    let left = (deadline - db.now()).max(0);
     let rounded = |millis: i64| millis / 1000 + i64::from(millis % 1000 >= 500);
     Ok(reply.integer(match form {
-        TimeForm::Seconds => rounded(deadline - db.now()),
-        TimeForm::Millis => deadline - db.now(),
+        TimeForm::Seconds => rounded(left),
+        TimeForm::Millis => left,
         TimeForm::UnixSeconds => rounded(deadline),
         TimeForm::UnixMillis => deadline,
     }))

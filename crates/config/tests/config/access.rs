@@ -33,7 +33,7 @@ fn set_changes_everything_or_reports_the_first_objection() {
         "ERR CONFIG SET failed (possibly related to argument 'TIMEOUT') - duplicate parameter"
     );
     assert!(failure(&[("databases", "1")]).ends_with("can't set immutable config"));
-    assert!(failure(&[("import-mode", "yes")]).ends_with("would be unsafe"));
+    assert!(failure(&[("rdma-port", "1")]).ends_with("would be unsafe"));
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn mistakes_are_explained_without_showing_secrets() {
 
 #[test]
 fn options_that_are_unsafe_to_ignore_stop_the_start() {
-    for text in ["import-mode yes", "rdma-port 1"] {
+    for text in ["socket-mark-id 1", "rdma-port 1"] {
         assert!(problem(text).ends_with("ignoring this option would be unsafe"), "{text}");
     }
     assert!(problem("loadmodule search.so").contains("cannot load modules"));

@@ -65,6 +65,8 @@ struct Ledger {
     now: i64,
     /// What deadlines are compared with.
     expiry_time: i64,
+    /// The latest that that time may be.
+    expiry_ceiling: i64,
     moment: Moment,
     random: Cell<u64>,
     /// The running command only reads, so its lookups count as hits and misses.
@@ -109,6 +111,7 @@ impl Db {
             database: 0,
             now: i64::MIN,
             expiry_time: i64::MIN,
+            expiry_ceiling: i64::MAX,
             moment: Moment::default(),
             random: Cell::new(fastrand::u64(..)),
             reading: false,
@@ -151,7 +154,7 @@ impl Db {
             return;
         }
         ledger.now = now;
-        ledger.expiry_time = if ledger.replaying { i64::MIN } else { now };
+        ledger.expiry_time = now.min(ledger.expiry_ceiling);
         ledger.moment = Moment::new(&ledger.config, now);
     }
 
@@ -215,7 +218,18 @@ impl Db {
     /// A log holds a few forms that clients may not send, such as an idempotent XADD with its ID.
     pub fn set_replaying(&mut self, replaying: bool) {
         self.ledger.replaying = replaying;
-        self.ledger.expiry_time = if replaying { i64::MIN } else { self.ledger.now };
+        self.cap_expiry_time(if replaying { i64::MIN } else { i64::MAX });
+    }
+
+    /// In `import-mode`, no deadline since 1970 has passed for the source of the import.
+    pub fn set_import_source(&mut self, is_source: bool) {
+        let is_importing = is_source && self.ledger.wants(Hooks::IMPORTING);
+        self.cap_expiry_time(if is_importing { 0 } else { i64::MAX });
+    }
+
+    fn cap_expiry_time(&mut self, ceiling: i64) {
+        self.ledger.expiry_ceiling = ceiling;
+        self.ledger.expiry_time = self.ledger.now.min(ceiling);
     }
 
     #[inline]

@@ -35,7 +35,7 @@ pub fn refusal(id: CommandId) -> Option<Refusal> {
         }
         ("hotkeys", _) => "use PROXY HOTKEYS",
         ("migrate", _) => "use PROXY MOVE",
-        (_, "waitaof" | "client|no-touch" | "client|import-source") => {
+        (_, "waitaof" | "client|no-touch" | "client|import-source" | "script|debug") => {
             "clients share its connections to the servers"
         }
         ("sentinel" | "debug" | "shutdown" | "failover" | "replicaof" | "slaveof", _)

@@ -50,7 +50,7 @@ impl<'s> Frame<'s> {
     }
 
     #[inline]
-    fn caught(&mut self, status: c_int) -> Caught<'s> {
+    pub(super) fn caught(&mut self, status: c_int) -> Caught<'s> {
         if status == ffi::LUA_OK { Ok(self.adopt()) } else { Err(self.adopt()) }
     }
 

@@ -9,6 +9,7 @@
 mod c_numbers;
 mod calls;
 mod frame;
+mod inspect;
 mod native;
 mod value;
 

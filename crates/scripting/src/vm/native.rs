@@ -232,13 +232,22 @@ unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) -> c_int {
     }
 }
 
-/// Once a script must stop, every instruction raises the error again, so that catching it gets the
-/// script nowhere.
 pub(super) unsafe extern "C-unwind" fn hook(state: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
     let poll: Native = |lua| lua.session(|session| session.poll()).and_then(|()| lua.give_all(&[]));
-    // SAFETY: Lua calls it with room for 20 values. This frame owns nothing, so errors may pass.
+    // SAFETY: Lua calls it as a hook.
+    unsafe { run_hook(state, poll, hook) }
+}
+
+/// Once a script must stop, every instruction raises the error again, so that catching it gets the
+/// script nowhere.
+///
+/// # Safety
+/// Lua has just called `hook` on `state`, and that owns nothing.
+#[inline(always)]
+pub(super) unsafe fn run_hook(state: *mut ffi::lua_State, body: Native, hook: ffi::lua_Hook) {
+    // SAFETY: a hook has room for 20 values. This frame owns nothing, so errors may pass.
     unsafe {
-        if !matches!(run(state, poll, false).0, Next::Return(_)) {
+        if !matches!(run(state, body, false).0, Next::Return(_)) {
             ffi::lua_sethook(state, Some(hook), ffi::LUA_MASKCOUNT, 1);
             ffi::lua_error(state);
         }

@@ -76,6 +76,9 @@ impl Call<'_> {
         if before.contains(Modes::REPLY_SKIP) {
             self.conn.modes = (before - Modes::REPLY_SKIP) | Modes::SKIPPING;
         }
+        if before.contains(Modes::IMPORT_SOURCE) {
+            self.db().set_import_source(true);
+        }
         let mark = reply.mark();
         let flow = match route {
             Some(route) if self.is_plainly_in_transaction(route, args) => {
@@ -84,6 +87,9 @@ impl Call<'_> {
             Some(route) => self.admit(*route, args, reply),
             None => self.refuse_unknown(args, reply),
         };
+        if (before | self.conn.modes).contains(Modes::IMPORT_SOURCE) {
+            self.db().set_import_source(false);
+        }
         let modes = &mut self.conn.modes;
         // Confirmations of subscribing are pushes, which CLIENT REPLY does not silence.
         let confirms = |route: &Route| route.flags.contains(Flags::PUBSUB | Flags::NOSCRIPT);

@@ -65,6 +65,10 @@ impl Shared {
         *self.scripting.busy.lock() = None;
     }
 
+    pub(super) fn is_script_killed(&self) -> bool {
+        self.settle_fate(Fate::Open) == Fate::Killed
+    }
+
     /// Proposes a fate for the busy script, and gives the one that holds.
     pub(super) fn settle_fate(&self, proposed: Fate) -> Fate {
         self.scripting.busy.lock().as_mut().map_or(proposed, |busy| busy.settle(proposed))

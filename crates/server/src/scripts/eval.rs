@@ -5,7 +5,7 @@ use resp::Reply;
 use scripting::Sha;
 
 use super::host::{Invocation, announce};
-use super::{Access, Kind, is_flush_mode, refusal};
+use super::{Access, Kind, debug, is_flush_mode, refusal};
 use crate::dispatch::Call;
 
 const NO_SCRIPT: CommandError =
@@ -13,6 +13,9 @@ const NO_SCRIPT: CommandError =
 
 pub(super) fn eval(call: &mut Call, mut args: Args, reply: &mut Reply, access: Access) -> Outcome {
     announce(call, args);
+    if let Some(mode) = call.conn.debug_mode {
+        return debug::begin(call, mode, access, args, reply);
+    }
     let (source, key_count) = (args.bytes()?, args.parse()?);
     let invocation = Invocation::new(Kind::Script, access, key_count, args)?;
     let shared = call.worker.shared.clone();
@@ -30,6 +33,9 @@ pub(super) fn evalsha(
 ) -> Outcome {
     announce(call, args);
     let (sha, key_count) = (Sha::parse(args.bytes()?).ok_or(NO_SCRIPT)?, args.parse()?);
+    if call.conn.debug_mode.is_some() {
+        return Err(debug::NEEDS_SOURCE);
+    }
     let invocation = Invocation::new(Kind::Script, access, key_count, args)?;
     let shared = call.worker.shared.clone();
     let scripts = &mut shared.scripting.engine.lock().scripts;

@@ -1,8 +1,8 @@
 //! One run of a script: what it may do, and how its commands reach the dispatcher.
 
 use commands::{Args, CommandError, Outcome};
-use resp::Reply;
-use scripting::{BadCommand, Host, Runnable, ScriptFlags};
+use resp::{Replied, Reply};
+use scripting::{BadCommand, Failure, Host, Runnable, ScriptFlags};
 use spec::{CommandId, Flags};
 
 use super::Access;
@@ -10,6 +10,8 @@ use super::busy::{Busy, Fate, Kind};
 use crate::connection::State;
 use crate::dispatch::{Call, Context, OUT_OF_MEMORY, Route};
 use crate::shared::Gates;
+
+pub(super) const UNKNOWN_COMMAND: &[u8] = b"ERR Unknown Redis command called from script";
 
 const TIME: CommandId = spec::id("time");
 /// How often a busy script lets its worker serve other connections.
@@ -30,8 +32,8 @@ pub struct Invocation<'a> {
     kind: Kind,
     access: Access,
     request: &'a [&'a [u8]],
-    keys: &'a [&'a [u8]],
-    args: &'a [&'a [u8]],
+    pub(super) keys: &'a [&'a [u8]],
+    pub(super) args: &'a [&'a [u8]],
 }
 
 impl<'a> Invocation<'a> {
@@ -52,6 +54,20 @@ impl<'a> Invocation<'a> {
     }
 
     pub fn run(&self, call: &mut Call, script: Runnable<'_>, reply: &mut Reply) -> Outcome {
+        self.run_with(call, script, reply, |script, run, reply| {
+            script.run(self.keys, self.args, run, reply)
+        })
+    }
+
+    /// `execute` runs the script, and may put a host of its own in front of the given one.
+    #[inline(always)]
+    pub(super) fn run_with(
+        &self,
+        call: &mut Call,
+        script: Runnable<'_>,
+        reply: &mut Reply,
+        execute: impl FnOnce(Runnable<'_>, &mut Run<'_, '_>, &mut Reply) -> Result<Replied, Failure>,
+    ) -> Outcome {
         let flags = script.flags.unwrap_or_default();
         let is_read_only = self.access == Access::ReadOnly;
         if is_read_only && script.flags.is_some() && !flags.contains(ScriptFlags::NO_WRITES) {
@@ -85,7 +101,7 @@ impl<'a> Invocation<'a> {
             last_turn_tick: None,
             time: None,
         };
-        let outcome = script.run(self.keys, self.args, &mut run, reply);
+        let outcome = execute(script, &mut run, reply);
         let was_busy = run.last_turn_tick.is_some();
         (call.context, call.conn.database) = (context, database);
         call.db().select(database);
@@ -112,8 +128,8 @@ impl<'a> Invocation<'a> {
     }
 }
 
-struct Run<'r, 'c> {
-    call: &'r mut Call<'c>,
+pub(super) struct Run<'r, 'c> {
+    pub call: &'r mut Call<'c>,
     invocation: &'r Invocation<'r>,
     name: &'r [u8],
     /// A command with any of these flags is refused.
@@ -129,14 +145,14 @@ struct Run<'r, 'c> {
 
 impl Run<'_, '_> {
     #[inline(always)]
-    fn resolve(&self, args: &[&[u8]]) -> Option<Route> {
+    pub fn resolve(&self, args: &[&[u8]]) -> Option<Route> {
         let routes = &self.call.shared().routes;
         routes.find(args).map(|id| routes[id])
     }
 
     /// In the order in which Redis checks.
     #[inline(always)]
-    fn admit(&mut self, route: &Route, args: &[&[u8]]) -> Result<(), Vec<u8>> {
+    pub fn admit(&mut self, route: &Route, args: &[&[u8]]) -> Result<(), Vec<u8>> {
         if !route.command.accepts(args.len()) {
             return Err(b"ERR Wrong number of args calling Redis command from script".into());
         }
@@ -186,7 +202,7 @@ impl Run<'_, '_> {
 
     #[inline(always)]
     fn try_call(&mut self, args: &[&[u8]], reply: &mut Reply) -> Result<(), Vec<u8>> {
-        let route = self.resolve(args).ok_or(*b"ERR Unknown Redis command called from script")?;
+        let route = self.resolve(args).ok_or(UNKNOWN_COMMAND)?;
         if let Err(message) = self.admit(&route, args) {
             self.call.worker.stats.commands[route.id.index()].rejected.add(1);
             return Err(message);
@@ -242,9 +258,11 @@ impl Host for Run<'_, '_> {
             }
             None => return false,
         }
-        self.call.worker.turn_while_busy();
+        if !self.call.conn.is_detached() {
+            self.call.worker.turn_while_busy();
+        }
         (self.last_turn_tick, self.time) = (Some(now), None);
         let shared = self.call.shared();
-        shared.gates().contains(Gates::STOPPING) || shared.settle_fate(Fate::Open) == Fate::Killed
+        shared.gates().contains(Gates::STOPPING) || shared.is_script_killed()
     }
 }

@@ -2,10 +2,13 @@
 //! commands meet them, so scripts run one at a time with ordinary commands beside them.
 
 mod busy;
+pub mod debug;
 mod declared;
 mod eval;
 mod functions;
 mod host;
+
+use std::sync::atomic::AtomicUsize;
 
 use commands::CommandError;
 use parking_lot::Mutex;
@@ -29,6 +32,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("function|load", functions::load),
     bind("function|restore", functions::restore),
     bind("function|stats", busy::function_stats),
+    bind("script|debug", debug::choose_mode),
     bind("script|exists", eval::exists),
     bind("script|flush", eval::flush),
     bind("script|kill", |call, _, reply| busy::kill(call, Kind::Script, reply)),
@@ -51,6 +55,7 @@ pub struct Scripting {
     /// The latest that were read, for when a script has the engine.
     figures: Mutex<Figures>,
     busy: Mutex<Option<Busy>>,
+    debug_sessions: AtomicUsize,
 }
 
 /// What INFO, MEMORY and FUNCTION STATS show.

@@ -44,6 +44,8 @@ impl Worker {
             self.keep_input(conn, data);
             if conn.is_ready() {
                 self.resume(conn);
+            } else {
+                self.feed_debugger(conn);
             }
         }
     }

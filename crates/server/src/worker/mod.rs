@@ -294,7 +294,11 @@ impl Worker {
         let owes_replies = conn.held.is_some() && !conn.input.broken;
         match conn.state {
             State::Closing if !owes_replies => self.close(conn),
-            State::Ready | State::Blocked(_) | State::Awaiting(_) | State::Paused
+            State::Ready
+            | State::Blocked(_)
+            | State::Awaiting(_)
+            | State::Paused
+            | State::Debugging(_)
                 if conn.input.ended && !owes_replies =>
             {
                 self.close(conn)

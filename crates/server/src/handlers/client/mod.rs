@@ -7,12 +7,13 @@ use identity::LibraryField;
 use resp::Reply;
 
 use crate::connection::Modes;
-use crate::dispatch::{Binding, Call, bind};
+use crate::dispatch::{Binding, Call, Context, bind};
 
 pub const HANDLERS: &[Binding] = &[
     bind("client|capa", capa),
     bind("client|getname", getname),
     bind("client|id", |call, _, reply| Ok(reply.integer(call.conn.client.id as i64))),
+    bind("client|import-source", import_source),
     bind("client|info", info),
     bind("client|kill", others::kill),
     bind("client|list", others::list),
@@ -61,7 +62,9 @@ fn info(call: &mut Call, _: Args, reply: &mut Reply) -> Outcome {
 impl Call<'_> {
     /// This connection's line of CLIENT LIST, as it is now.
     pub fn describe_client(&mut self) -> Vec<u8> {
-        self.worker.publish_status(self.conn);
+        if !self.conn.is_detached() {
+            self.worker.publish_status(self.conn);
+        }
         self.conn.client.describe(self.worker.db.now())
     }
 }
@@ -72,6 +75,20 @@ fn switch(mut args: Args) -> Result<bool, CommandError> {
         Some(b"OFF") => Ok(false),
         _ => Err(CommandError::SYNTAX),
     }
+}
+
+fn import_source(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
+    let on = switch(args);
+    if !matches!(on, Ok(false)) && !call.db().config().import_mode {
+        return Err(CommandError::fixed("ERR Server is not in import mode"));
+    }
+    let on = on?;
+    call.conn.modes.set(Modes::IMPORT_SOURCE, on);
+    // Later commands are admitted one by one, but the rest of a transaction is not.
+    if call.context == Context::Transaction {
+        call.db().set_import_source(on);
+    }
+    Ok(reply.ok())
 }
 
 fn no_evict(call: &mut Call, args: Args, reply: &mut Reply) -> Outcome {
