@@ -114,6 +114,8 @@ def test_a_cluster_through_a_new_shard_and_a_failover(
     administer("rebalance", first)
     cdc.after("", "UPDATE products SET sku = 'c' WHERE id > 100")
     assert cdc.keys() == set(KEYS[:100])
+    # Had a shard none at the failover, every key would be invalidated.
+    wait_until(lambda: all(node.client.keys("larder:cdc:*") for node in nodes[:4]))
 
     administer(
         "add-node", first, replica, "--replica-of", nodes[0].client.execute_command("CLUSTER MYID")

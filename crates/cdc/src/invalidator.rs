@@ -187,8 +187,9 @@ impl Invalidator<'_> {
             {
                 source.confirm(&position);
             }
-        } else if self.saved_at.elapsed() >= SAVE_INTERVAL
-            && self.safe_position() != &self.saved.position
+        } else if self.checkpoints.follow(&self.client)
+            || self.saved_at.elapsed() >= SAVE_INTERVAL
+                && self.safe_position() != &self.saved.position
         {
             self.save().await?;
         }

@@ -84,11 +84,14 @@ impl Checkpoints {
         self.owners = client.owners().to_vec();
     }
 
-    /// Takes up new keys if slots have moved.
-    pub fn follow(&mut self, client: &Client) {
-        if self.owners != client.owners() {
+    /// Takes up new keys if slots have moved, and says so. Until those are written, a failover
+    /// finds no checkpoint, and invalidates everything.
+    pub fn follow(&mut self, client: &Client) -> bool {
+        let have_moved = self.owners != client.owners();
+        if have_moved {
             self.choose_keys(client);
         }
+        have_moved
     }
 
     /// Returns whether every shard had room for it. Fails if a shard held something unexpected:
