@@ -17,7 +17,7 @@ const DONE: i64 = 1;
 const STILL_REFERENCED: i64 = 2;
 
 pub fn xdel(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
-    let deleted = db.update::<Stream, _, CommandError>(args.bytes()?, |stream, edit| {
+    let deleted = delete_from(db, args.bytes()?, |stream, edit| {
         let ids = parse_ids(args.rest())?;
         let deleted = ids.into_iter().filter(|&id| stream.messages.delete(id)).count();
         report(edit, deleted, 0);
@@ -27,7 +27,7 @@ pub fn xdel(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 }
 
 pub fn xdelex(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
-    let replied = db.update::<Stream, _, CommandError>(args.bytes()?, |stream, edit| {
+    let replied = delete_from(db, args.bytes()?, |stream, edit| {
         let (references, ids) = parse_options(args)?;
         let (mut deleted, mut unreferenced) = (0, 0);
         let replied = reply.array(ids.len());
@@ -50,7 +50,7 @@ pub fn xdelex(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
 pub fn xackdel(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
     count_as_read(db, key);
-    let replied = db.update::<Stream, _, CommandError>(key, |stream, edit| {
+    let replied = delete_from(db, key, |stream, edit| {
         if !stream.groups.contains_key(name) {
             return none_found(args, reply);
         }
@@ -71,6 +71,26 @@ pub fn xackdel(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
         Ok(replied)
     })?;
     replied.map_or_else(|| none_found(args, reply), Ok)
+}
+
+/// As in Redis, losing messages wakes no reader, which would make its consumer again if that had
+/// been deleted.
+pub(super) fn delete_from<R>(
+    db: &mut Db,
+    key: &[u8],
+    work: impl FnOnce(&mut Stream, &mut Edit<'_>) -> Result<R, CommandError>,
+) -> Result<Option<R>, CommandError> {
+    let mut has_shrunk = false;
+    let outcome = db.update::<Stream, _, _>(key, |stream, edit| {
+        let before = stream.messages.len();
+        let outcome = work(stream, edit);
+        has_shrunk = stream.messages.len() < before;
+        outcome
+    });
+    if has_shrunk {
+        db.leave_waiting(key);
+    }
+    outcome
 }
 
 fn report(edit: &mut Edit, deleted: usize, acknowledged: usize) {

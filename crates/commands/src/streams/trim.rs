@@ -1,7 +1,7 @@
 //! XTRIM, and the trimming options that XADD shares with it.
 
 use collections::stream::{References, Stream, StreamId, Threshold, Trim, Trimmed};
-use keyspace::{Db, Edit, Event, WrongType};
+use keyspace::{Db, Edit, Event};
 use resp::Reply;
 use smallvec::SmallVec;
 
@@ -128,7 +128,7 @@ pub fn xtrim(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
     let trim = options.finish(db)?.ok_or(CommandError::fixed(
         "ERR syntax error, XTRIM must be called with a trimming strategy",
     ))?;
-    let removed = db.update::<Stream, _, WrongType>(key, |stream, edit| {
+    let removed = super::delete::delete_from(db, key, |stream, edit| {
         let trimmed = stream.trim(trim);
         if trimmed.count > 0 {
             edit.changed(XTRIM, trimmed.count);
