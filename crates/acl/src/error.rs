@@ -45,6 +45,10 @@ pub enum RuleError {
          not have any effect. Try 'resetchannels' to start with an empty list of channels"
     )]
     AfterAllChannels,
+    #[error(
+        "A pattern in a selector cannot end with ')', which would end it in the ACL file. Write '[)]'"
+    )]
+    EndsSelector,
     #[error("The password you are trying to remove from the user does not exist")]
     NoSuchPassword,
     #[error(

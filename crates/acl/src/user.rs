@@ -191,6 +191,9 @@ impl Rules {
                 let words = resp::split_words(rules).unwrap_or_else(|_| split_at_spaces(rules));
                 let mut selector = Selector::new(all_channels);
                 words.iter().try_for_each(|rule| selector.apply(rule))?;
+                if selector.words().iter().any(|word| word.ends_with(b")")) {
+                    return Err(RuleError::EndsSelector);
+                }
                 self.selectors.push(selector);
             }
             _ => self.root.apply(rule)?,

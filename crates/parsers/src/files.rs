@@ -27,6 +27,7 @@ pub const PARSERS: &[Listed] = &[
         &[
             b"user a on >p ~k* %R~r &c +@read -get +select|0 +config|get (~s +set) # note\r\n",
             b"user default off nopass allkeys resetchannels allcommands clearselectors reset (%W~x &y)",
+            b"user a (~' &b))",
         ],
     ),
     (
