@@ -15,7 +15,9 @@ pub const PARSERS: &[(&str, fn(&[u8]), &[&[u8]])] = &[
             [5->-bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb]\n\
             bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb ::1:3@4,name handshake - 0 0 0 disconnected\n"],
     ),
-    ("admin-replies", replies, &[b"*2\r\n$2\r\nab\r\n%1\r\n+a\r\n:1\r\n|1\r\n+a\r\n_\r\n#t\r\n$-1\r\n"]),
+    ("admin-replies", replies, &[b"*2\r\n$2\r\nab\r\n%1\r\n+a\r\n:1\r\n|1\r\n+a\r\n_\r\n#t\r\n$-1\r\n",
+        b"*2\r\n,1\n|1\r\n+\nab\r\n%0\r\n+a\r\n",
+    ]),
 ];
 
 fn nodes(input: &[u8]) {

@@ -41,8 +41,9 @@ fn start(file: &str) -> Option<Cluster> {
 
 /// The node must be able to start again.
 fn check_file(cluster: &Cluster) {
-    Cluster::start(Settings::default(), Moment::from_millis(START_MS), 2, &cluster.file_text())
-        .unwrap();
+    // With a fixed seed, a guided fuzzer learns the random ID that a new node begins with.
+    let (now, seed) = (Moment::from_millis(START_MS), fastrand::u64(..));
+    Cluster::start(Settings::default(), now, seed, &cluster.file_text()).unwrap();
 }
 
 fn nodes_conf(input: &[u8]) {

@@ -26,9 +26,9 @@ impl Replies {
         }
         while self.missing > 0 {
             let rest = self.input.get(self.scanned..).unwrap_or_default();
-            let Some(end) = memchr::memchr(b'\n', rest) else { return Ok(None) };
+            let Some(end) = memchr::memmem::find(rest, b"\r\n") else { return Ok(None) };
             // A header that is malformed counts as a whole value, for the decoder to refuse.
-            let len = rest.get(1..end.saturating_sub(1)).and_then(parse_i64);
+            let len = rest.get(1..end).and_then(parse_i64);
             let (bytes, values) = match (rest[0], len.and_then(|len| usize::try_from(len).ok())) {
                 (b'$' | b'=' | b'!', Some(len)) => (len + 2, 0),
                 (b'*' | b'~' | b'>', Some(len)) => (0, len),
@@ -36,7 +36,7 @@ impl Replies {
                 (b'|', Some(len)) => (0, 2 * len + 1),
                 _ => (0, 0),
             };
-            self.scanned += end + 1 + bytes;
+            self.scanned += end + 2 + bytes;
             self.missing = (self.missing - 1).saturating_add(values);
         }
         let Some(reply) = self.input.get(self.start..self.scanned) else { return Ok(None) };
