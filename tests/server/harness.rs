@@ -33,6 +33,8 @@ impl Larder {
         let words = defaults.split(' ').chain(options.iter().map(AsRef::as_ref));
         let config = Config::load(&words.map(OsString::from).collect::<Vec<_>>())?;
         let server = Server::start(config, clock.clone()).context("larder did not start")?;
+        // On a busy machine, even an empty folder can take longer than a start waits for.
+        server.wait_until_loaded()?;
         Ok(Self { _server: server, port, clock, _dir: dir })
     }
 
