@@ -14,6 +14,8 @@ BINARIES = HERE.parent.parent / "target" / "debug"
 LARDER = (f"{BINARIES}/larder", "server")
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 60
+# What larder, Redis and Valkey log once they have loaded their files.
+READY = "Ready to accept connections"
 # Cargo's options for the package in clients/rust.
 RUST_HELPERS = (
     "--locked",
@@ -60,11 +62,28 @@ def is_listening(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0
 
 
-def has_loaded(port: int) -> bool:
-    with suppress(ConnectionError), socket.create_connection((HOST, port)) as probe:
-        probe.sendall(b"PING\r\n")
-        return not probe.recv(64).startswith(b"-LOADING")
-    return False
+@contextmanager
+def loaded(command: Sequence[str | Path], folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs a server or a sentinel, with its log in the folder, and waits until it has loaded.
+
+    Only the log tells. A server listens while it loads, answers NOAUTH or NOPERM rather than
+    LOADING to a stranger, and would count the question in INFO.
+    """
+    log = folder / "log"
+    log.touch()
+    earlier = log.stat().st_size
+
+    def logged() -> str:
+        return log.read_bytes()[earlier:].decode(errors="replace")
+
+    with running([*command, "--logfile", log]) as server:
+        try:
+            wait_until(lambda: server.poll() is not None or READY in logged())
+            assert server.poll() is None, "the server did not start"
+            yield server
+        finally:
+            # pytest shows it if the test has failed.
+            print(logged())
 
 
 @contextmanager
@@ -74,9 +93,7 @@ def serving(
     """Runs a server on a loopback port, with its files in the folder."""
     folder.mkdir(exist_ok=True)
     place = ["--bind", HOST, "--port", str(port), "--dir", str(folder)]
-    with running([*program, *place, *options]) as server:
-        wait_until(lambda: server.poll() is not None or has_loaded(port))
-        assert server.poll() is None, "the server did not start"
+    with loaded([*program, *place, *options], folder) as server:
         yield server
     # The kernel can close an io_uring listener a moment after its process has died.
     wait_until(lambda: not is_listening(port))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support import HOST, LARDER, PATIENCE_SECONDS, is_listening, running, wait_until
+from support import HOST, LARDER, PATIENCE_SECONDS, loaded, running
 
 # From the block that is reserved for documentation.
 OUTSIDE = "192.0.2.1"
@@ -82,12 +82,11 @@ def main(backend: str, folder: str) -> None:
         f"--bind {HOST} --port {PORT} --dir {folder} --io-backend {backend} --tls-port {TLS_PORT}"
         f" --tls-cert-file {pem} --tls-key-file {pem} --tls-auth-clients no"
     )
-    with running([*LARDER, *options.split()]):
-        wait_until(lambda: is_listening(PORT) and is_listening(TLS_PORT))
+    with loaded([*LARDER, *options.split()], Path(folder)):
         check(ssl.create_default_context(cafile=pem))
     options = f"--bind {HOST} --port {NODE_PORT} --dir {folder} --cluster-port {BUS_PORT}"
-    with running([*LARDER, *options.split(), "--cluster-enabled", "yes", "--dbfilename", "node"]):
-        wait_until(lambda: is_listening(BUS_PORT))
+    options += " --cluster-enabled yes --dbfilename node"
+    with loaded([*LARDER, *options.split()], Path(folder)):
         check_bus()
 
 

@@ -1,6 +1,5 @@
 """Sentinel clients follow a failover: those of redis-py and ioredis, and those under clients/."""
 
-import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -13,9 +12,18 @@ from redis import Redis, RedisError
 from redis.sentinel import Sentinel
 
 from larder_cache import Cache, LocalLevel, fenced_lock
-from support import BINARIES, PATIENCE_SECONDS, RUST_HELPERS, run_to_success, running, wait_until
+from support import (
+    BINARIES,
+    HOST,
+    PATIENCE_SECONDS,
+    RUST_HELPERS,
+    loaded,
+    reserve_port,
+    run_to_success,
+    running,
+    wait_until,
+)
 
-HOST = "127.0.0.1"
 HOUR = timedelta(hours=1)
 
 
@@ -56,14 +64,11 @@ def deployment(tmp_path: Path) -> Iterator[Deployment]:
     with ExitStack() as stack:
 
         def start(role: str, lines: str) -> tuple[int, subprocess.Popen[bytes]]:
-            reservation = stack.enter_context(socket.socket())
-            reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            reservation.bind((HOST, 0))
-            port = reservation.getsockname()[1]
+            port = reserve_port(stack)
             file = tmp_path / str(port) / "main.conf"
             file.parent.mkdir()
             file.write_text(f"bind {HOST}\nport {port}\ndir {file.parent}\n{lines}\n")
-            return port, stack.enter_context(running([BINARIES / "larder", role, file]))
+            return port, stack.enter_context(loaded([BINARIES / "larder", role, file], file.parent))
 
         port, primary = start("server", "min-replicas-to-ack 1")
         replica, _ = start("server", f"min-replicas-to-ack 1\nreplicaof {HOST} {port}")

@@ -109,7 +109,6 @@ class Lab:
         folder = self.folder / str(port)
         options = ("--http-port", str(http_port), "--io-threads", "2", "--save", "", *options)
         process = self.stack.enter_context(serving(port, folder, *options))
-        wait_until(lambda: is_listening(http_port))
         return Node(port, http_port, process, folder)
 
     def cluster_node(self) -> Node:
@@ -149,7 +148,9 @@ class Lab:
         file.write_text(text)
         command = [str(BINARIES / "larder"), role, str(file), "--http-port", str(http_port)]
         process = self.stack.enter_context(running([*command, *options]))
-        wait_until(lambda: process.poll() is not None or is_listening(http_port))
+        # These roles have no data to load.
+        ports = [http_port, port] if port else [http_port]
+        wait_until(lambda: process.poll() is not None or all(map(is_listening, ports)))
         assert process.poll() is None, f"larder {role} did not start"
         return Node(port, http_port, process, self.folder)
 

@@ -15,12 +15,10 @@ pub fn start(
     options
         .extend(format!("--repl-diskless-sync-delay 0 {more}").split_whitespace().map(Into::into));
     options.extend(["--save".into(), String::new()]);
-    let node = match peer {
-        Some(peer) => peer.start(&options)?,
-        None => ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options)?,
-    };
-    node.await_loaded()?;
-    Ok(node)
+    match peer {
+        Some(peer) => peer.start(&options),
+        None => ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options),
+    }
 }
 
 fn agree<'a>(nodes: impl IntoIterator<Item = &'a ServerProcess>) {

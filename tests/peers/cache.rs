@@ -6,9 +6,7 @@ use resp::Value;
 use testkit::{Client, Peer, ServerProcess, eventually};
 
 fn larder(options: &[&str]) -> ServerProcess {
-    let server = ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), options).unwrap();
-    server.await_loaded().unwrap();
-    server
+    ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), options).unwrap()
 }
 
 fn fill(client: &mut Client, key: &str, tag: &str) {
@@ -59,7 +57,6 @@ fn a_peer_reads_files_and_payloads_with_tags() {
         }
         let theirs =
             peer.start(&["--dir", dir.path().to_str().unwrap(), "--appendonly", appends]).unwrap();
-        theirs.await_loaded().unwrap();
         let mut client = theirs.client();
         client.call(&[b"RESTORE", &b"copy"[..], b"0", &payload]);
         assert_eq!(client.integer("EXISTS k lock copy"), 3, "{peer:?}");

@@ -19,8 +19,7 @@ fn start(server: Server, dir: &Path, options: &str) -> (ServerProcess, Client) {
         None => ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options),
     };
     let process = process.unwrap();
-    let mut client = process.client();
-    assert!(eventually(|| client.info("loading") == 0), "{}", process.log());
+    let client = process.client();
     (process, client)
 }
 

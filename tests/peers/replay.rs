@@ -9,7 +9,7 @@ use config::Config;
 use fastrand::Rng;
 use keyspace::{Clock, Db, Keyspace};
 use resp::{Reply, Value};
-use testkit::{Peer, eventually};
+use testkit::Peer;
 
 /// `#` is a small number, `@` a recent stream ID, and `!` a new one. `a|b` is either word, and
 /// `a,b` is both.
@@ -158,7 +158,6 @@ fn collections_replay_to_the_same_state() {
         fs::write(dir.path().join("appendonly.aof"), &log).unwrap();
         let options = ["--appendonly", "yes", "--dir", dir.path().to_str().unwrap()];
         let redis = Peer::Redis.start(&options).unwrap();
-        assert!(eventually(|| redis.client().info("loading") == 0));
 
         for probe in PROBES {
             let [expected, on_larder] = [&mut primary, &mut replica]

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use rdb::{Checksum, Reader, Record, Writer, digest};
 use resp::Value;
 use tempfile::TempDir;
-use testkit::{Client, Peer, ServerProcess, eventually};
+use testkit::{Client, Peer, ServerProcess};
 
 const FAR: i64 = 4_000_000_000_000;
 
@@ -238,7 +238,6 @@ fn a_peer_loads_its_own_file_after_it_was_read_and_written_again() {
 
         let dir = dir.path().to_str().unwrap();
         let copy = peer.start(&["--dir", dir, "--sanitize-dump-payload", "yes"]).unwrap();
-        assert!(eventually(|| copy.client().info("loading") == 0));
         assert_same(&mut original.client(), &mut copy.client(), &["radix-tree-nodes"]);
     }
 }

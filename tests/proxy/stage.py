@@ -13,7 +13,7 @@ from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
 from rig import LARDER, Server, larder, program, serving
-from support import HOST, PATIENCE_SECONDS, is_listening, reserve_port, running, wait_until
+from support import HOST, PATIENCE_SECONDS, is_listening, loaded, reserve_port, running, wait_until
 
 
 class Error(str):
@@ -152,6 +152,7 @@ class Stage:
         return client
 
     def launch(self, command: Sequence[str | Path], port: int) -> subprocess.Popen[bytes]:
+        """For a program that has no data to load."""
         process = self.stack.enter_context(running(command))
         wait_until(lambda: process.poll() is not None or is_listening(port))
         assert process.poll() is None, f"{command[0]} did not start"
@@ -166,7 +167,8 @@ class Stage:
         return [self.server() for _ in range(count)]
 
     def restart(self, server: Server, kind: str = "larder") -> None:
-        server.process = self.launch([*program(kind), server.folder / "main.conf"], server.port)
+        command: list[str | Path] = [*program(kind), server.folder / "main.conf"]
+        server.process = self.stack.enter_context(loaded(command, server.folder))
 
     def replica(self, primary: Server) -> Server:
         replica = self.server(f"replicaof {HOST} {primary.port}")

@@ -50,7 +50,6 @@ fn a_replay_of_the_log_deletes_what_moved_and_keeps_restored_deadlines() {
     let options = ["--appendonly", "yes", "--dir", dir.path().to_str().unwrap()];
     let (source, target) = (start(&options), start(&[]));
     let mut from = source.client();
-    assert!(eventually(|| from.info("loading") == 0));
     from.pipeline(["SET moved 1", "SET taken 2"]);
     target.client().ok("SET taken 3");
     assert!(migrate(&mut from, target.port(), "\"\" 0 9000 KEYS moved taken").contains("BUSYKEY"));
@@ -61,7 +60,6 @@ fn a_replay_of_the_log_deletes_what_moved_and_keeps_restored_deadlines() {
 
     let restarted = start(&options);
     let mut client = restarted.client();
-    assert!(eventually(|| client.info("loading") == 0));
     assert_eq!((client.integer("EXISTS moved"), client.integer("EXISTS taken")), (0, 1));
     assert_eq!(client.integer("PTTL restored"), 6000);
 }

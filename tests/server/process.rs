@@ -38,7 +38,6 @@ fn signals_end_the_server_and_remove_its_files() {
             "--pidfile larder.pid --unixsocket larder.sock --unixsocketperm 660 --shutdown-on-sigint nosave",
         );
         let pidfile = server.dir().join("larder.pid");
-        assert!(eventually(|| server.log().contains("Ready to accept connections")));
         assert_eq!(fs::read_to_string(&pidfile).unwrap(), format!("{}\n", server.pid()));
         let mode = fs::metadata(server.dir().join("larder.sock")).unwrap().mode();
         assert_eq!(mode & 0o777, 0o660);
@@ -68,14 +67,14 @@ fn a_server_that_keeps_nothing_on_disk_says_so_at_its_start() {
         [(&["--save", ""][..], true), (&["--save", "", "--appendonly", "yes"], false), (&[], false)]
     {
         let server = ServerProcess::larder(LARDER, options).unwrap();
-        assert!(eventually(|| server.log().contains("Ready to accept connections")));
         assert_eq!(server.log().contains("There is no persistence"), is_volatile, "{options:?}");
     }
 }
 
 #[test]
 fn the_log_follows_its_level_its_format_and_a_rotation() {
-    let mut server = start("--logfile larder.log");
+    let options = ["--logfile", "larder.log"];
+    let mut server = ServerProcess::start(Command::new(LARDER), &options).unwrap();
     let path = server.dir().join("larder.log");
     let log = || fs::read_to_string(&path).unwrap_or_default();
     assert!(eventually(|| log().contains(" * Ready to accept connections")));
@@ -140,7 +139,7 @@ fn systemd_hears_of_the_start_and_the_stop() {
     };
     let mut command = Command::new(LARDER);
     command.env("NOTIFY_SOCKET", &path);
-    let server = ServerProcess::start(command, &["--supervised", "systemd"]).unwrap();
+    let server = ServerProcess::start_loaded(command, &["--supervised", "systemd"]).unwrap();
     assert!(next_message().contains("READY=1"));
     signal(server.pid(), "TERM");
     assert!(next_message().contains("STOPPING=1"));
@@ -166,7 +165,7 @@ fn a_rewritten_file_restores_options_and_users() {
     let start = || {
         let mut command = Command::new(LARDER);
         command.arg(&file);
-        ServerProcess::start(command, &[""; 0]).unwrap()
+        ServerProcess::start_loaded(command, &[""; 0]).unwrap()
     };
 
     let server = start();

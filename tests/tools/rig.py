@@ -1,5 +1,6 @@
 """Servers on free loopback ports, and runs of the program under test."""
 
+import itertools
 import os
 import random
 import socket
@@ -11,11 +12,19 @@ from pathlib import Path
 
 from redis import Redis
 
-from support import BINARIES, HOST, PATIENCE_SECONDS, is_listening, running, wait_until
+from support import BINARIES, HOST, PATIENCE_SECONDS, loaded
 
 ROOT = Path(__file__).parents[2]
 LARDER = Path(os.environ.get("LARDER_PROGRAM", BINARIES / "larder")).absolute()
 BUS_OFFSET = 10_000
+# These and their bus ports lie below those that the system hands out.
+PORTS = range(11_000, 11_000 + BUS_OFFSET)
+RUN_OF_PORTS = 10
+# Taken in turn, since a port that was given out may not be bound yet. The random start keeps two
+# runs on one machine apart.
+FIRST_PORTS = itertools.islice(
+    itertools.cycle(PORTS[::RUN_OF_PORTS]), random.randrange(len(PORTS) // RUN_OF_PORTS), None
+)
 
 
 def program(name: str) -> list[str]:
@@ -30,9 +39,10 @@ def redis_cli() -> Path:
 
 
 def free_ports(count: int = 1) -> int:
-    """The first of a run of ports below the system's own, whose cluster bus ports are free too."""
+    """The first of a run of free ports, whose cluster bus ports are free too."""
+    assert count <= RUN_OF_PORTS
     while True:
-        first = random.randrange(11_000, 22_000)
+        first = next(FIRST_PORTS)
         with ExitStack() as probes, suppress(OSError):
             for port in range(first, first + count):
                 for each in (port, port + BUS_OFFSET):
@@ -72,15 +82,13 @@ def serving(
     port = free_ports()
     folder = parent / str(port)
     folder.mkdir()
-    basics = [f"bind {HOST}", f"port {port}", f"dir {folder}", "logfile log"]
+    basics = [f"bind {HOST}", f"port {port}", f"dir {folder}"]
     secrets = [f'requirepass "{password}"'] if password else []
     (folder / "main.conf").write_text("\n".join([*basics, *secrets, *lines, ""]))
     with (
-        running([*command, folder / "main.conf", *options]) as process,
+        loaded([*command, folder / "main.conf", *options], folder) as process,
         Redis(HOST, port, password=password) as client,
     ):
-        wait_until(lambda: process.poll() is not None or is_listening(port))
-        assert process.poll() is None, "the server did not start"
         yield Server(port, folder, process, client)
 
 

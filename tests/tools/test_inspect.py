@@ -180,7 +180,6 @@ def test_repairs_a_torn_aof_into_a_copy_that_loads(name: str, tmp_path: Path) ->
     shutil.move(copy, tmp_path / "appendonlydir")
     strict = ["appendonly yes", "aof-load-truncated no", f"dir {tmp_path}"]
     with serving(program(name), tmp_path, *strict) as server:
-        wait_until(lambda: server.field("loading") == 0)
         assert server.do("MGET", "old", "cart:1", "cart:2") == [b"1", b"a", None]
 
 

@@ -19,10 +19,10 @@ pub fn form(
     replicas: usize,
     mut start: impl FnMut(usize, Vec<String>) -> Result<ServerProcess>,
 ) -> Result<Vec<ServerProcess>> {
-    let nodes = (0..shards * (replicas + 1))
+    let mut nodes = (0..shards * (replicas + 1))
         .map(|at| start(at, node_options()?))
         .collect::<Result<Vec<_>>>()?;
-    nodes.iter().try_for_each(ServerProcess::await_loaded)?;
+    nodes.iter_mut().try_for_each(ServerProcess::await_loaded)?;
     for (shard, primary) in nodes.iter().step_by(replicas + 1).enumerate() {
         let (first, end) = (shard * 16384 / shards, (shard + 1) * 16384 / shards);
         primary.ask(&format!("CLUSTER ADDSLOTSRANGE {first} {}", end - 1))?;
@@ -86,11 +86,6 @@ impl ServerProcess {
     /// Whether the reply to a command, or its error, holds some text.
     pub fn says(&self, line: &str, text: &str) -> bool {
         self.ask(line).unwrap_or_else(|error| error.to_string()).contains(text)
-    }
-
-    pub fn await_loaded(&self) -> Result<()> {
-        ensure!(eventually(|| !self.says("DBSIZE", "LOADING")), "the node is still loading");
-        Ok(())
     }
 
     pub fn is_in_step(&self) -> bool {

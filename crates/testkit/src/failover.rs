@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use resp::Value;
 use tempfile::TempDir;
 
+use crate::process::{Run, await_closed, await_listening};
 use crate::{Client, eventually, free_port};
 
 /// The name under which the sentinels watch the primary.
@@ -26,6 +27,7 @@ pub enum Program {
 /// A process with a port, a directory and a configuration file. Dropping it kills the process.
 pub struct Member {
     words: Vec<OsString>,
+    has_data: bool,
     child: Option<Child>,
     port: u16,
     dir: TempDir,
@@ -38,7 +40,7 @@ impl Member {
             Program::Larder(path) => vec![path.into(), "server".into(), "main.conf".into()],
             Program::Peer(path) => vec![path.into(), "main.conf".into()],
         };
-        Self::start(words, &format!("save \"\"\nrepl-diskless-sync-delay 0\n{lines}"))
+        Self::start(words, true, &format!("save \"\"\nrepl-diskless-sync-delay 0\n{lines}"))
     }
 
     pub fn sentinel(program: &Program, lines: &str) -> Result<Self> {
@@ -46,12 +48,13 @@ impl Member {
             Program::Larder(path) => vec![path.into(), "sentinel".into(), "main.conf".into()],
             Program::Peer(path) => vec![path.into(), "main.conf".into(), "--sentinel".into()],
         };
-        Self::start(words, lines)
+        Self::start(words, false, lines)
     }
 
     /// `{port}` in the lines stands for the member's own port.
-    fn start(words: Vec<OsString>, lines: &str) -> Result<Self> {
-        let mut member = Self { words, child: None, port: free_port()?, dir: TempDir::new()? };
+    fn start(words: Vec<OsString>, has_data: bool, lines: &str) -> Result<Self> {
+        let mut member =
+            Self { words, has_data, child: None, port: free_port()?, dir: TempDir::new()? };
         let text = format!("bind 127.0.0.1\nport {{port}}\n{lines}\n");
         fs::write(member.file(), text.replace("{port}", &member.port.to_string()))?;
         member.restart()?;
@@ -61,17 +64,14 @@ impl Member {
     /// Kills the process if it runs, and starts it again on the same port and files.
     pub fn restart(&mut self) -> Result<()> {
         self.kill();
-        crate::process::await_closed(self.port);
+        await_closed(self.port);
+        let run = Run::begin(self.dir().join("log"));
         let log = File::options().append(true).create(true).open(self.dir().join("log"))?;
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).current_dir(self.dir()).stdin(Stdio::null());
-        let mut child = command.stdout(log.try_clone()?).stderr(log).spawn()?;
-        let mut is_up = false;
-        _ = eventually(|| {
-            is_up = Client::connect(self.port).is_ok();
-            is_up || !matches!(child.try_wait(), Ok(None))
-        });
-        self.child = Some(child);
+        let child = self.child.insert(command.stdout(log.try_clone()?).stderr(log).spawn()?);
+        let is_up =
+            if self.has_data { run.await_loaded(child) } else { await_listening(child, self.port) };
         ensure!(is_up, "{command:?} did not start:\n{}", self.log());
         Ok(())
     }

@@ -24,7 +24,7 @@ pub fn start(
         format!("pool:\n  listen: 127.0.0.1:{port}\n  redis: true\n  timeout: 5000\n  servers:\n");
     let path = dir.path().join("nutcracker.yml");
     fs::write(&path, pool + &String::from_iter(lines))?;
-    ServerProcess::launch(command(&path), port, dir)
+    ServerProcess::spawn(command(&path), port, dir)?.listening()
 }
 
 /// Starts `larder proxy` in front of one server, so that it can be sent any command.
@@ -39,5 +39,5 @@ pub fn in_front_of(server: &ServerProcess, larder: &Path) -> Result<ServerProces
     )?;
     let mut command = Command::new(larder);
     command.arg("proxy").arg(path);
-    ServerProcess::launch(command, port, dir)
+    ServerProcess::spawn(command, port, dir)?.listening()
 }

@@ -144,7 +144,6 @@ fn a_primary_that_is_elected_again_rises_to_that_epoch_even_across_a_restart() {
         server.client().ok(&format!("REPLCONF ELECTED {}", epoch + 1));
         if restarts {
             server.restart().unwrap();
-            server.await_loaded().unwrap();
         }
         assert!(fence(&mut server.client(), "lock") > theirs);
     };

@@ -15,9 +15,7 @@ const LARDER: &str = env!("CARGO_BIN_EXE_larder");
 /// `options` are words separated by spaces.
 fn start(options: &str) -> ServerProcess {
     let words = Vec::from_iter(["--io-threads", "2"].into_iter().chain(options.split_whitespace()));
-    let server = ServerProcess::larder(LARDER, &words).unwrap();
-    server.await_loaded().unwrap();
-    server
+    ServerProcess::larder(LARDER, &words).unwrap()
 }
 
 /// A reply of LEASE.GET.

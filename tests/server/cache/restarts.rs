@@ -10,7 +10,6 @@ use super::{assert_refused, exists, fence, fill, get, lease, start, store, token
 
 fn restart(server: &mut ServerProcess) -> Client {
     server.restart().unwrap();
-    server.await_loaded().unwrap();
     server.client()
 }
 

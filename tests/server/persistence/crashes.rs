@@ -178,7 +178,6 @@ fn a_killed_process_loses_no_acknowledged_write() {
             )
             .unwrap();
             let mut client = server.client();
-            assert!(eventually(|| client.info("loading") == 0));
             let before = counted(&mut client);
             assert!(possible.contains(&before), "{before} is not in {possible:?}");
             client.pipeline((0..2000).map(|number| format!("SET filler:{number} {round}")));

@@ -1,5 +1,6 @@
 //! When files are written, and what they hold.
 
+use std::process::Command;
 use std::time::Duration;
 
 use storage::SimulatedDisk;
@@ -160,28 +161,23 @@ fn a_served_waiter_is_replayed_as_the_pop_that_it_was() {
 #[test]
 fn stopping_saves_unless_told_not_to_and_loading_is_announced() {
     let dir = TempDir::new().unwrap();
-    let start = |delay: &str| {
-        let options = ["--dir", dir.path().to_str().unwrap(), "--key-load-delay", delay];
-        ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap()
-    };
+    let (larder, place) = (env!("CARGO_BIN_EXE_larder"), ["--dir", dir.path().to_str().unwrap()]);
     for (how, expected) in
         [("SHUTDOWN", 1), ("SIGTERM", 2), ("SHUTDOWN NOSAVE", 3), ("SHUTDOWN", 3)]
     {
-        let mut server = start("0");
+        let mut server = ServerProcess::larder(larder, &place).unwrap();
         let mut client = server.client();
-        assert!(eventually(|| client.info("loading") == 0));
         assert_eq!(client.integer("INCR n"), expected);
         client.pipeline((0..2000).map(|number| format!("SET key:{number} value")));
         match how {
-            "SIGTERM" => {
-                _ = std::process::Command::new("kill").arg(server.pid().to_string()).status()
-            }
+            "SIGTERM" => _ = Command::new("kill").arg(server.pid().to_string()).status(),
             _ => client.send(&Vec::from_iter(how.split(' '))).unwrap(),
         }
         assert!(eventually(|| server.exit_status().is_some_and(|status| status.success())));
     }
 
-    let server = start("100000");
+    let slowly = [place, ["--key-load-delay", "100000"]].concat();
+    let server = ServerProcess::start(Command::new(larder), &slowly).unwrap();
     let mut client = server.client();
     assert_eq!(text(&mut client, "GET n"), "LOADING Redis is loading the dataset in memory");
     assert!(client.info("loading_total_bytes") > 20_000);

@@ -39,7 +39,6 @@ impl Node {
         let options = format!("--port {port} --dir {dir} --enable-debug-command yes {options}");
         let words = Vec::from_iter(["--save", ""].into_iter().chain(options.split_whitespace()));
         self.server = Some(Larder::start(backend, &words, self.clock.clone()).unwrap());
-        assert!(eventually(|| self.client().try_info("loading").unwrap_or(0) == 0));
     }
 
     /// Ends it without the steps of a shutdown.
