@@ -23,7 +23,7 @@ pub const PARSERS: &[(&str, fn(&[u8]), &[&[u8]])] = &[
 fn nodes(input: &[u8]) {
     if let Ok(view) = View::parse(&String::from_utf8_lossy(input), &Address::new("asked", 1)) {
         assert!(view.agrees_with(&view));
-        range_words(&view.own().slots);
+        range_words(&view.own().line.slots);
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Check {
 impl Check {
     pub fn run(self, access: &Access) -> Result<()> {
         let mut cluster = Cluster::survey(access, &self.cluster)?;
-        for id in Vec::from_iter(cluster.primaries().map(|node| node.id)) {
+        for id in Vec::from_iter(cluster.primaries().map(|node| node.line.id)) {
             show_shard(&mut cluster, id)?;
         }
         let problems = problems(&mut cluster)?;
@@ -37,25 +37,27 @@ pub struct Examination {
 
 pub fn examine(access: &Access, seed: &Address) -> Result<Examination> {
     let mut cluster = Cluster::survey(access, seed)?;
-    let nodes = cluster.nodes().into_iter().map(|node| (node.address.clone(), node.slots.clone()));
+    let nodes =
+        cluster.nodes().into_iter().map(|node| (node.address.clone(), node.line.slots.clone()));
     Ok(Examination { nodes: nodes.collect(), problems: problems(&mut cluster)? })
 }
 
 fn show_shard(cluster: &mut Cluster, id: NodeId) -> Result<()> {
     let member = cluster.member(id)?;
     let keys = member.link.integer("DBSIZE")?;
-    let (address, slots) = (&member.node().address, &member.node().slots);
+    let (address, slots) = (&member.node().address, &member.node().line.slots);
     println!("{address} {id}: {keys} keys in {} slots {slots:?}", slots.len());
     for replica in cluster.replicas_of(id) {
-        println!("  replica {} {}", replica.address, replica.id);
+        println!("  replica {} {}", replica.address, replica.line.id);
     }
     Ok(())
 }
 
 fn problems(cluster: &mut Cluster) -> Result<Vec<String>> {
     let absent = cluster.absent.values();
-    let mut problems =
-        Vec::from_iter(absent.map(|(node, error)| format!("{} is missing: {error:#}", node.id)));
+    let mut problems = Vec::from_iter(
+        absent.map(|(node, error)| format!("{} is missing: {error:#}", node.line.id)),
+    );
     let differs = cluster.dissenters().map(|member| &member.link.address);
     let first = cluster.members.keys().next().map(|&id| cluster.name(id)).unwrap_or_default();
     problems
@@ -63,12 +65,14 @@ fn problems(cluster: &mut Cluster) -> Result<Vec<String>> {
 
     let mut unserved = SlotSet::from_iter(0..SLOT_COUNT as u16);
     for node in cluster.primaries() {
-        let (address, contested) = (&node.address, node.slots.without(&unserved));
+        let (address, contested) = (&node.address, node.line.slots.without(&unserved));
         if !contested.is_empty() {
             problems.push(format!("{address} and another node both claim slots {contested}"));
         }
-        unserved = unserved.without(&node.slots);
-        let open = SlotSet::from_iter(node.migrating.keys().chain(node.importing.keys()).copied());
+        unserved = unserved.without(&node.line.slots);
+        let open = SlotSet::from_iter(
+            node.line.migrating.keys().chain(node.line.importing.keys()).copied(),
+        );
         if !open.is_empty() {
             problems.push(format!(
                 "{address} is halfway through moving slots {open}, which `rebalance` finishes"

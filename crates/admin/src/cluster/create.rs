@@ -64,8 +64,8 @@ fn has_role(member: &mut Member, role: &Role, ids: &[NodeId]) -> Result<bool> {
         Role::Primary(slots) => (&**slots, None),
         Role::Replica(at) => (&SlotSet::EMPTY, Some(ids[*at])),
     };
-    let is_new = node.slots.is_empty() && node.primary.is_none();
-    let is_done = node.slots == *slots && node.primary == primary;
+    let is_new = node.line.slots.is_empty() && node.line.primary.is_none();
+    let is_done = node.line.slots == *slots && node.line.primary == primary;
     let address = &node.address;
     ensure!(known.keys().all(|id| ids.contains(id)), "{address} is in another cluster");
     ensure!(is_new || is_done, "{address} already has another role than this plan gives it");
@@ -79,13 +79,13 @@ fn form(cluster: &mut Cluster, ids: &[NodeId], roles: &[Role]) -> Result<()> {
     for (epoch, (&id, role)) in (1..).zip(ids.iter().zip(roles)) {
         let Member { link, view } = cluster.member(id)?;
         if let Role::Primary(slots) = role
-            && view.own().slots.is_empty()
+            && view.own().line.slots.is_empty()
         {
             link.run(&format!("CLUSTER ADDSLOTSRANGE {}", range_words(slots)))?;
         }
         // Distinct epochs spare the nodes from settling ties. A node that has been invited since
         // the survey refuses one, and does no harm by that.
-        if view.nodes.len() == 1 && view.own().config_epoch == 0 {
+        if view.nodes.len() == 1 && view.own().line.config_epoch == 0 {
             link.try_run(&format!("CLUSTER SET-CONFIG-EPOCH {epoch}"))?;
         }
         bar.inc(1);

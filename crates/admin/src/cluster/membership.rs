@@ -35,7 +35,7 @@ impl AddNode {
         let (id, has_keys) = (new.view.myself, new.link.integer("DBSIZE")? > 0);
         let is_foreign =
             |id: &NodeId| !cluster.members.contains_key(id) && !cluster.absent.contains_key(id);
-        let is_empty = !has_keys && new.node().slots.is_empty();
+        let is_empty = !has_keys && new.node().line.slots.is_empty();
         ensure!(
             !new.view.nodes.keys().filter(|known| **known != id).any(is_foreign),
             "{address} is in another cluster"
@@ -44,10 +44,12 @@ impl AddNode {
 
         let primary = match &self.replica_of {
             Some(name) => Some(cluster.find_primary(name)?),
-            None if self.replica && new.node().primary.is_none() => Some(neediest(&cluster, id)?),
+            None if self.replica && new.node().line.primary.is_none() => {
+                Some(neediest(&cluster, id)?)
+            }
             None => None,
         };
-        let primary = primary.filter(|&primary| new.node().primary != Some(primary));
+        let primary = primary.filter(|&primary| new.node().line.primary != Some(primary));
         let is_known = cluster.members.values().all(|member| member.view.nodes.contains_key(&id));
         let mut steps = Vec::new();
         steps.extend((!is_known).then(|| format!("{address} joins the cluster")));
@@ -70,7 +72,7 @@ impl AddNode {
         bar.set_message("waiting for the nodes to agree");
         cluster.wait_for_agreement()?;
         drop(bar);
-        match cluster.member(id)?.node().primary {
+        match cluster.member(id)?.node().line.primary {
             Some(_) => println!("{address} is in the cluster."),
             None => println!("{address} is in the cluster. `rebalance` gives it slots."),
         }
@@ -80,8 +82,9 @@ impl AddNode {
 
 /// The primary with slots that has the fewest replicas.
 fn neediest(cluster: &Cluster, except: NodeId) -> Result<NodeId> {
-    let serving = cluster.primaries().filter(|node| node.id != except && !node.slots.is_empty());
-    let fewest = serving.map(|node| node.id).min_by_key(|&id| cluster.replicas_of(id).count());
+    let serving =
+        cluster.primaries().filter(|node| node.line.id != except && !node.line.slots.is_empty());
+    let fewest = serving.map(|node| node.line.id).min_by_key(|&id| cluster.replicas_of(id).count());
     fewest.context("no other primary has slots")
 }
 
@@ -103,16 +106,16 @@ impl RemoveNode {
             println!("The cluster has no node {}.", self.node);
             return Ok(());
         };
-        let (id, address) = (node.id, &node.address);
+        let (id, address) = (node.line.id, &node.address);
         ensure!(cluster.members.keys().any(|other| *other != id), "{address} is the only node");
-        let is_serving = !node.slots.is_empty() || !node.importing.is_empty();
+        let is_serving = !node.line.slots.is_empty() || !node.line.importing.is_empty();
         let reshard = is_serving.then(|| {
             Reshard::plan(&mut cluster, |other| {
-                u32::from(other.id != id && !other.slots.is_empty())
+                u32::from(other.line.id != id && !other.line.slots.is_empty())
             })
         });
         let reshard = reshard.transpose()?;
-        let orphans = Vec::from_iter(cluster.replicas_of(id).map(|replica| replica.id));
+        let orphans = Vec::from_iter(cluster.replicas_of(id).map(|replica| replica.line.id));
         let mut steps = reshard.as_ref().map_or_else(Vec::new, |reshard| reshard.steps(&cluster));
         steps.extend(
             orphans.iter().map(|&id| format!("{} replicates another primary", cluster.name(id))),

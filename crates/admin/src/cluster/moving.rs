@@ -43,11 +43,12 @@ impl Rebalance {
         let mut weights = BTreeMap::new();
         for (name, weight) in &self.weight {
             // A primary that an earlier run has emptied may have become a replica.
-            if *weight > 0 || cluster.find(name).is_none_or(|node| node.primary.is_none()) {
+            if *weight > 0 || cluster.find(name).is_none_or(|node| node.line.primary.is_none()) {
                 weights.insert(cluster.find_primary(name)?, u32::from(*weight));
             }
         }
-        let reshard = Reshard::plan(&mut cluster, |node| *weights.get(&node.id).unwrap_or(&1))?;
+        let reshard =
+            Reshard::plan(&mut cluster, |node| *weights.get(&node.line.id).unwrap_or(&1))?;
         if self.consent.to(&reshard.steps(&cluster))? {
             reshard.carry_out(&mut cluster)?;
         }
@@ -79,8 +80,9 @@ impl Reshard {
         cluster.wait_for_agreement()?;
 
         let primaries = Vec::from_iter(cluster.primaries());
-        let mut slots =
-            BTreeMap::from_iter(primaries.iter().map(|node| (node.id, node.slots.clone())));
+        let mut slots = BTreeMap::from_iter(
+            primaries.iter().map(|node| (node.line.id, node.line.slots.clone())),
+        );
         let mut transfers = Vec::new();
         for (slot, (from, to)) in open_slots(&primaries)? {
             ensure!(
@@ -96,13 +98,14 @@ impl Reshard {
                 is_atomic: false,
             });
         }
-        let shares = Vec::from_iter(primaries.iter().map(|node| (&slots[&node.id], weight(node))));
+        let shares =
+            Vec::from_iter(primaries.iter().map(|node| (&slots[&node.line.id], weight(node))));
         ensure!(
             shares.iter().any(|(_, weight)| *weight > 0),
             "no primary is left to take the slots"
         );
         transfers.extend(balance(&shares).into_iter().map(|planned| {
-            let (from, to) = (primaries[planned.from].id, primaries[planned.to].id);
+            let (from, to) = (primaries[planned.from].line.id, primaries[planned.to].line.id);
             let is_atomic = dialects[&from].is_some() && dialects[&from] == dialects[&to];
             Transfer { from, to, slots: planned.slots, is_atomic }
         }));
@@ -149,11 +152,13 @@ impl Reshard {
 fn open_slots(primaries: &[&Node]) -> Result<BTreeMap<u16, (NodeId, NodeId)>> {
     let mut open = BTreeMap::new();
     for node in primaries {
-        let leaving = node.migrating.iter().map(|(&slot, &to)| (slot, (node.id, to)));
-        let arriving = node.importing.iter().map(|(&slot, &from)| (slot, (from, node.id)));
+        let leaving = node.line.migrating.iter().map(|(&slot, &to)| (slot, (node.line.id, to)));
+        let arriving =
+            node.line.importing.iter().map(|(&slot, &from)| (slot, (from, node.line.id)));
         for (slot, ends) in leaving.chain(arriving) {
-            let is_owned =
-                |id| primaries.iter().any(|node| node.id == id && node.slots.contains(slot));
+            let is_owned = |id| {
+                primaries.iter().any(|node| node.line.id == id && node.line.slots.contains(slot))
+            };
             ensure!(
                 *open.entry(slot).or_insert(ends) == ends && (is_owned(ends.0) || is_owned(ends.1)),
                 "the nodes disagree on where slot {slot} is going; settle it with CLUSTER SETSLOT"
@@ -260,7 +265,7 @@ fn follow(target: &mut Link, id: &str) -> Result<()> {
 /// Each step may be repeated, so this also finishes a move that was interrupted at any of them.
 fn move_by_key(cluster: &mut Cluster, slot: u16, from: NodeId, to: NodeId) -> Result<()> {
     let set_slot = |how: &str, id: NodeId| format!("CLUSTER SETSLOT {slot} {how} {id}");
-    if !cluster.member(to)?.node().slots.contains(slot) {
+    if !cluster.member(to)?.node().line.slots.contains(slot) {
         cluster.link(to)?.run(&set_slot("IMPORTING", from))?;
         cluster.link(from)?.run(&set_slot("MIGRATING", to))?;
         move_keys(cluster, slot, from, to)?;
@@ -272,7 +277,7 @@ fn move_by_key(cluster: &mut Cluster, slot: u16, from: NodeId, to: NodeId) -> Re
         // It refuses once the news has cost it its last slot, and made it a replica.
         source.refresh()?;
         let (address, message) = (&source.link.address, String::from_utf8_lossy(&message));
-        ensure!(source.node().primary.is_some(), "{address} keeps slot {slot}: {message}");
+        ensure!(source.node().line.primary.is_some(), "{address} keeps slot {slot}: {message}");
     }
     Ok(())
 }

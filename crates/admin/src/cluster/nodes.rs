@@ -10,15 +10,9 @@ use crate::link::Link;
 
 #[derive(Clone)]
 pub struct Node {
-    pub id: NodeId,
+    /// Where this program reaches it, which may not be what it tells others.
     pub address: Address,
-    pub bus_port: u16,
-    pub primary: Option<NodeId>,
-    pub config_epoch: u64,
-    pub slots: SlotSet,
-    /// Moves that have begun key by key. Only a node's own view has them.
-    pub migrating: BTreeMap<u16, NodeId>,
-    pub importing: BTreeMap<u16, NodeId>,
+    pub line: NodeLine,
 }
 
 #[derive(Clone)]
@@ -45,14 +39,9 @@ impl View {
                 myself = Some(line.id);
                 asked.clone()
             } else {
-                Address::new(line.contact.ip, line.contact.port)
+                Address::new(&line.contact.ip, line.contact.port)
             };
-            let NodeLine { id, primary, config_epoch, slots, migrating, importing, .. } = line;
-            let bus_port = line.contact.bus_port;
-            nodes.insert(
-                id,
-                Node { id, address, bus_port, primary, config_epoch, slots, migrating, importing },
-            );
+            nodes.insert(line.id, Node { address, line });
         }
         Ok(Self { myself: myself.context("CLUSTER NODES lacks the node itself")?, nodes })
     }
@@ -64,7 +53,7 @@ impl View {
     /// Whether both know the same nodes, with the same roles and slots.
     pub fn agrees_with(&self, other: &Self) -> bool {
         fn essence(node: &Node) -> (NodeId, Option<NodeId>, &SlotSet) {
-            (node.id, node.primary, &node.slots)
+            (node.line.id, node.line.primary, &node.line.slots)
         }
         self.nodes.values().map(essence).eq(other.nodes.values().map(essence))
     }

@@ -33,7 +33,7 @@ impl Member {
     /// The command that makes another node meet this one.
     pub fn invitation(&self) -> Result<String> {
         let (ip, port) = (self.link.ip()?, self.link.address.port);
-        Ok(format!("CLUSTER MEET {ip} {port} {}", self.node().bus_port))
+        Ok(format!("CLUSTER MEET {ip} {port} {}", self.node().line.contact.bus_port))
     }
 
     pub fn is_up(&mut self) -> Result<bool> {
@@ -59,15 +59,15 @@ impl<'a> Cluster<'a> {
                 continue;
             }
             let reached = Member::reach(access, &node.address).and_then(|member| {
-                ensure!(member.view.myself == node.id, "another node is at {}", node.address);
+                ensure!(member.view.myself == node.line.id, "another node is at {}", node.address);
                 Ok(member)
             });
             match reached {
                 Ok(member) => {
                     heard_of.extend(member.view.nodes.clone());
-                    cluster.members.insert(node.id, member);
+                    cluster.members.insert(node.line.id, member);
                 }
-                Err(error) => _ = cluster.absent.insert(node.id, (node, error)),
+                Err(error) => _ = cluster.absent.insert(node.line.id, (node, error)),
             }
         }
         Ok(cluster)
@@ -86,11 +86,11 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn primaries(&self) -> impl Iterator<Item = &Node> {
-        self.nodes().into_iter().filter(|node| node.primary.is_none())
+        self.nodes().into_iter().filter(|node| node.line.primary.is_none())
     }
 
     pub fn replicas_of(&self, primary: NodeId) -> impl Iterator<Item = &Node> {
-        self.nodes().into_iter().filter(move |node| node.primary == Some(primary))
+        self.nodes().into_iter().filter(move |node| node.line.primary == Some(primary))
     }
 
     fn all_nodes(&self) -> impl Iterator<Item = &Node> {
@@ -106,18 +106,18 @@ impl<'a> Cluster<'a> {
         };
         self.all_nodes().find(|node| match &wanted {
             Some(wanted) => node.address.port == wanted.port && is_at(node, wanted),
-            None => node.id.as_bytes() == name.as_bytes(),
+            None => node.line.id.as_bytes() == name.as_bytes(),
         })
     }
 
     pub fn find_primary(&self, name: &str) -> Result<NodeId> {
         let node = self.find(name).with_context(|| format!("the cluster has no node {name}"))?;
-        ensure!(node.primary.is_none(), "{name} is a replica");
-        Ok(node.id)
+        ensure!(node.line.primary.is_none(), "{name} is a replica");
+        Ok(node.line.id)
     }
 
     pub fn name(&self, id: NodeId) -> String {
-        let node = self.all_nodes().find(|node| node.id == id);
+        let node = self.all_nodes().find(|node| node.line.id == id);
         node.map_or_else(|| id.to_string(), |node| node.address.to_string())
     }
 
@@ -132,7 +132,7 @@ impl<'a> Cluster<'a> {
 
     /// A primary that does not answer cannot be told of a change, or planned for.
     pub fn require_primaries(&self) -> Result<()> {
-        match self.absent.values().find(|(node, _)| !node.slots.is_empty()) {
+        match self.absent.values().find(|(node, _)| !node.line.slots.is_empty()) {
             Some((node, error)) => {
                 anyhow::bail!("the primary {} is missing: {error:#}", node.address)
             }
@@ -168,7 +168,7 @@ impl<'a> Cluster<'a> {
         wait_for("a replica to hear of its primary", patience, || {
             member.refresh().map(|()| member.view.nodes.contains_key(&primary))
         })?;
-        if member.node().primary != Some(primary) {
+        if member.node().line.primary != Some(primary) {
             member.link.run(&format!("CLUSTER REPLICATE {primary}"))?;
         }
         Ok(())
