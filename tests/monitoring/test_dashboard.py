@@ -41,6 +41,8 @@ def card(page: Page, title: str) -> Locator:
 
 def test_it_plots_a_server_from_its_own_files(lab: Lab, page: Page) -> None:
     node = lab.server()
+    # Latency has no chart until a command has run.
+    node.call("SET", "there", 1)
     requests: list[str] = []
     page.on("request", lambda request: requests.append(f"{request.method} {request.url}"))
     page.goto(node.url)
@@ -52,7 +54,6 @@ def test_it_plots_a_server_from_its_own_files(lab: Lab, page: Page) -> None:
         node.call("MGET", "there", "there", "there", "missing")
         return "75%" in card(page, "Hit rate").inner_text()
 
-    node.call("SET", "there", 1)
     wait_until(shows_the_hit_rate)
     page.get_by_text("1 min", exact=True).click()
     expect(card(page, "Memory")).to_contain_text("−20s")
