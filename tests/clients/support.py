@@ -62,6 +62,12 @@ def is_listening(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0
 
 
+def await_end(process: subprocess.Popen[bytes], port: int) -> None:
+    process.wait(PATIENCE_SECONDS)
+    # The kernel can close an io_uring listener a moment after its process has died.
+    wait_until(lambda: not is_listening(port))
+
+
 @contextmanager
 def loaded(command: Sequence[str | Path], folder: Path) -> Iterator[subprocess.Popen[bytes]]:
     """Runs a server or a sentinel, with its log in the folder, and waits until it has loaded.
@@ -95,8 +101,7 @@ def serving(
     place = ["--bind", HOST, "--port", str(port), "--dir", str(folder)]
     with loaded([*program, *place, *options], folder) as server:
         yield server
-    # The kernel can close an io_uring listener a moment after its process has died.
-    wait_until(lambda: not is_listening(port))
+    await_end(server, port)
 
 
 def admin(*args: str) -> None:

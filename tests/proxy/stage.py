@@ -13,7 +13,16 @@ from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
 from rig import LARDER, Server, larder, program, serving
-from support import HOST, PATIENCE_SECONDS, is_listening, loaded, reserve_port, running, wait_until
+from support import (
+    HOST,
+    PATIENCE_SECONDS,
+    await_end,
+    is_listening,
+    loaded,
+    reserve_port,
+    running,
+    wait_until,
+)
 
 
 class Error(str):
@@ -103,8 +112,7 @@ def freeze(process: subprocess.Popen[bytes]) -> None:
 
 def kill(server: "Server | Proxy") -> None:
     server.process.kill()
-    server.process.wait()
-    wait_until(lambda: not is_listening(server.port))
+    await_end(server.process, server.port)
 
 
 @dataclass

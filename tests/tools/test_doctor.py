@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 from rig import LARDER, Server, cluster, free_ports, larder, program, serving
-from support import HOST, running, wait_until
+from support import HOST, await_end, running, wait_until
 
 SERVERS = ["larder", "redis", "valkey"]
 CACHE = ["maxmemory 200mb", "maxmemory-policy allkeys-lru"]
@@ -205,7 +205,7 @@ def test_examines_a_whole_cluster(name: str, tmp_path: Path) -> None:
         assert "and the other primaries 2731 slots each" in details(examine(first.address), "skew")
 
         second.process.kill()
-        second.process.wait()
+        await_end(second.process, second.port)
         assert f"cannot connect to {second.address}" in details(examine(first.address), "cluster")
 
 

@@ -3,17 +3,20 @@
 import csv
 import io
 import json
+import os
+import pty
 import re
 import shutil
 import subprocess
 from base64 import b64decode
 from pathlib import Path
+from select import select
 from typing import Any
 
 import pytest
 
 from rig import LARDER, larder, program, run, serving
-from support import wait_until
+from support import PATIENCE_SECONDS, wait_until
 
 FAR = 4_000_000_000_000
 DATA = rf"""SET user:1:name Ann
@@ -160,6 +163,7 @@ def test_repairs_a_torn_aof_into_a_copy_that_loads(name: str, tmp_path: Path) ->
     with serving(program(name), tmp_path, "appendfsync always") as server:
         server.do("SET", "old", 1)
         server.do("CONFIG SET", "appendonly", "yes")
+        wait_until(lambda: not server.field("aof_rewrite_scheduled"))
         wait_until(lambda: not server.field("aof_rewrite_in_progress"))
         script = b"SET cart:1 a\nMULTI\nSET cart:2 b\nSET cart:3 c\nEXEC"
         assert larder("cli", "-p", server.port, stdin=script).status == 0
@@ -211,6 +215,19 @@ def test_damage_in_a_log_is_not_cut_away(middle: bytes, cause: str, tmp_path: Pa
     assert done.status == 1
     assert cause in done.errors
     assert not (tmp_path / "copy").exists()
+
+
+def test_shows_its_progress_on_a_terminal() -> None:
+    ours, theirs = pty.openpty()
+    command = [str(LARDER), "inspect", "/dev/stdin", "--check"]
+    # It is still reading for as long as the pipe is open.
+    with subprocess.Popen(command, env={"TERM": "xterm"}, stdin=subprocess.PIPE, stderr=theirs):
+        shown = b""
+        while not re.search(rb"B/s, .* left", shown):
+            assert select([ours], [], [], PATIENCE_SECONDS)[0], shown
+            shown += os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_memory_does_not_grow_with_the_file() -> None:

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use testkit::cluster::node_options;
@@ -104,7 +105,7 @@ fn a_killed_rebalance_is_finished_by_the_next_and_functions_go_with_the_slots() 
 struct Local(Child);
 
 impl Local {
-    fn start(port: u16, dir: &std::path::Path) -> Self {
+    fn start(port: u16, dir: &Path) -> Self {
         let mut command = Command::new(LARDER);
         command.args(["cluster", "local", "--port", &port.to_string(), "--dir"]).arg(dir);
         let mut local = Self(command.stdout(Stdio::piped()).spawn().unwrap());
@@ -133,8 +134,12 @@ fn local_runs_six_nodes_and_finds_their_data_again() {
     let local = Local::start(port, dir.path());
     assert_eq!(admin(&format!("check 127.0.0.1:{port}")).matches("  replica").count(), 3);
     Router::new(port).call(&["SET", "a", "kept"]).unwrap();
+    let pid_at = |port| Client::connect(port).unwrap().info("process_id");
+    let pids = Vec::from_iter((port..port + 6).map(pid_at));
     drop(local);
-    assert!((port..port + 6).all(|port| Client::connect(port).is_err()));
+    assert!(pids.iter().all(|pid| !Path::new(&format!("/proc/{pid}")).exists()));
+    // The kernel can close an io_uring listener a moment after its process has ended.
+    assert!(eventually(|| (port..port + 6).all(|port| Client::connect(port).is_err())));
 
     let _local = Local::start(port, dir.path());
     assert_eq!(Router::new(port).call(&["GET", "a"]).unwrap().as_str(), Some("kept"));

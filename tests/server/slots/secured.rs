@@ -33,7 +33,8 @@ fn slots_and_keys_move_over_tls() {
     .unwrap();
     let [mut first, mut second] = [0, 1].map(|at| nodes[at].client());
     // It takes several pieces of the stream, and many TLS records.
-    let value = Vec::from_iter(std::iter::repeat_with(|| fastrand::u8(..)).take(1 << 20));
+    let mut rng = fastrand::Rng::with_seed(1);
+    let value = Vec::from_iter(std::iter::repeat_with(|| rng.u8(..)).take(1 << 20));
     first.call(&[&b"SET"[..], b"b", &value]);
 
     second.ok(&format!("CLUSTER MIGRATION IMPORT {SLOT} {SLOT}"));
