@@ -68,12 +68,12 @@ docs/sentinel.md has the rest.";
 #[derive(Subcommand)]
 enum Command {
     /// Runs the server
-    #[command(after_help = SERVER_HELP)]
+    #[command(version, after_help = SERVER_HELP)]
     Server(ServerArgs),
     /// Creates, checks and reshapes a cluster
     Cluster(admin::cluster::Arguments),
     /// Watches primaries, and fails them over. Takes a sentinel.conf, which it rewrites
-    #[command(after_help = SENTINEL_HELP)]
+    #[command(version, after_help = SENTINEL_HELP)]
     Sentinel(ServerArgs),
     /// Makes many servers and clusters look like one server, and moves keys between them
     Proxy(ProxyArgs),
@@ -99,6 +99,13 @@ struct ServerArgs {
     /// A configuration file, and then options as in it: [FILE] [--OPTION VALUE]…
     #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "CONFIGURATION")]
     args: Vec<OsString>,
+}
+
+impl ServerArgs {
+    /// clap leaves alone whatever follows the first of them.
+    fn ask_for_help(&self) -> bool {
+        self.args.iter().any(|word| word == "--help")
+    }
 }
 
 #[derive(clap::Args)]
@@ -133,6 +140,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     }
     match cli.command.unwrap_or(Command::Server(cli.server)) {
         Command::Cluster(arguments) => admin::cluster::run(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Server(args) if args.ask_for_help() => help_with("server"),
+        Command::Sentinel(args) if args.ask_for_help() => help_with("sentinel"),
         Command::Server(ServerArgs { args }) => server::run(Config::load(&args)?),
         Command::Sentinel(ServerArgs { args }) => Err(sentinel::run(&args).into()),
         Command::Proxy(arguments) => run_proxy(arguments).map(|()| ExitCode::SUCCESS),
@@ -143,6 +152,13 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Inspect(arguments) => Ok(status_of_tool(inspect::run(arguments))),
         Command::Completions { shell } => Ok(status_of_tool(print_completions(shell))),
     }
+}
+
+fn help_with(command: &str) -> ! {
+    Cli::command()
+        .try_get_matches_from(["larder", command, "--help"])
+        .expect_err("it is help")
+        .exit()
 }
 
 fn run_proxy(arguments: ProxyArgs) -> anyhow::Result<()> {

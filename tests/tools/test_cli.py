@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from rig import LARDER, Server, cluster, free_ports, larder, program, redis_cli, run, serving
-from support import HOST, PATIENCE_SECONDS, wait_until
+from support import HOST, PATIENCE_SECONDS, await_end, wait_until
 
 REPLIES = rb"""SET text "a b\n\xff\"quoted\""
 GET text
@@ -77,7 +77,7 @@ def test_exit_status_tells_a_refusal_from_a_failure(server: Server) -> None:
     assert (refused.status, refused.text) == (1, "PONG\n")
     assert refused.errors.startswith("ERR wrong number of arguments")
     assert larder("cli", "-p", server.port, "SHUTDOWN", "NOSAVE").status == 0
-    server.process.wait(PATIENCE_SECONDS)
+    await_end(server.process, server.port)
     failed = larder("cli", "-p", server.port, "PING")
     assert failed.status == 2
     assert f"cannot connect to {server.address}" in failed.errors
@@ -109,6 +109,8 @@ def test_urls_and_logins(tmp_path: Path) -> None:
         assert identity(f"redis://shop@{server.address}", REDISCLI_AUTH="till") == ("shop", "0")
         assert identity(f"unix://shop:till@{tmp_path}/socket?db=5") == ("shop", "5")
         assert identity("-h", HOST, "-p", str(server.port), "-a", "p@ss/w") == ("default", "0")
+        bare = ["-p", str(server.port), "-a", "p@ss/w", server.address]
+        assert identity(*bare) == ("default", "0")
         for url in [f"redis://:hush@{server.address}", f"redis://:hush/hush@{server.address}"]:
             failed = larder("cli", url, "PING")
             assert failed.status == 2
@@ -242,6 +244,13 @@ def test_history_lasts_and_holds_no_secrets(server: Server) -> None:
         screen.type("\x1b[A\r", "(integer) 2")
 
 
+def connections_to(server: Server) -> int:
+    """Those that are still open at the client's end."""
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+    established = (remote for _, _, remote, state, *_ in rows if state == "01")
+    return sum(remote.endswith(f":{server.port:04X}") for remote in established)
+
+
 def test_the_prompt_outlives_an_interrupt_and_a_lost_connection(server: Server) -> None:
     with terminal(server) as screen:
         screen.type("SELECT 2\r", "OK", "[2]> ")
@@ -252,5 +261,7 @@ def test_the_prompt_outlives_an_interrupt_and_a_lost_connection(server: Server) 
         screen.type("", "[2]> ")
         screen.type("INCR n\r", "(integer) 1", "> ")
         server.do("CLIENT", "KILL", "TYPE", "normal")
+        # Another worker closes it, perhaps after the reply.
+        wait_until(lambda: connections_to(server) == 1)
         screen.type("INCR n\r", "(integer) 2")
     assert server.do("EXISTS", "n") == 0

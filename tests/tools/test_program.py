@@ -5,6 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from rig import LARDER, free_ports, larder, program, serving
 from support import HOST
 
@@ -23,6 +25,13 @@ def test_every_command_and_option_has_help() -> None:
         # An option's name is followed by words, on its line or the next.
         bare = re.findall(r"^ {2,6}[-<\[]\S*(?: \S+)* *\n(?! {8,}\S)", done.text, re.MULTILINE)
         assert bare == [], words
+        assert not re.search(r"^ {2,6}-.*>  +\[default", done.text, re.MULTILINE), words
+
+
+@pytest.mark.parametrize("role", ["server", "sentinel"])
+def test_help_and_version_are_not_taken_for_configuration(role: str) -> None:
+    assert larder(role, "--maxmemory", "1mb", "--help") == larder(role, "--help")
+    assert larder(role, "--version").text.split()[1] == larder("--version").text.split()[1]
 
 
 def test_completions_work_in_bash(tmp_path: Path) -> None:

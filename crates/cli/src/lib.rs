@@ -10,7 +10,7 @@ use std::io::{self, BufRead, IsTerminal, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 
-use admin::link::{Access, Url};
+use admin::link::{Access, Url, parse_address};
 use anyhow::{Context, Result, ensure};
 
 use crate::print::{Printer, Style};
@@ -20,7 +20,7 @@ use crate::session::{Outcome, Session};
 #[command(disable_help_flag = true, after_help = EXAMPLES)]
 #[command(mut_arg("timeout", |arg| arg.default_value("10").help("How long to wait for a connection")))]
 pub struct Arguments {
-    /// A URL, if you like, and a command. Without one, it prompts, or reads commands from a pipe
+    /// A URL or HOST:PORT, if you like, and a command. Without one, it prompts, or reads commands from a pipe
     #[arg(trailing_var_arg = true, value_name = "WORDS")]
     words: Vec<OsString>,
     /// redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], rediss:// for TLS, or unix:///PATH
@@ -71,7 +71,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         arguments;
     let mut words = Vec::from_iter(words.into_iter().map(OsString::into_vec));
     let leading_url = words.first().map(|word| String::from_utf8_lossy(word).into_owned());
-    let leading_url = leading_url.filter(|word| word.contains("://"));
+    // Taken for a command, HOST:PORT would go to the server on the default port.
+    let leading_url =
+        leading_url.filter(|word| word.contains("://") || parse_address(word).is_ok());
     words.drain(..usize::from(leading_url.is_some()));
     ensure!(words.first().is_none_or(|word| !word.starts_with(b"-")), "options go before the URL");
     let mut url = leading_url.or(url).map_or_else(|| Ok(Url::default()), |url| url.parse())?;

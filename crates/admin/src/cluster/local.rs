@@ -30,6 +30,7 @@ pub struct Local {
     /// Where the nodes keep their files. A cluster that is there already is started again
     #[arg(long, default_value = "larder-cluster")]
     dir: PathBuf,
+    /// How many primaries share the slots
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     primaries: u8,
     /// How many replicas each primary gets
@@ -66,7 +67,7 @@ impl Local {
                 .run(access)?;
             File::create(formed)?;
         }
-        println!("Ready. Try `redis-cli -c -p {}`. Ctrl-C stops all {count} nodes.", self.port);
+        println!("Ready. Try `larder cli -p {}`. Ctrl-C stops all {count} nodes.", self.port);
 
         while !is_interrupted.load(Relaxed) {
             for node in nodes.extract_if(.., |node| !node.is_running()) {
