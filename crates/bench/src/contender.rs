@@ -93,6 +93,11 @@ impl Contender {
         self.start_on(&self.cores.0, options)
     }
 
+    /// The same, without waiting until it has loaded its files.
+    pub fn begin_loading(&self, options: &[&str]) -> Result<ServerProcess> {
+        ServerProcess::start(self.command_on(&self.cores.0), options)
+    }
+
     pub fn path(&self) -> &OsStr {
         &self.words[0]
     }
@@ -123,10 +128,14 @@ impl Contender {
     }
 
     fn start_on(&self, cores: &[CoreId], options: &[&str]) -> Result<ServerProcess> {
+        ServerProcess::start_loaded(self.command_on(cores), options)
+    }
+
+    fn command_on(&self, cores: &[CoreId]) -> Command {
         let cores = Vec::from_iter(cores.iter().map(|core| core.id.to_string())).join(",");
         let mut command = Command::new("taskset");
         command.args(["--cpu-list", &cores]).args(&self.words).args(["--save", ""]);
-        ServerProcess::start(command, options)
+        command
     }
 }
 

@@ -246,6 +246,7 @@ impl ChangeLog {
         let mut state = self.lock();
         let mut offset = state.offset_of(cursor);
         let stop = state.end().min(offset.saturating_add(limit as u64));
+        out.reserve((stop - offset) as usize);
         while offset < stop {
             let (at, wanted) = ((offset - state.past.start) as usize, (stop - offset) as usize);
             let piece = at % CHUNK..CHUNK.min(at % CHUNK + wanted);

@@ -51,26 +51,37 @@ impl Compressor {
             let ahead = &input[at..input.len().min(at + MAX_COPY)];
             let len = common_prefix(ahead, &input[at - distance..]);
             debug_assert!(len >= WORD);
-            write_literals(&input[written..at], out);
+            write_literals(&input[written..], at - written, out);
             write_copy(len, distance, out);
             at += len;
             (written, misses) = (at, 0);
         }
-        write_literals(&input[written..], out);
+        write_literals(&input[written..], input.len() - written, out);
     }
 }
 
-#[inline]
+#[inline(always)]
 fn common_prefix(left: &[u8], right: &[u8]) -> usize {
-    let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
-    let whole = 8 * words.take_while(|(left, right)| left == right).count();
-    let bytes = left[whole..].iter().zip(&right[whole..]);
-    whole + bytes.take_while(|(left, right)| left == right).count()
+    let mut len = 0;
+    for (left, right) in left.as_chunks().0.iter().zip(right.as_chunks().0) {
+        match u64::from_le_bytes(*left) ^ u64::from_le_bytes(*right) {
+            0 => len += 8,
+            difference => return len + difference.trailing_zeros() as usize / 8,
+        }
+    }
+    len + left[len..].iter().zip(&right[len..]).take_while(|(left, right)| left == right).count()
 }
 
-#[inline]
-fn write_literals(literals: &[u8], out: &mut Vec<u8>) {
-    for run in literals.chunks(MAX_LITERALS) {
+/// Writes the first `len` bytes of `input`.
+#[inline(always)]
+fn write_literals(input: &[u8], len: usize, out: &mut Vec<u8>) {
+    if let (1..=8, Some(word)) = (len, input.first_chunk::<8>()) {
+        let end = out.len() + 1 + len;
+        out.push(len as u8 - 1);
+        out.extend_from_slice(word);
+        return out.truncate(end);
+    }
+    for run in input[..len].chunks(MAX_LITERALS) {
         out.push(run.len() as u8 - 1);
         out.extend_from_slice(run);
     }

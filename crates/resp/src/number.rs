@@ -6,6 +6,8 @@ use crate::grisu;
 #[inline]
 pub fn parse_i64(text: &[u8]) -> Option<i64> {
     match text {
+        // This spares a long value's first bytes a trip from memory.
+        _ if text.len() > "-9223372036854775808".len() => None,
         [b'-', b'0', ..] => None,
         [b'-', digits @ ..] => 0i64.checked_sub_unsigned(parse_u64(digits)?),
         digits => i64::try_from(parse_u64(digits)?).ok(),

@@ -1,9 +1,6 @@
 //! Bytes on their way to a socket.
 
-use std::sync::Arc;
-
-/// A large value that is sent from where it is stored.
-pub type SharedBytes = Arc<Vec<u8>>;
+use crate::SharedBytes;
 
 /// Copied bytes, with large values spliced between them by reference.
 #[derive(Debug, Default)]
@@ -71,7 +68,7 @@ impl Output {
     pub fn piece(&self, index: usize) -> Option<&[u8]> {
         let (before, after) = self.shared.split_at_checked(index / 2)?;
         if index % 2 == 1 {
-            return after.first().map(|(_, value)| value.as_slice());
+            return after.first().map(|(_, value)| &value[..]);
         }
         let start = before.last().map_or(0, |(at, _)| *at);
         let end = after.first().map_or(self.bytes.len(), |(at, _)| *at);

@@ -140,7 +140,7 @@ impl Reply {
 
     pub fn bulk_shared(&mut self, bytes: &SharedBytes) -> Replied {
         if bytes.len() < SHARE_FROM {
-            return self.bulk(bytes.as_slice());
+            return self.bulk(&bytes[..]);
         }
         self.header(b'$', bytes.len());
         self.output.push_shared(bytes.clone());

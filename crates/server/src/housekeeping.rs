@@ -128,7 +128,7 @@ impl Tidier {
         let is_fussy = is_tight || !is_growing && Instant::now() >= self.rested_at;
         let (parts, started) = (if is_fussy { 128 } else { 16 }, Instant::now());
         let mut compact = || {
-            shared.memory.compact(shared, db, || _ = pacer.go_on(shared));
+            shared.compact(db, || _ = pacer.go_on(shared));
             self.rested_at = Instant::now() + started.elapsed() * if is_fussy { 50 } else { 0 };
         };
         if shared.memory.is_wasteful(parts, spare) {

@@ -33,22 +33,6 @@ impl MemoryKeeper {
         wasted - stubborn > spare + MIN_WASTE + heap::usage::used_bytes() / parts
     }
 
-    /// Runs a whole compaction, calling `between` after each step.
-    pub fn compact(&self, shared: &Shared, db: &mut Db, mut between: impl FnMut()) {
-        let before = heap::wasted_bytes();
-        if db.begin_compaction() {
-            // One free object in a worker's cache would keep its whole page.
-            shared.ask_all(|_| heap::release_thread_cache());
-            while db.compact_step() {
-                between();
-            }
-        }
-        // What a fruitful pass leaves is mostly new, and the next one can remove it.
-        let left = heap::wasted_bytes();
-        self.stubborn_bytes
-            .store(if left > before - before / 4 { left.min(before) } else { 0 }, Relaxed);
-    }
-
     /// Holes that were made while a pass ran may have been taken for ones that it cannot remove.
     pub fn forget_stubborn_waste(&self) {
         self.stubborn_bytes.store(0, Relaxed);
@@ -62,26 +46,6 @@ impl MemoryKeeper {
 
     pub fn release_idle_pages(&self, which: Release, spare: usize) {
         heap::release_idle_pages(which, spare + KEEP_IDLE + heap::usage::used_bytes() / 256);
-    }
-
-    /// Evicted keys leave holes, which values of another size cannot use. Writers that outrun the
-    /// background compaction therefore do it themselves.
-    fn keep_footprint(&self, shared: &Shared, db: &mut Db, evicted: usize) {
-        thread_local!(static SINCE_CHECK: Cell<usize> = const { Cell::new(0) });
-        let since_check = SINCE_CHECK.take() + evicted;
-        if since_check < CHECK_EVERY {
-            return SINCE_CHECK.set(since_check);
-        }
-        if self.is_wasteful(64, 0) {
-            self.compact(shared, db, || {});
-        }
-        self.release_idle_pages(Release::All, 0);
-        // A growing heap means that long values are making way for short ones.
-        let held = heap::held_bytes();
-        if held > self.low_water.fetch_min(held, Relaxed) + MIN_WASTE {
-            self.low_water.store(held, Relaxed);
-            crate::allocator::purge();
-        }
     }
 }
 
@@ -109,8 +73,45 @@ impl Shared {
                 }
             }
         }
-        self.memory.keep_footprint(self, db, freed());
+        self.keep_footprint(db, freed());
         Ok(())
+    }
+
+    /// Runs a whole compaction, calling `between` after each step.
+    pub fn compact(&self, db: &mut Db, mut between: impl FnMut()) {
+        let before = heap::wasted_bytes();
+        if db.begin_compaction() {
+            // One free object in a worker's cache would keep its whole page.
+            self.ask_all(|_| heap::release_thread_cache());
+            while db.compact_step() {
+                between();
+            }
+        }
+        // What a fruitful pass leaves is mostly new, and the next one can remove it.
+        let left = heap::wasted_bytes();
+        self.memory
+            .stubborn_bytes
+            .store(if left > before - before / 4 { left.min(before) } else { 0 }, Relaxed);
+    }
+
+    /// Evicted keys leave holes, which values of another size cannot use. Writers that outrun the
+    /// background compaction therefore do it themselves.
+    fn keep_footprint(&self, db: &mut Db, evicted: usize) {
+        thread_local!(static SINCE_CHECK: Cell<usize> = const { Cell::new(0) });
+        let since_check = SINCE_CHECK.take() + evicted;
+        if since_check < CHECK_EVERY {
+            return SINCE_CHECK.set(since_check);
+        }
+        if self.memory.is_wasteful(64, 0) {
+            self.compact(db, || {});
+        }
+        self.memory.release_idle_pages(Release::All, 0);
+        // A growing heap means that long values are making way for short ones.
+        let held = heap::held_bytes();
+        if held > self.memory.low_water.fetch_min(held, Relaxed) + MIN_WASTE {
+            self.memory.low_water.store(held, Relaxed);
+            crate::allocator::purge();
+        }
     }
 }
 

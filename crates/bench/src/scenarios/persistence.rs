@@ -71,7 +71,7 @@ pub fn save_and_load(contender: &Contender, effort: &Effort) -> Result<Vec<Figur
     fs::rename(server.dir().join("dump.rdb"), folder.path().join("dump.rdb"))?;
     drop(server);
     let started = Instant::now();
-    let server = contender.start_on_all_cores(&["--dir", &folder.path().to_string_lossy()])?;
+    let server = contender.begin_loading(&["--dir", &folder.path().to_string_lossy()])?;
     let mut client = server.client();
     while !persistence_has(&mut client, "loading:0")? {
         ensure!(started.elapsed() < TIME_LIMIT, "the load does not end");

@@ -91,7 +91,7 @@ impl Kind {
 /// does not need, what sweeps want to know without following it.
 ///
 /// Invariant: the address is [`VACANT`]'s, or that of an owned allocation laid out as its header
-/// says. A value that is apart is an owned `Arc<Vec<u8>>` for a string, and an owned
+/// says. A value that is apart is an owned `Arc<LongBytes>` for a string, and an owned
 /// `Arc<dyn AnyLarge>` otherwise, as a raw pointer at an address aligned to nothing.
 pub struct Entry(Cell<*mut u8>);
 
@@ -106,7 +106,7 @@ const SAVED: usize = 2;
 const LARGE: usize = 4;
 const ADDRESS: usize = ADDRESS_MASK & !7;
 
-type SharedPointer = *const Vec<u8>;
+type SharedPointer = *const resp::LongBytes;
 type LargePointer = *const dyn AnyLarge;
 
 impl Default for Entry {
@@ -350,7 +350,7 @@ impl Entry {
         }
     }
 
-    fn set_shared(&mut self, kind: Kind, bytes: Arc<Vec<u8>>) {
+    fn set_shared(&mut self, kind: Kind, bytes: resp::SharedBytes) {
         assert!(kind.is_string());
         // SAFETY: the value is filled at once, with what a string keeps apart.
         unsafe {

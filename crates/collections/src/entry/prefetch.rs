@@ -116,7 +116,7 @@ impl EntryTrail {
     fn prefetch_shared_header(self, pointer_at: usize) {
         let vector = self.pointer_at(pointer_at).cast::<usize>();
         prefetch(vector.wrapping_sub(2));
-        prefetch(vector.wrapping_add(2));
+        prefetch(vector.wrapping_add(3));
     }
 
     #[inline(always)]

@@ -5,8 +5,10 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::{Arc, atomic};
 
+use resp::{LongBytes, SharedBytes};
+
 use super::{Entry, Kind, SharedPointer};
-use crate::Splice;
+use crate::{Splice, long_bytes};
 
 /// With a common key, an inline value of this size still fits the heap's largest class.
 const MAX_INLINE: usize = 8000;
@@ -19,19 +21,19 @@ pub enum Str<'a> {
 
 /// Invariant: points into an `Arc` that is kept alive for the lifetime.
 #[derive(Clone, Copy)]
-pub struct Shared<'a>(SharedPointer, PhantomData<&'a Vec<u8>>);
+pub struct Shared<'a>(SharedPointer, PhantomData<&'a LongBytes>);
 
 impl<'a> Shared<'a> {
-    pub fn to_arc(self) -> Arc<Vec<u8>> {
+    pub fn to_arc(self) -> SharedBytes {
         // SAFETY: the invariant; the entry's own count is left alone.
         Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(self.0) }))
     }
 
     pub(super) fn capacity(self) -> usize {
-        self.vec().capacity()
+        self.get().capacity()
     }
 
-    fn vec(self) -> &'a Vec<u8> {
+    fn get(self) -> &'a LongBytes {
         // SAFETY: the invariant.
         unsafe { &*self.0 }
     }
@@ -42,13 +44,13 @@ impl<'a> Str<'a> {
     pub fn bytes(self) -> &'a [u8] {
         match self {
             Self::Inline(bytes) => bytes,
-            Self::Shared(shared) => shared.vec(),
+            Self::Shared(shared) => shared.get(),
         }
     }
 }
 
-impl<'a> From<&'a Arc<Vec<u8>>> for Str<'a> {
-    fn from(bytes: &'a Arc<Vec<u8>>) -> Self {
+impl<'a> From<&'a SharedBytes> for Str<'a> {
+    fn from(bytes: &'a SharedBytes) -> Self {
         Self::Shared(Shared(Arc::as_ptr(bytes), PhantomData))
     }
 }
@@ -72,7 +74,7 @@ impl Entry {
     }
 
     /// A string that takes over bytes which are already shared.
-    pub fn shared_string(key: &[u8], value: Arc<Vec<u8>>, deadline: Option<i64>) -> Self {
+    pub fn shared_string(key: &[u8], value: SharedBytes, deadline: Option<i64>) -> Self {
         let mut entry = Self::inline(key, Kind::String, &[], deadline);
         entry.set_shared(Kind::String, value);
         entry
@@ -136,10 +138,8 @@ impl Entry {
     }
 }
 
-fn share(value: &[u8]) -> Arc<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(value.len());
-    crate::append_uncached(&mut bytes, value);
-    Arc::new(bytes)
+fn share(value: &[u8]) -> SharedBytes {
+    Arc::new(long_bytes::copy_of(value))
 }
 
 /// An entry that is known to hold a string. Changing single bytes goes through `DerefMut`.
@@ -166,28 +166,23 @@ impl StrMut<'_> {
         if !self.0.is_apart() && len <= MAX_INLINE {
             self.0.splice_inline(old_len.min(len)..old_len, len.saturating_sub(old_len));
         } else if self.0.is_apart() && len <= 2 * old_len {
-            let bytes = self.unshared();
-            if len > bytes.capacity() {
-                bytes.reserve_exact(crate::heap::rounded(len) - old_len);
-            }
-            bytes.resize(len, 0);
+            long_bytes::resize(self.unshared(), len);
         } else {
-            // Zeroed pages from the allocator take no memory until they are written.
-            let mut bytes = vec![0; len];
+            let mut bytes = long_bytes::zeroed(len);
             bytes[..old_len.min(len)].copy_from_slice(&self[..old_len.min(len)]);
             self.0.set_shared(Kind::EditedString, Arc::new(bytes));
         }
     }
 
     /// The bytes of a string that is apart, copied first if a reply still holds them.
-    fn unshared(&mut self) -> &mut Vec<u8> {
+    fn unshared(&mut self) -> &mut LongBytes {
         assert!(self.0.is_apart());
         let place = self.0.value_place::<SharedPointer>();
         // SAFETY: the entry's count moves into `bytes` and back, and then it is the only one.
         unsafe {
             let mut bytes = Arc::from_raw(place.read_unaligned());
             if Arc::strong_count(&bytes) > 1 {
-                bytes = Arc::new(Vec::clone(&bytes));
+                bytes = Arc::new(LongBytes::clone(&bytes));
             }
             // Pairs with the release by which another thread dropped its share.
             atomic::fence(atomic::Ordering::Acquire);

@@ -1,6 +1,7 @@
 //! A field of a hash, and its record.
 
 use crate::members::Layout;
+use crate::short_copy::copy_member;
 use crate::varint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,12 +74,12 @@ impl Layout for Fields {
     fn write(field: Field<'_>, record: &mut [u8]) {
         let width = varint::write(record, header(field));
         let (name, mut rest) = record[width..].split_at_mut(field.name.len());
-        name.copy_from_slice(field.name);
+        copy_member(name, field.name);
         if let Some(deadline) = field.deadline {
             write_deadline(deadline, rest);
             rest = &mut rest[DEADLINE_BYTES..];
         }
-        rest.copy_from_slice(field.value);
+        copy_member(rest, field.value);
     }
 
     #[inline(always)]

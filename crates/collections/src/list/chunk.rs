@@ -14,7 +14,7 @@ use crate::Blob;
 /// The largest size class of the slab heap. Only a chunk of one item may be larger.
 pub(super) const MAX_BYTES: usize = 8192;
 /// Bounds the tags that finding an index must add up.
-const MAX_ITEMS: usize = 1024;
+pub(super) const MAX_ITEMS: usize = 1024;
 
 #[derive(Clone)]
 pub(super) struct Chunk {
@@ -54,6 +54,7 @@ impl Contents {
         self.tag_bytes() + self.payload_bytes
     }
 
+    #[inline]
     fn fit(&self) -> bool {
         self.len <= 1 || (self.len <= MAX_ITEMS && self.bytes() <= MAX_BYTES)
     }
@@ -66,6 +67,31 @@ impl Chunk {
             Contents { len: 1, payload_bytes: item.width(), shared_tag: Some(item.tag()) };
         let mut chunk = Self::blank(&contents, end, capacity);
         item.write(&mut chunk.bytes[chunk.payloads_at.into()..][..item.width()]);
+        chunk
+    }
+
+    /// A chunk of as many of `items` as one takes, with no room to spare.
+    pub fn of(items: &[Item]) -> Self {
+        let mut contents = Contents { len: 0, payload_bytes: 0, shared_tag: Some(items[0].tag()) };
+        for item in items {
+            let with_item = Contents {
+                len: contents.len + 1,
+                payload_bytes: contents.payload_bytes + item.width(),
+                shared_tag: contents.shared_tag.filter(|&tag| tag == item.tag()),
+            };
+            if !with_item.fit() {
+                break;
+            }
+            contents = with_item;
+        }
+        let (mut chunk, items) = (Self::blank(&contents, End::Back, 0), &items[..contents.len]);
+        let (tags, mut payloads) = chunk.bytes.split_at_mut(contents.tag_bytes());
+        tags.iter_mut().zip(items).for_each(|(tag, item)| *tag = item.tag());
+        for item in items {
+            let payload;
+            (payload, payloads) = payloads.split_at_mut(item.width());
+            item.write(payload);
+        }
         chunk
     }
 

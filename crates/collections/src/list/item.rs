@@ -2,10 +2,11 @@
 
 use resp::parse_i64;
 
+use crate::short_copy::copy_member;
 use crate::{same_member, varint};
 
 /// Tags below this one are the length of a text.
-const FIRST_INTEGER_TAG: u8 = 247;
+pub(super) const FIRST_INTEGER_TAG: u8 = 247;
 /// A text too long for its tag. Its length stands before and behind it, to walk either way.
 pub(super) const LONG_TAG: u8 = 255;
 
@@ -68,17 +69,11 @@ impl<'a> Item<'a> {
     }
 
     /// Fills `payload`, which is [`Item::width`] bytes long.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(self, payload: &mut [u8]) {
         match self {
-            Self::Text(text) if text.len() == payload.len() => payload.copy_from_slice(text),
-            Self::Text(text) => {
-                let (prefix, rest) = payload.split_at_mut(varint::len(text.len() as u64));
-                let (body, suffix) = rest.split_at_mut(text.len());
-                varint::write(prefix, text.len() as u64);
-                body.copy_from_slice(text);
-                varint::write_backward(suffix, text.len() as u64);
-            }
+            Self::Text(text) if text.len() == payload.len() => copy_member(payload, text),
+            Self::Text(text) => write_long(text, payload),
             Self::Integer(number) => {
                 payload.iter_mut().zip(number.to_le_bytes()).for_each(|(to, byte)| *to = byte);
             }
@@ -99,6 +94,14 @@ impl<'a> Item<'a> {
             }
         }
     }
+}
+
+fn write_long(text: &[u8], payload: &mut [u8]) {
+    let (prefix, rest) = payload.split_at_mut(varint::len(text.len() as u64));
+    let (body, suffix) = rest.split_at_mut(text.len());
+    varint::write(prefix, text.len() as u64);
+    body.copy_from_slice(text);
+    varint::write_backward(suffix, text.len() as u64);
 }
 
 /// The payload's width for any tag but [`LONG_TAG`]. Free of branches, so that sums vectorize.

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::iter;
 use std::ops::Range;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, MAX_BYTES, MAX_ITEMS};
 use super::item::Item;
 use super::run::Run;
 use super::{End, Items};
@@ -34,7 +34,7 @@ impl LargeList {
         self.payload_bytes
     }
 
-    pub(super) fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+    pub(super) fn runs(&self) -> impl ExactSizeIterator<Item = Run<'_>> {
         self.chunks.iter().map(Chunk::run)
     }
 
@@ -75,6 +75,20 @@ impl LargeList {
             self.len += 1;
             self.payload_bytes += item.width();
         }
+    }
+
+    /// Adds items at the back, a whole chunk at a time while they go far towards filling one.
+    pub(super) fn append(&mut self, mut items: &[Item], mut payload_bytes: usize) {
+        while payload_bytes >= MAX_BYTES / 2 || items.len() >= MAX_ITEMS / 2 {
+            let chunk = Chunk::of(items);
+            let taken = chunk.run().payloads.len();
+            (items, payload_bytes) = (&items[chunk.len()..], payload_bytes - taken);
+            self.len += chunk.len();
+            self.payload_bytes += taken;
+            self.chunks.back_mut().into_iter().for_each(Chunk::close);
+            self.attach(End::Back, chunk);
+        }
+        self.push_all(End::Back, items.iter().copied());
     }
 
     /// A new chunk gets at least `wanted` bytes.

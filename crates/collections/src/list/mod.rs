@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::{iter, mem};
 
 use chunk::Chunk;
+use either::Either;
 pub use item::Item;
 pub use large::LargeList;
 use run::Run;
@@ -103,6 +104,14 @@ impl<'a> List<'a> {
         self.range(0..self.len())
     }
 
+    /// The items in the pieces that they are stored in. One of several items has at most 64 KB.
+    pub fn pieces(self) -> impl ExactSizeIterator<Item: ExactSizeIterator<Item = Item<'a>>> {
+        match self.0 {
+            Stored::Packed(bytes) => Either::Left(iter::once(packed::read(bytes))),
+            Stored::Large(large) => Either::Right(large.runs()),
+        }
+    }
+
     /// The items in `range`, which must lie within the list.
     #[inline]
     pub fn range(self, range: Range<usize>) -> Items<'a> {
@@ -134,6 +143,21 @@ impl ListMut<'_> {
             (Form::Packed(mut bytes), End::Back) => {
                 let len = packed::read(&bytes).len;
                 packed::replace(&mut bytes, len..len, items);
+            }
+        }
+    }
+
+    /// Adds many items at the back, as loading does.
+    pub fn append(&mut self, items: &[Item], limit: Limit) {
+        let bytes: usize = items.iter().map(|item| item.width()).sum();
+        self.grow_unless(|run| {
+            limit.admits(run.len + items.len(), run.payloads.len() + bytes, &[])
+        });
+        match self.0.form() {
+            Form::Large(large) => large.append(items, bytes),
+            Form::Packed(mut bytes) => {
+                let len = packed::read(&bytes).len;
+                packed::replace(&mut bytes, len..len, items.iter().copied());
             }
         }
     }
@@ -204,9 +228,14 @@ impl ListMut<'_> {
 
     #[inline]
     fn make_room_for(&mut self, items: &[&[u8]], limit: Limit) {
+        self.grow_unless(|run| limit.admits(run.len, run.payloads.len(), items));
+    }
+
+    #[inline]
+    fn grow_unless(&mut self, stays_packed: impl FnOnce(Run) -> bool) {
         if let Stored::Packed(bytes) = self.0.get()
             && let run = packed::read(bytes)
-            && !limit.admits(run.len, run.payloads.len(), items)
+            && !stays_packed(run)
         {
             let mut large = LargeList::default();
             large.push_all(End::Back, run);

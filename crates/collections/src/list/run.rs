@@ -4,7 +4,7 @@
 //! and an index is a sum over a few cache lines instead of a hop per item.
 
 use super::End;
-use super::item::{Item, LONG_TAG, first_width, last_width, short_width};
+use super::item::{FIRST_INTEGER_TAG, Item, LONG_TAG, first_width, last_width, short_width};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Run<'a> {
@@ -141,7 +141,26 @@ impl<'a> Iterator for Run<'a> {
         (payload, self.payloads) = self.payloads.split_at(first_width(tag, self.payloads));
         Some(Item::read(tag, payload))
     }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.len, Some(self.len))
+    }
+
+    #[inline]
+    fn fold<B, F: FnMut(B, Item<'a>) -> B>(mut self, mut sum: B, mut add: F) -> B {
+        // Texts of one length need no tags, and no walk from each to the next.
+        if let [len @ 1..FIRST_INTEGER_TAG] = *self.tags {
+            return self.payloads.chunks_exact(len.into()).map(Item::Text).fold(sum, add);
+        }
+        for item in self.by_ref() {
+            sum = add(sum, item);
+        }
+        sum
+    }
 }
+
+impl ExactSizeIterator for Run<'_> {}
 
 impl DoubleEndedIterator for Run<'_> {
     #[inline]

@@ -85,7 +85,7 @@ pub(crate) fn assign<'a, L: Layout>(
     items: impl ExactSizeIterator<Item = L::Item<'a>> + Clone,
     is_marked: bool,
 ) {
-    let number = (items.len() as u64) << 1 | u64::from(is_marked);
+    let number = Header { count: items.len(), is_marked, width: 0 }.number();
     let size = |len: usize| varint::len(len as u64) + len;
     let records: usize = items.clone().map(L::record_len).map(size).sum();
     if records == 0 {
@@ -150,8 +150,13 @@ impl Header {
     }
 
     #[inline]
+    fn number(self) -> u64 {
+        (self.count as u64) << 1 | u64::from(self.is_marked)
+    }
+
+    #[inline]
     fn write(self, bytes: &mut impl Splice) {
-        let number = (self.count as u64) << 1 | u64::from(self.is_marked);
+        let number = self.number();
         let width = if self.count == 0 { 0 } else { varint::len(number) };
         if width != self.width {
             bytes.splice(0..self.width, width);

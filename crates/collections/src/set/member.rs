@@ -87,7 +87,7 @@ impl Layout for Members {
 
     #[inline]
     fn write(member: &[u8], record: &mut [u8]) {
-        record.copy_from_slice(member);
+        crate::short_copy::copy_member(record, member);
     }
 
     #[inline]

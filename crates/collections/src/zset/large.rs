@@ -143,20 +143,26 @@ impl LargeZSet {
             let Place { leaf, at } = self.tree.select(ranks.start);
             let run = at..self.tree.leaf(leaf).len().min(at + left);
             left -= run.len();
-            self.prefetch_neighbour(leaf, run.clone());
+            self.prefetch_neighbours(leaf, run.clone());
             self.reindex(leaf, run.clone(), leaf, None);
             self.cut(leaf, run);
         }
     }
 
-    /// Pops and trims come in series, and the next will take a neighbour out of the index.
+    /// Pops and trims come in series, and the next ones will take the neighbours out of the index.
+    /// That is two loads each, so the first is started two members ahead.
     #[inline]
-    fn prefetch_neighbour(&self, leaf: NodeId, run: Range<usize>) {
-        let leaf = self.tree.leaf(leaf);
-        let at = if run.end < leaf.len() { Some(run.end) } else { run.start.checked_sub(1) };
-        if let Some((index, at)) = self.index.as_ref().zip(at) {
-            index.prefetch(MemberHash::of(leaf.record(at).member()));
-        }
+    fn prefetch_neighbours(&self, leaf: NodeId, run: Range<usize>) {
+        let (Some(index), leaf) = (&self.index, self.tree.leaf(leaf)) else { return };
+        let hash_beyond = |skipped: usize| {
+            let at = match run.end < leaf.len() {
+                true => Some(run.end + skipped).filter(|&at| at < leaf.len()),
+                false => run.start.checked_sub(1 + skipped),
+            };
+            at.map(|at| MemberHash::of(leaf.record(at).member()))
+        };
+        hash_beyond(1).into_iter().for_each(|hash| index.prefetch_directory(hash));
+        hash_beyond(0).into_iter().for_each(|hash| index.prefetch(hash));
     }
 
     #[inline]

@@ -286,7 +286,7 @@ impl ZSetMut<'_> {
         items.sort();
         let is_short = |item: &Scored| item.member.len() <= limits.member_bytes;
         if items.len() <= limits.entries && items.iter().all(is_short) {
-            self.0.set_packed(&packed::pack(items));
+            packed::fill(&mut self.0.emptied(), items);
         } else {
             self.0.set_large(LargeZSet::from_sorted(items));
         }

@@ -130,15 +130,20 @@ pub(super) fn remove_ranks(bytes: &mut impl Splice, ranks: Range<usize>) {
     remove_span(bytes, start..end, ranks.len());
 }
 
-/// Packs distinct members that are already in order.
-pub(super) fn pack(items: &[Scored]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(items.len() * 32);
-    set_len(&mut bytes, 0, items.len());
-    for record in items.iter().copied().map(encode) {
-        let end = bytes.len();
-        record.write(Splice::splice(&mut bytes, end..end, record.size()));
+/// Fills an empty set with distinct members that are already in order.
+pub(super) fn fill(bytes: &mut impl Splice, items: &[Scored]) {
+    if items.is_empty() {
+        return;
     }
-    bytes
+    let mut records = SmallVec::<[_; 32]>::new();
+    records.extend(items.iter().copied().map(encode));
+    let size: usize = records.iter().map(Encoded::size).sum();
+    let bytes = bytes.splice(0..0, varint::len(items.len() as u64) + size);
+    let mut at = varint::write(bytes, items.len() as u64);
+    for record in &records {
+        record.write(&mut bytes[at..][..record.size()]);
+        at += record.size();
+    }
 }
 
 /// Redis's listpack forgets the sign of a zero, and clients can see that.

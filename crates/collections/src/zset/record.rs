@@ -7,6 +7,7 @@
 
 use std::cmp::Ordering;
 
+use crate::short_copy::copy_member;
 use crate::varint;
 
 /// A member with its score, which is never NaN. Items sort by score, then by member.
@@ -86,7 +87,7 @@ impl<'a> Encoded<'a> {
             Some(word) => *word = self.rest.to_le_bytes(),
             None => gap[score_at..][..width].copy_from_slice(&self.rest.to_le_bytes()[..width]),
         }
-        gap[score_at + width..].copy_from_slice(self.member);
+        copy_member(&mut gap[score_at + width..], self.member);
     }
 }
 

@@ -4,7 +4,7 @@ use larder_collections::{Blob, Collection, Entry, Kind, Splice, StoredMut, Str};
 
 /// Lengths on both sides of every change of header, size class and form.
 fn length(rng: &mut Rng) -> usize {
-    const EDGES: [usize; 9] = [0, 8, 64, 256, 1024, 8000, 8192, 65_535, 70_000];
+    const EDGES: [usize; 10] = [0, 8, 64, 256, 1024, 8000, 8192, 65_535, 70_000, 262_144];
     (EDGES[rng.usize(..EDGES.len())] + rng.usize(..5)).saturating_sub(2)
 }
 
@@ -73,6 +73,28 @@ fn a_reply_keeps_the_long_string_that_it_was_given() {
     let sent = shared.to_arc();
     entry.as_str_mut().unwrap()[0] = 2;
     assert_eq!((sent[0], entry.as_str().unwrap()[0]), (1, 2));
+}
+
+#[test]
+fn a_very_long_string_does_not_start_its_buffer_unless_that_costs_much_memory() {
+    let lead_and_size = |len| {
+        let entry = Entry::string(b"key", &vec![1; len], None);
+        let Some(Str::Shared(shared)) = entry.as_str() else { panic!("it is long") };
+        (shared.to_arc().lead(), entry.heap_bytes() / 1024)
+    };
+    let found = [32 << 10, 64 << 10, 1_000_000, 1 << 20].map(lead_and_size);
+    assert_eq!(found, [(0, 32), (2048, 80), (2048, 1024), (0, 1024)]);
+}
+
+#[test]
+fn a_member_of_any_length_is_appended_exactly() {
+    let source = Vec::from_iter(1..=40);
+    for (len, room) in (0..=40).flat_map(|len| [(len, 0), (len, 33), (len, 100)]) {
+        let mut copy = Vec::with_capacity(room);
+        copy.push(0xFF);
+        larder_collections::append_member(&mut copy, &source[..len]);
+        assert_eq!(copy, [&[0xFF], &source[..len]].concat());
+    }
 }
 
 #[test]

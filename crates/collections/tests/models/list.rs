@@ -62,7 +62,12 @@ fn step(
         0..8 => {
             let most = if rng.usize(..10) == 0 { 400 } else { 3 };
             let items: Vec<_> = (0..rng.usize(1..most)).map(|_| any_item(rng, variety)).collect();
-            list.write().push(end, &items.iter().map(Vec::as_slice).collect::<Vec<_>>(), limit);
+            let texts = Vec::from_iter(items.iter().map(Vec::as_slice));
+            if end == End::Back && rng.bool() {
+                list.write().append(&Vec::from_iter(texts.into_iter().map(Item::from)), limit);
+            } else {
+                list.write().push(end, &texts, limit);
+            }
             for item in items {
                 if end == End::Front { model.push_front(item) } else { model.push_back(item) }
             }
@@ -123,6 +128,9 @@ fn behaves_as_a_deque() {
             assert!(read.range(range).rev().map(bytes).eq(expected.rev()), "seed {seed}");
         }
         assert!(list.read().iter().map(bytes).eq(model.iter().cloned()), "seed {seed}");
+        let mut folded = VecDeque::new();
+        list.read().pieces().flatten().for_each(|item| folded.push_back(bytes(item)));
+        assert!(folded == model, "seed {seed}");
         assert!(list.read().iter().rev().map(bytes).eq(model.into_iter().rev()), "seed {seed}");
     }
 }

@@ -80,17 +80,10 @@ pub(super) fn delete_from<R>(
     key: &[u8],
     work: impl FnOnce(&mut Stream, &mut Edit<'_>) -> Result<R, CommandError>,
 ) -> Result<Option<R>, CommandError> {
-    let mut has_shrunk = false;
-    let outcome = db.update::<Stream, _, _>(key, |stream, edit| {
-        let before = stream.messages.len();
-        let outcome = work(stream, edit);
-        has_shrunk = stream.messages.len() < before;
-        outcome
-    });
-    if has_shrunk {
-        db.leave_waiting(key);
-    }
-    outcome
+    db.update::<Stream, _, _>(key, |stream, edit| {
+        edit.wake_nobody();
+        work(stream, edit)
+    })
 }
 
 fn report(edit: &mut Edit, deleted: usize, acknowledged: usize) {

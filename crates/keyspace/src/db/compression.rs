@@ -18,7 +18,7 @@ const MIN_KEPT_INFLATED: usize = 32 << 10;
 #[derive(Default)]
 pub(super) struct Inflated(FrozenMap<usize, Box<Value>>);
 
-struct Value(Arc<Vec<u8>>);
+struct Value(resp::SharedBytes);
 
 impl Inflated {
     #[inline]
@@ -60,7 +60,7 @@ impl Db {
             None => {
                 let value = compression::inflate(entry).ok_or(WrongType)?;
                 self.ledger.eventful.set(true);
-                values.insert(address, Box::new(Value(Arc::new(value))))
+                values.insert(address, Box::new(Value(Arc::new(value.into()))))
             }
         };
         Ok(Str::from(value))

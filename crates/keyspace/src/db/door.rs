@@ -34,6 +34,7 @@ pub struct Edit<'a> {
     is_new: bool,
     changed: bool,
     signals: bool,
+    wakes: bool,
     removes: bool,
     /// The earliest deadline among the value's members.
     member_deadline: Option<i64>,
@@ -79,6 +80,11 @@ impl Edit<'_> {
         self.changed = true;
         self.ledger.changed = true;
         self.ledger.counters.changes.add(count as u64);
+    }
+
+    /// The change has nothing to offer the commands that are blocked on the key.
+    pub fn wake_nobody(&mut self) {
+        self.wakes = false;
     }
 
     /// A keyspace event that is no change by itself.
@@ -199,7 +205,7 @@ impl Db {
 
     #[inline(always)]
     fn offered(&self, value: &[u8]) -> Option<SharedBytes> {
-        self.ledger.offered.iter().find(|buffer| std::ptr::eq(buffer.as_slice(), value)).cloned()
+        self.ledger.offered.iter().find(|buffer| std::ptr::eq(&buffer[..], value)).cloned()
     }
 
     /// Makes the key a string, whatever it was. Its tags stay only if its deadline is kept.
@@ -431,11 +437,12 @@ impl Db {
             is_new,
             changed: false,
             signals: false,
+            wakes: true,
             removes: false,
             member_deadline: None,
         };
         let result = work(entry, &mut edit);
-        let Edit { changed, signals, removes, member_deadline, .. } = edit;
+        let Edit { changed, signals, wakes, removes, member_deadline, .. } = edit;
 
         if is_new {
             entry.set_stamp(moment.first_stamp());
@@ -446,7 +453,7 @@ impl Db {
         if !changed || is_new && removes {
             // A write that leaves its key missing, as HSETEX can, is still a write.
             if signals {
-                ledger.signal_written(partition, key);
+                ledger.signal_written(partition, key, wakes);
             }
             return Some(result);
         }
@@ -470,7 +477,7 @@ impl Db {
             contents.note_deadline(hash, deadline);
         }
         if signals && ledger.has_listeners(partition) {
-            ledger.signal_written(partition, key);
+            ledger.signal_written(partition, key, wakes);
         }
         Some(result)
     }
@@ -524,7 +531,7 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn signal(&mut self, partition: &Partition, key: &[u8]) {
         if self.has_listeners(partition) {
-            self.signal_interested(partition, key);
+            self.signal_interested(partition, key, true);
         }
     }
 
@@ -535,9 +542,9 @@ impl Ledger {
 
     /// A key that only expires or is evicted keeps its lease: a refresh may be under way.
     #[inline(never)]
-    fn signal_written(&mut self, partition: &mut Partition, key: &[u8]) {
+    fn signal_written(&mut self, partition: &mut Partition, key: &[u8], wakes: bool) {
         self.revoke_if_any(partition, key);
-        self.signal_interested(partition, key);
+        self.signal_interested(partition, key, wakes);
     }
 
     #[inline(always)]
@@ -548,10 +555,10 @@ impl Ledger {
     }
 
     #[inline(never)]
-    fn signal_interested(&mut self, partition: &Partition, key: &[u8]) {
+    fn signal_interested(&mut self, partition: &Partition, key: &[u8], wakes: bool) {
         if let Some(interest) = partition.interests.as_ref().and_then(|all| all.by_key.get(key)) {
             interest.watches.iter().for_each(|watch| watch.set_broken());
-            if !interest.waiters.is_empty() {
+            if wakes && !interest.waiters.is_empty() {
                 self.eventful.set(true);
                 self.ready.push((self.database, key.to_vec()));
             }

@@ -123,12 +123,6 @@ impl Db {
         std::mem::take(&mut self.ledger.ready)
     }
 
-    /// The change just made to the key has nothing to offer the commands that are blocked on it.
-    pub fn leave_waiting(&mut self, key: &[u8]) {
-        let selected = self.database();
-        self.ledger.ready.pop_if(|(database, ready)| (*database, &ready[..]) == (selected, key));
-    }
-
     /// The first command from `place` on in the key's line that the key, as it is now, could wake.
     pub fn next_waiter(&self, key: &[u8], place: usize) -> Option<(usize, Arc<Waiter>)> {
         let interest = self.interest_in(key)?;

@@ -2,7 +2,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use resp::Output;
+use resp::{Output, SharedBytes};
 
 use crate::rig::{FLOOD, has_input, noise, on_each_backend};
 
@@ -39,7 +39,7 @@ fn any_mix_of_copied_and_shared_bytes_arrives_in_order() {
                 if rng.bool() {
                     output.push(bytes);
                 } else {
-                    output.push_shared(Arc::new(bytes.to_vec()));
+                    output.push_shared(Arc::new(bytes.to_vec().into()));
                 }
             }
             rig.reactor.send(conn, &mut output);
@@ -55,7 +55,7 @@ fn any_mix_of_copied_and_shared_bytes_arrives_in_order() {
 fn more_pieces_than_one_call_carries_go_without_a_wake_up() {
     on_each_backend(|rig| {
         let (mut client, conn) = rig.connect();
-        let (mut output, value) = (Output::default(), Arc::new(b"ab".to_vec()));
+        let (mut output, value) = (Output::default(), SharedBytes::new(b"ab".to_vec().into()));
         (0..2000).for_each(|_| output.push_shared(Arc::clone(&value)));
         rig.reactor.send(conn, &mut output);
         assert_eq!(rig.read(&mut client, 4000), b"ab".repeat(2000));
@@ -66,7 +66,7 @@ fn more_pieces_than_one_call_carries_go_without_a_wake_up() {
 fn a_shared_value_is_held_only_until_it_has_gone() {
     on_each_backend(|rig| {
         let (mut client, conn) = rig.connect();
-        let (mut output, value) = (Output::default(), Arc::new(noise(FLOOD)));
+        let (mut output, value) = (Output::default(), SharedBytes::new(noise(FLOOD).into()));
         output.push_shared(Arc::clone(&value));
         rig.reactor.send(conn, &mut output);
         rig.reactor.notify_when_drained(conn);

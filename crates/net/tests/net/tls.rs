@@ -70,7 +70,7 @@ fn large_streams_pass_both_ways_and_end_cleanly() {
             let mut output = Output::default();
             for part in bytes.chunks(50_001) {
                 output.push(&part[..3]);
-                output.push_shared(Arc::new(part[3..].to_vec()));
+                output.push_shared(Arc::new(part[3..].to_vec().into()));
             }
             rig.reactor.send(conn, &mut output);
             assert_eq!(rig.reactor.unsent(conn), FLOOD);

@@ -2,7 +2,7 @@
 //! gives its form, and ends with its own size, for readers that go backward.
 
 use collections::list::Item;
-use collections::varint;
+use collections::{append_member, varint};
 
 use super::{END, UNCOUNTED, signed, within_string};
 use crate::error::{Problem, Result, require};
@@ -23,9 +23,10 @@ pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> 
         require(input.u32()? as usize == bytes.len(), "a listpack has the wrong size")?;
         let (stated, mut count) = (u16::from_le_bytes(input.array()?), 0_usize);
         while input.rest() != [END] {
-            let before = input.len();
-            visit(read_item(&mut input)?);
-            read_trailer(before - input.len(), &mut input)?;
+            visit(match read_short_text(&mut input) {
+                Some(text) => Item::Text(text),
+                None => read_other(&mut input)?,
+            });
             count += 1;
         }
         require(
@@ -33,6 +34,23 @@ pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> 
             "a listpack has the wrong count",
         )
     })
+}
+
+/// The commonest item, with its trailer.
+#[inline(always)]
+fn read_short_text<'a>(input: &mut Cursor<'a>) -> Option<&'a [u8]> {
+    let (&form @ SHORT_TEXT..INTEGER_13_BITS, rest) = input.rest().split_first()? else {
+        return None;
+    };
+    let len = form - SHORT_TEXT;
+    let (text, [size, ..]) = rest.split_at_checked(len.into())? else { return None };
+    (*size == len + 1 && input.slice(text.len() + 2).is_ok()).then_some(text)
+}
+
+fn read_other<'a>(input: &mut Cursor<'a>) -> Result<Item<'a>> {
+    let before = input.len();
+    let item = read_item(input)?;
+    read_trailer(before - input.len(), input).map(|()| item)
 }
 
 #[inline]
@@ -97,8 +115,20 @@ impl Builder {
     }
 
     /// Redis finds a member only if it is an integer wherever it can be, as [`Item::from`] makes it.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, item: Item) {
+        match item {
+            Item::Text(text) if text.len() < 64 => {
+                self.bytes.push(SHORT_TEXT | text.len() as u8);
+                append_member(&mut self.bytes, text);
+                self.bytes.push(text.len() as u8 + 1);
+            }
+            _ => self.push_other(item),
+        }
+        self.count += 1;
+    }
+
+    fn push_other(&mut self, item: Item) {
         let out = &mut self.bytes;
         let before = out.len();
         match item {
@@ -115,8 +145,7 @@ impl Builder {
             }
             Item::Text(text) => {
                 match text.len() {
-                    len @ 0..64 => out.push(SHORT_TEXT | len as u8),
-                    len @ 64..4096 => out.extend([MEDIUM_TEXT | (len >> 8) as u8, len as u8]),
+                    len @ ..4096 => out.extend([MEDIUM_TEXT | (len >> 8) as u8, len as u8]),
                     len => out.extend([LONG_TEXT].into_iter().chain((len as u32).to_le_bytes())),
                 }
                 out.extend_from_slice(text);
@@ -127,7 +156,6 @@ impl Builder {
             ..0x80 => out.push(size as u8),
             _ => out.extend(trailer(size, varint::len(size as u64))),
         }
-        self.count += 1;
     }
 
     pub fn finish(&mut self) -> &[u8] {

@@ -1,7 +1,7 @@
 //! Strings gathered end to end, on their way into a collection.
 
-use collections::are_distinct;
 use collections::list::Item;
+use collections::{append_member, are_distinct};
 
 use super::Cursor;
 use super::layout::Packing;
@@ -9,6 +9,7 @@ use crate::error::{Result, require};
 use crate::packed::{intset, listpack, ziplist, zipmap};
 
 pub const REPEATED: &str = "a member is there twice";
+pub const UNFINISHED: &str = "a collection ends in the middle of a member";
 
 #[derive(Default)]
 pub struct Strings {
@@ -42,7 +43,7 @@ impl Strings {
 
     /// The strings in groups of `N`, if none is left over.
     pub fn groups<const N: usize>(&self) -> Result<impl Iterator<Item = [&[u8]; N]>> {
-        require(self.len().is_multiple_of(N), "a collection ends in the middle of a member")?;
+        require(self.len().is_multiple_of(N), UNFINISHED)?;
         Ok((0..self.len() / N).map(|group| std::array::from_fn(|at| self.get(group * N + at))))
     }
 
@@ -53,20 +54,32 @@ impl Strings {
         Ok(())
     }
 
-    /// Adds the items of a packed string.
-    pub fn unpack(&mut self, packing: Packing, packed: &[u8]) -> Result<()> {
+    #[inline(always)]
+    pub fn push(&mut self, item: Item) {
+        item.with_bytes(|bytes| append_member(&mut self.bytes, bytes));
+        self.ends.push(self.bytes.len());
+    }
+
+    /// Makes room for the items of a packed string.
+    pub fn expect(&mut self, packed: &[u8]) {
         self.bytes.reserve(packed.len().max(crate::USUAL_BYTES));
         self.ends.reserve(crate::USUAL_BYTES / size_of::<usize>());
-        let push = |item: Item| {
-            item.with_bytes(|bytes| self.bytes.extend_from_slice(bytes));
-            self.ends.push(self.bytes.len());
-        };
-        match packing {
-            Packing::Intset => intset::read(packed, push),
-            Packing::Listpack => listpack::read(packed, push),
-            Packing::Ziplist => ziplist::read(packed, push),
-            Packing::Zipmap => zipmap::read(packed, push),
-        }
+    }
+
+    /// Adds the items of a packed string.
+    pub fn unpack(&mut self, packing: Packing, packed: &[u8]) -> Result<()> {
+        self.expect(packed);
+        unpack(packing, packed, |item| self.push(item))
+    }
+}
+
+#[inline]
+pub fn unpack<'a>(packing: Packing, packed: &'a [u8], visit: impl FnMut(Item<'a>)) -> Result<()> {
+    match packing {
+        Packing::Intset => intset::read(packed, visit),
+        Packing::Listpack => listpack::read(packed, visit),
+        Packing::Ziplist => ziplist::read(packed, visit),
+        Packing::Zipmap => zipmap::read(packed, visit),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Builds values. Every item is checked on its way in, so a value is sound or is not made at all.
 
 use collections::hash::{Field, HashLimits, HashMut, LargeHash};
-use collections::list::{End, LargeList, Limit, ListMut};
+use collections::list::{Item, LargeList, Limit, ListMut};
 use collections::set::{LargeSet, SetLimits, SetMut};
 use collections::stream::Stream;
 use collections::zset::{self, LargeZSet, Scored, ZSetMut};
@@ -11,7 +11,7 @@ use resp::{parse_f64, parse_i64};
 use smallvec::SmallVec;
 
 use super::layout::{Deadlines, Layout, Packing, score};
-use super::strings::{REPEATED, Strings, require_distinct};
+use super::strings::{REPEATED, Strings, UNFINISHED, require_distinct, unpack};
 use super::{Cursor, Source, streams};
 use crate::Version;
 use crate::error::{Problem, Result, require};
@@ -23,7 +23,9 @@ use crate::packed::within_string;
 const RUN_STRINGS: usize = 32 << 10;
 const RUN_BYTES: usize = 1 << 20;
 
-const BAD_SCORE: Problem = Problem::Damaged("a score is not a number");
+/// About how many short items a node of a list has.
+const NODE_ITEMS: usize = 1024;
+
 const BAD_DEADLINE: Problem = Problem::Damaged("a field has an impossible deadline");
 
 type Few<T> = SmallVec<[T; 32]>;
@@ -97,20 +99,29 @@ impl<'a> Decoder<'a> {
     fn list(&mut self, mut list: ListMut, layout: Layout, input: &mut Cursor) -> Result<()> {
         let limit = Limit::new(self.config.list_max_listpack_size.into());
         let parts = if matches!(layout, Layout::ListZiplist) { 1 } else { input.number()? };
-        for left in (0..parts).rev() {
-            match layout {
-                Layout::List => self.strings.read(input),
+        for _ in 0..parts {
+            let packing = match layout {
+                Layout::List => None,
                 Layout::ListOfNodes => match input.number()? {
-                    node::ONE_ITEM => self.strings.read(input),
-                    node::LISTPACK => self.unpack(Packing::Listpack, input),
-                    _ => Err(Problem::Damaged("a list has an unknown kind of node")),
+                    node::ONE_ITEM => None,
+                    node::LISTPACK => Some(Packing::Listpack),
+                    _ => return Err(Problem::Damaged("a list has an unknown kind of node")),
                 },
-                _ => self.unpack(Packing::Ziplist, input),
-            }?;
-            if self.ends_run(left) && self.strings.len() > 0 {
-                list.push(End::Back, &self.strings.iter().collect::<Few<_>>(), limit);
-                self.strings.clear();
+                _ => Some(Packing::Ziplist),
+            };
+            let (string, mut items) = (input.string(&mut self.buffer)?, Few::new());
+            match packing {
+                None => items.push(string.into()),
+                Some(packing) => {
+                    items.reserve(if string.len() > 1024 { NODE_ITEMS } else { 0 });
+                    // Nothing promises that a text does not spell an integer.
+                    unpack(packing, string, |item| match item {
+                        Item::Text(text) => items.push(text.into()),
+                        Item::Integer(_) => items.push(item),
+                    })?;
+                }
             }
+            list.append(&items, limit);
         }
         Ok(())
     }
@@ -146,22 +157,28 @@ impl<'a> Decoder<'a> {
     }
 
     fn sorted_set(&mut self, mut set: ZSetMut, layout: Layout, input: &mut Cursor) -> Result<()> {
-        let mut items: Few<Scored> = if let Layout::PackedSortedSet(packing) = layout {
-            self.unpack(packing, input)?;
-            let scored = |[member, score]: [_; 2]| {
-                Ok(Scored { score: parse_f64(score).ok_or(BAD_SCORE)?, member })
-            };
-            self.strings.groups()?.map(scored).collect::<Result<_>>()?
+        let mut scores = Few::new();
+        if let Layout::PackedSortedSet(packing) = layout {
+            let (members, packed) = (&mut self.strings, input.string(&mut self.buffer)?);
+            members.expect(packed);
+            unpack(packing, packed, |item| match item {
+                _ if members.len() == scores.len() => members.push(item),
+                Item::Integer(score) => scores.push(score as f64),
+                Item::Text(score) => scores.push(parse_f64(score).unwrap_or(f64::NAN)),
+            })?;
+            require(members.len() == scores.len(), UNFINISHED)?;
         } else {
             let is_text = matches!(layout, Layout::SortedSet { text_scores: true });
-            let mut scores = Few::new();
             for _ in 0..input.number()? {
                 self.strings.read(input)?;
                 scores.push(read_score(input, is_text)?);
             }
-            let pairs = self.strings.iter().zip(scores);
-            pairs.map(|(member, score)| Scored { score, member }).collect()
-        };
+        }
+        require(!scores.iter().any(|score| score.is_nan()), "a score is not a number")?;
+        let mut items = Few::new();
+        items.extend(
+            self.strings.iter().zip(&scores).map(|(member, &score)| Scored { score, member }),
+        );
         require_distinct(&items, |item| item.member)?;
         let limits = zset::Limits {
             entries: self.config.zset_max_listpack_entries,
@@ -193,7 +210,7 @@ impl<'a> Decoder<'a> {
                 let fields = self.strings.groups()?.zip(deadlines.drain(..));
                 let fields =
                     fields.map(|([name, value], deadline)| Field { name, value, deadline });
-                self.add_fields(&mut hash, fields.collect())?;
+                self.add_fields(&mut hash, &mut fields.collect::<Few<_>>())?;
                 self.strings.clear();
             }
         }
@@ -204,7 +221,7 @@ impl<'a> Decoder<'a> {
         if let Layout::PackedHash(packing) = layout {
             self.unpack(packing, input)?;
             let fields = self.strings.groups()?.map(|[name, value]| Field::new(name, value));
-            return self.add_fields(&mut hash, fields.collect());
+            return self.add_fields(&mut hash, &mut fields.collect::<Few<_>>());
         }
         if matches!(layout, Layout::TimedHashListpack { starts_with_earliest: true }) {
             input.time()?;
@@ -214,10 +231,10 @@ impl<'a> Decoder<'a> {
             let deadline = Some(parse_i64(deadline).ok_or(BAD_DEADLINE)?).filter(|&at| at != 0);
             Ok(Field { name, value, deadline })
         });
-        self.add_fields(&mut hash, fields.collect::<Result<_>>()?)
+        self.add_fields(&mut hash, &mut fields.collect::<Result<Few<_>>>()?)
     }
 
-    fn add_fields(&self, hash: &mut HashMut, mut fields: Few<Field>) -> Result<()> {
+    fn add_fields(&self, hash: &mut HashMut, fields: &mut [Field]) -> Result<()> {
         let limits = HashLimits {
             entries: self.config.hash_max_listpack_entries,
             value_len: self.config.hash_max_listpack_value,
@@ -229,8 +246,8 @@ impl<'a> Decoder<'a> {
             *deadline = Field::MAX_DEADLINE.min(*deadline);
         }
         if hash.view().is_empty() {
-            require_distinct(&fields, |field| field.name)?;
-            hash.assign(&mut fields, limits);
+            require_distinct(fields, |field| field.name)?;
+            hash.assign(fields, limits);
             return Ok(());
         }
         fields.chunks(PREFETCH_BATCH).try_for_each(|batch| {
@@ -254,13 +271,13 @@ fn build<T: Collection>(
     Ok((!T::is_void(stored)).then_some(entry))
 }
 
+/// Gives NaN for what is not a number.
 fn read_score(input: &mut Cursor, is_text: bool) -> Result<f64> {
-    let score = match is_text.then(|| input.byte()).transpose()? {
-        None => Some(f64::from_le_bytes(input.array()?)),
-        Some(score::NAN) => None,
-        Some(score::INFINITY) => Some(f64::INFINITY),
-        Some(score::MINUS_INFINITY) => Some(f64::NEG_INFINITY),
-        Some(len) => parse_f64(input.slice(len.into())?),
-    };
-    score.filter(|score| !score.is_nan()).ok_or(BAD_SCORE)
+    Ok(match is_text.then(|| input.byte()).transpose()? {
+        None => f64::from_le_bytes(input.array()?),
+        Some(score::NAN) => f64::NAN,
+        Some(score::INFINITY) => f64::INFINITY,
+        Some(score::MINUS_INFINITY) => f64::NEG_INFINITY,
+        Some(len) => parse_f64(input.slice(len.into())?).unwrap_or(f64::NAN),
+    })
 }

@@ -133,7 +133,7 @@ impl<'a> Encoder<'a> {
     #[inline]
     fn marked(&mut self, mark: u8, bytes: &[u8]) {
         self.byte(mark);
-        self.raw(bytes);
+        collections::append_member(self.out, bytes);
     }
 
     fn integer_string(&mut self, integer: i32) {

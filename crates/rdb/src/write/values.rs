@@ -57,43 +57,22 @@ pub fn write(out: &mut Encoder, value: Value, tag: u8) -> io::Result<()> {
     }
 }
 
+/// Each piece of the list becomes a node. They are about the size of Redis's own.
 fn write_list(out: &mut Encoder, list: List) -> io::Result<()> {
-    let node_lens = node_lens(list);
-    let mut items = list.iter().peekable();
-    out.count(node_lens.len());
-    for len in node_lens {
-        if let Some(Item::Text(text)) = items.next_if(|item| packed_size(*item) > NODE_BYTES) {
+    out.count(list.pieces().len());
+    for mut items in list.pieces() {
+        let only = (items.len() == 1).then(|| items.next()).flatten();
+        if let Some(Item::Text(text)) = only
+            && text.len() > NODE_BYTES
+        {
             out.number(node::ONE_ITEM);
             out.string(text)?;
         } else {
             out.number(node::LISTPACK);
-            out.listpack(|pack| items.by_ref().take(len.into()).for_each(|item| pack.push(item)))?;
+            out.listpack(|pack| only.into_iter().chain(items).for_each(|item| pack.push(item)))?;
         }
     }
     Ok(())
-}
-
-/// How many items go into each node. An item that is too large for one is alone.
-fn node_lens(list: List) -> smallvec::SmallVec<[u16; 8]> {
-    let (mut lens, mut room) = (smallvec::SmallVec::<[u16; 8]>::new(), 0);
-    for size in list.iter().map(packed_size) {
-        match lens.last_mut().filter(|_| size <= room) {
-            Some(len) => (*len, room) = (*len + 1, room - size),
-            None => {
-                lens.push(1);
-                room = NODE_BYTES.saturating_sub(size);
-            }
-        }
-    }
-    lens
-}
-
-/// About what an item takes in a listpack.
-fn packed_size(item: Item) -> usize {
-    match item {
-        Item::Text(text) => text.len() + 4,
-        Item::Integer(integer) => 10 - integer.unsigned_abs().leading_zeros() as usize / 8,
-    }
 }
 
 fn write_set(out: &mut Encoder, set: Set, tag: u8) -> io::Result<()> {

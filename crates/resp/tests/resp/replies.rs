@@ -1,6 +1,4 @@
-use std::sync::Arc;
-
-use larder_resp::{DecodeError, Protocol, Replied, Reply, Value};
+use larder_resp::{DecodeError, Protocol, Replied, Reply, SharedBytes, Value};
 
 fn written(protocol: Protocol, write: impl FnOnce(&mut Reply) -> Replied) -> String {
     let mut reply = Reply::new(protocol);
@@ -43,7 +41,7 @@ fn a_line_break_cannot_forge_a_second_reply() {
 
 #[test]
 fn shared_values_keep_their_place_through_late_headers_and_rewinds() {
-    let large = Arc::new(vec![b'x'; 100_000]);
+    let large = SharedBytes::new(vec![b'x'; 100_000].into());
     let text = written(Protocol::Resp2, |reply| {
         reply.counted(Reply::array, |reply| {
             let _ = reply.bulk_shared(&large);

@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use resp::{AwaitedBulk, SharedBytes};
+use collections::long_bytes;
+use resp::{AwaitedBulk, LongBytes, SharedBytes};
 
 /// A shorter value is stored within its entry, which takes a copy anyway.
 const LONG: usize = 8 * 1024;
-/// A buffer has room for at most this many times what has arrived, whatever its header promises.
+/// A buffer has room for about this many times what has arrived, whatever its header promises.
 const GROWTH: usize = 16;
 
 /// Those of a connection's first waiting request.
@@ -15,7 +16,7 @@ const GROWTH: usize = 16;
 pub struct LongArgs {
     /// Each with its index among the request's arguments.
     pub whole: Vec<(usize, SharedBytes)>,
-    partial: Option<(AwaitedBulk, Vec<u8>)>,
+    partial: Option<(AwaitedBulk, LongBytes)>,
     /// Whether the bytes go past the cache, since no command is expected to read them.
     is_uncached: bool,
 }
@@ -27,7 +28,7 @@ impl LongArgs {
     }
 
     pub fn begin(&mut self, bulk: AwaitedBulk, will_be_stored: bool) {
-        (self.partial, self.is_uncached) = (Some((bulk, Vec::new())), will_be_stored);
+        (self.partial, self.is_uncached) = (Some((bulk, LongBytes::default())), will_be_stored);
     }
 
     /// Whether the request, which has run, kept any of them.
@@ -39,12 +40,16 @@ impl LongArgs {
     pub fn gather<'a>(&mut self, data: &'a [u8]) -> &'a [u8] {
         let Some((bulk, bytes)) = &mut self.partial else { return data };
         let (own, rest) = data.split_at(data.len().min(bulk.len - bytes.len()));
-        if bytes.len() + own.len() > bytes.capacity() {
-            bytes.reserve_exact(bulk.len.min((bytes.len() + own.len()) * GROWTH) - bytes.len());
+        let arrived = bytes.len() + own.len();
+        let room = bulk.len.min(arrived * GROWTH);
+        if bytes.capacity() == 0 {
+            *bytes = long_bytes::with_room(bulk.len, room);
+        } else if bytes.lead() + arrived > bytes.capacity() {
+            long_bytes::reserve(bytes, room);
         }
         match self.is_uncached {
-            true => collections::append_uncached(bytes, own),
-            false => bytes.extend_from_slice(own),
+            true => collections::append_uncached(bytes.buffer_mut(), own),
+            false => bytes.buffer_mut().extend_from_slice(own),
         }
         if let Some((bulk, bytes)) = self.partial.take_if(|(bulk, bytes)| bytes.len() == bulk.len) {
             self.whole.push((bulk.index, Arc::new(bytes)));

@@ -1,0 +1,63 @@
+//! Makes and grows the buffers of long strings.
+
+use resp::LongBytes;
+
+use crate::{append_uncached, heap};
+
+/// A long buffer starts a page. So does the kernel's copy of a reply that spans several segments,
+/// if the client is on the same machine, and the reply's header then puts the value a few bytes
+/// further into its page there than here. At that distance, AMD's processors copy at a third of
+/// their speed. Half a page is clear of that, and of the same effect on the way in.
+const LEAD: usize = 2048;
+const SEVERAL_SEGMENTS: usize = 60 * 1024;
+/// The lead is left out where it would take the buffer to a size class that is more than this larger.
+const DEAREST_LEAD: usize = 16 * 1024;
+/// From here on, zeros come from the kernel, and take no memory until they are written. Below it,
+/// the page faults cost more than they save.
+const LAZY_ZEROS: usize = 256 * 1024;
+
+fn lead_for(len: usize) -> usize {
+    let cost = heap::rounded(len + LEAD) - heap::rounded(len);
+    if len >= SEVERAL_SEGMENTS && cost <= DEAREST_LEAD { LEAD } else { 0 }
+}
+
+/// An empty buffer for a value of `len` bytes, with room for `room` of them so far.
+pub fn with_room(len: usize, room: usize) -> LongBytes {
+    let lead = lead_for(len);
+    let mut buffer = Vec::with_capacity(heap::rounded(lead + room));
+    buffer.resize(lead, 0);
+    LongBytes::after(lead, buffer)
+}
+
+pub(crate) fn copy_of(value: &[u8]) -> LongBytes {
+    let mut bytes = with_room(value.len(), value.len());
+    append_uncached(bytes.buffer_mut(), value);
+    bytes
+}
+
+pub(crate) fn zeroed(len: usize) -> LongBytes {
+    if len >= LAZY_ZEROS {
+        return LongBytes::after(lead_for(len), vec![0; lead_for(len) + len]);
+    }
+    let mut bytes = with_room(len, len);
+    resize(&mut bytes, len);
+    bytes
+}
+
+/// Makes room for `len` bytes in all. It takes a whole size class, so growing by small steps takes
+/// linear time.
+#[inline]
+pub fn reserve(bytes: &mut LongBytes, len: usize) {
+    let size = bytes.lead() + len;
+    let buffer = bytes.buffer_mut();
+    if size > buffer.capacity() {
+        buffer.reserve_exact(heap::rounded(size) - buffer.len());
+    }
+}
+
+/// Cuts the bytes, or pads them with zeros.
+pub(crate) fn resize(bytes: &mut LongBytes, len: usize) {
+    reserve(bytes, len);
+    let size = bytes.lead() + len;
+    bytes.buffer_mut().resize(size, 0);
+}
