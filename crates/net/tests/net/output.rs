@@ -75,7 +75,7 @@ fn a_shared_value_is_held_only_until_it_has_gone() {
         assert!((1..FLOOD).contains(&rig.reactor.unsent(conn)));
         assert_eq!((Arc::strong_count(&value), rig.signals.len()), (2, 0));
 
-        assert!(rig.read(&mut client, FLOOD) == *value);
+        assert!(rig.read(&mut client, FLOOD) == **value);
         rig.until_signal("drained", conn);
         assert_eq!((Arc::strong_count(&value), rig.reactor.unsent(conn)), (1, 0));
     });
