@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import subprocess
+import time
 import urllib.request
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ PROGRAM = os.environ.get("LARDER_PROGRAM", f"{BINARIES}/larder")
 NUMBERS = itertools.count(1)
 
 PRODUCTS = "CREATE TABLE products (id int PRIMARY KEY, sku varchar(40), category_id int)"
+TOUCH = "UPDATE products SET category_id = category_id + 1 WHERE id = 1"
 BY_ID = 'table = "{db}.products"\ndelete = ["product:${id}"]'
 BY_ID_AND_SKU = 'table = "{db}.products"\ndelete = ["product:${id}", "sku:${sku}"]'
 AS_JSON = 'table = "{db}.products"\nset = { key = "product:${id}" }'
@@ -34,7 +36,7 @@ class Cache:
         self.url = f"redis://{HOST}:{self.port}"
         self.stack = stack
         self.folder = folder / f"cache-{self.port}"
-        self.options = ("--save", "", "--logfile", "log", *options)
+        self.options = ("--save", "", *options)
         self.program = (
             [PROGRAM, "server"]
             if kind == "larder"
@@ -166,6 +168,21 @@ class Pipeline:
         for key in keys:
             batch.set(key, "cached")
         batch.execute()
+
+    def fill_late(
+        self, key: str, change: Callable[[], object], second_delete_seconds: float
+    ) -> None:
+        """Fills the key between a change's two deletes. On a busy machine that takes some tries."""
+
+        def is_in_time() -> bool:
+            self.fill([key])
+            start = time.monotonic()
+            change()
+            self.await_deletion(key)
+            self.fill([key])
+            return time.monotonic() - start < second_delete_seconds
+
+        wait_until(is_in_time)
 
     def keys(self) -> set[str]:
         return {

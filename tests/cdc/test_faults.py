@@ -2,6 +2,7 @@
 
 import random
 import signal
+import socket
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -22,13 +23,27 @@ from .test_caches import add_replica
 ROWS = 40_000
 
 
-def test_a_kill_inside_a_large_transaction_loses_nothing(cdc: DatabasePipeline) -> None:
+def test_a_kill_inside_a_large_transaction_loses_nothing(
+    cdc: DatabasePipeline, cache: Cache
+) -> None:
+    is_held = threading.Event()
+
+    def hold_once_deleting(server: socket.socket, client: socket.socket) -> None:
+        while replies := server.recv(65536):
+            if not is_held.is_set() and cdc.cache.dbsize() < ROWS:
+                is_held.set()
+                while server.recv(65536):
+                    pass
+                return
+            client.sendall(replies)
+
+    port = listen(cdc.stack, lambda client: forward(client, cache.port, hold_once_deleting))
+    cdc.cache_settings = f'url = "redis://{HOST}:{port}"'
     cdc.sql(f"INSERT INTO products SELECT n + 2, 'x', 0 FROM {cdc.database.series(ROWS)}")
-    instance = cdc.run(BY_ID)
     cdc.cache.mset({f"product:{number}": "x" for number in range(ROWS + 3)})
+    instance = cdc.run(BY_ID)
     cdc.sql("UPDATE products SET category_id = 1")
-    while cdc.cache.dbsize() > ROWS:
-        assert instance.process.poll() is None
+    instance.wait_until(is_held.is_set)
     instance.kill()
     assert cdc.cache.dbsize() > 100, "it was not killed inside the transaction"
     cdc.start()

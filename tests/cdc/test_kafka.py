@@ -281,8 +281,8 @@ def test_the_second_delete_is_on_by_default(make: Maker) -> None:
     cdc = make("maxwell")
     cdc.cache_settings = cdc.cache_settings.splitlines()[0]
     cdc.run(BY_ID)
-    assert "product:1" not in cdc.after(cdc.insert("products", {"id": 1}))
-    cdc.fill(["product:1"])
+    row = cdc.insert("products", {"id": 1})
+    cdc.fill_late("product:1", lambda: cdc.send(row), second_delete_seconds=1)
     cdc.await_deletion("product:1")
 
 

@@ -108,8 +108,8 @@ def test_metrics_give_rates_the_log_retained_and_a_lag_that_grows(
     instance.wait_until(lambda: instance.metric("changes_total") == 2)
     assert instance.metric("keys_deleted_total") == 2
     instance.wait_until(lambda: instance.metric("delivery_delay_seconds_count") == 2)
-    assert instance.metric("retained_log_bytes") > 0
+    instance.wait_until(lambda: instance.metric("retained_log_bytes") > 0)
     instance.wait_until(lambda: instance.metric("lag_seconds") == 0)
     cache.kill()
     instance.wait_until(lambda: instance.metric("lag_seconds") > 2)
-    assert instance.metric("errors_total") > 0
+    instance.wait_until(lambda: instance.metric("errors_total") > 0)

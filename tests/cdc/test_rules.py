@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, DatabasePipeline
+from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, TOUCH, DatabasePipeline
 
 on_one_database = pytest.mark.parametrize("kind", ["postgres"])
 on_larder = pytest.mark.parametrize("cache_kind", ["larder"])
@@ -77,8 +77,7 @@ def test_a_second_delete_removes_a_late_fill_even_after_a_crash(cdc: DatabasePip
     cdc.cache_settings += '\nsecond_delete = "700ms"'
     instance = cdc.run(BY_ID)
     for crashes in (False, True):
-        assert cdc.after("product:1", "UPDATE products SET category_id = category_id + 1") == ""
-        cdc.fill(["product:1"])
+        cdc.fill_late("product:1", lambda: cdc.sql(TOUCH), second_delete_seconds=0.7)
         if crashes:
             instance.kill()
             cdc.start()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from support import wait_until
+from support import PATIENCE_SECONDS, wait_until
 
 from .databases import KINDS, Database, execute
 from .pipeline import BY_ID, Cache, DatabasePipeline
@@ -24,6 +24,10 @@ def hold_commits(database: Database) -> Callable[[], object]:
 
         wait_for("absent")
         wait_until(lambda: database.sql("SHOW synchronous_standby_names") == [("absent",)])
+        # Commits wait only once the checkpointer has read the setting too. By the time that the
+        # server takes a new connection, it has told it to.
+        with closing(database.connect()) as fresh:
+            execute(fresh, "CHECKPOINT")
         return lambda: wait_for("")
     prefix = "SET GLOBAL rpl_semi_sync_master"
     if database.kind == "mysql":
@@ -31,7 +35,7 @@ def hold_commits(database: Database) -> Callable[[], object]:
         database.sql("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'")
     else:
         database.sql(f"{prefix}_wait_point = AFTER_SYNC")
-    database.sql(f"{prefix}_timeout = 3000", f"{prefix}_enabled = ON")
+    database.sql(f"{prefix}_timeout = {PATIENCE_SECONDS * 1000}", f"{prefix}_enabled = ON")
     return lambda: database.sql(f"{prefix}_enabled = OFF")
 
 
