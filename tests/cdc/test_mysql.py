@@ -12,7 +12,7 @@ import pytest
 from support import wait_until
 
 from .databases import Mariadb, Mysql, execute
-from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, Cache, DatabasePipeline
+from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, TOUCH, Cache, DatabasePipeline
 from .relay import forward, listen, read_exactly
 
 KEYS = "product:1 product:2 sku:a sku:b other"
@@ -147,7 +147,7 @@ def alter_events(cdc: DatabasePipeline, alter: Callable[[bytearray], None]) -> N
             packet = bytearray(read_exactly(server, int.from_bytes(header[:3], "little")))
             if len(packet) > 30 and int.from_bytes(packet[10:14], "little") == len(packet) - 1:
                 alter(packet)
-            client.sendall(header + packet)
+            client.sendall(len(packet).to_bytes(3, "little") + header[3:] + packet)
 
     port = listen(cdc.stack, lambda client: forward(client, cdc.database.port, copy_packets))
     cdc.source_settings = cdc.source_settings.replace(str(cdc.database.port), str(port))
@@ -192,6 +192,33 @@ def test_a_table_map_that_the_library_cannot_parse_is_a_gap(cdc: DatabasePipelin
     cdc.fill(KEYS.split())
     cdc.sql(UPDATE)
     instance.await_log("the log has a gap")
+    cdc.settle()
+    assert cdc.keys() == {"other"}
+
+
+@pytest.mark.parametrize("kind", ["mysql"])
+def test_a_compressed_event_that_claims_more_bytes_than_it_has_is_a_gap(
+    cdc: DatabasePipeline,
+) -> None:
+    transaction_payload = 40
+    header = bytes(9) + (1000).to_bytes(4, "little") + bytes(6)
+    # A zstd frame of one block that is stored as it is.
+    frame = b"\x28\xb5\x2f\xfd\x20\x13\x99\0\0" + header
+    # The kind of compression, and the sizes without and with it.
+    body = bytes([2, 1, 0, 3, 1, len(header), 1, 1, len(frame), 0]) + frame
+
+    def replace_payload(event: bytearray) -> None:
+        if event[TYPE_AT] == transaction_payload:
+            event[20:-4] = body
+            event[10:14] = (len(event) - 1).to_bytes(4, "little")
+
+    alter_events(cdc, replace_payload)
+    instance = cdc.run(BY_ID_AND_SKU)
+    cdc.settle()
+    cdc.fill(KEYS.split())
+    compress = "SET binlog_transaction_compression ="
+    cdc.sql(f"{compress} ON", UPDATE, f"{compress} OFF")
+    instance.await_log("an event in a compressed transaction has a wrong length")
     cdc.settle()
     assert cdc.keys() == {"other"}
 
@@ -300,8 +327,8 @@ def test_file_positions_tls_and_unlogged_cascades(
 
     cdc.run(BY_ID)
     assert cdc.after("product:1", "FLUSH BINARY LOGS", UPDATE) == ""
-    cdc.fill(["product:1"])
     # Visibility cannot be tested without GTIDs, so there is a second delete.
+    cdc.fill_late("product:1", lambda: cdc.sql(TOUCH), second_delete_seconds=1)
     cdc.await_deletion("product:1")
     cdc.instance.stop()
 

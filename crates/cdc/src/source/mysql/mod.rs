@@ -4,6 +4,7 @@ mod catalogue;
 mod check;
 mod cursor;
 mod decoder;
+mod payload;
 mod rows;
 mod server;
 mod snapshot;
@@ -266,9 +267,17 @@ impl Reader {
             };
             let Some(event) = event else { break };
             let event = match event.context("the server ended the binlog")? {
+                Ok(event) if payload::has_wrong_length(&event) => {
+                    let why = "an event in a compressed transaction has a wrong length";
+                    self.pass_damage(why.into(), pending).await?;
+                    continue;
+                }
                 Ok(event) => event,
                 Err(error) => {
-                    self.pass_damage(error.into(), pending).await?;
+                    let error = anyhow::Error::from(error);
+                    let why = error.root_cause().to_string();
+                    ensure!(is_damage(&error), "the binlog: {why}");
+                    self.pass_damage(why, pending).await?;
                     continue;
                 }
             };
@@ -286,9 +295,7 @@ impl Reader {
     }
 
     /// Reconnecting would meet a damaged binlog again, so the reader goes on from its end.
-    async fn pass_damage(&mut self, error: anyhow::Error, pending: &mut Pending) -> Result<()> {
-        let why = error.root_cause().to_string();
-        ensure!(is_damage(&error), "the binlog: {why}");
+    async fn pass_damage(&mut self, why: String, pending: &mut Pending) -> Result<()> {
         self.decoder = self.decoder.restarted();
         self.start(None, None).await?;
         self.decoder.doubt_all(&Cause::Gap(why), &mut pending.changes);
