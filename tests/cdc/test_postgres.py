@@ -11,7 +11,7 @@ import pytest
 from support import HOST
 
 from .databases import PASSWORD, Postgres, execute
-from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, Cache, DatabasePipeline
+from .pipeline import AS_JSON, BY_ID, BY_ID_AND_SKU, TOUCH, Cache, DatabasePipeline
 from .relay import listen
 
 KEYS = "product:1 product:2 sku:a sku:b other"
@@ -29,16 +29,21 @@ def slot(cdc: DatabasePipeline, expression: str) -> object:
     )[0][0]
 
 
+def streamed_transactions(cdc: DatabasePipeline) -> object:
+    return cdc.sql(
+        "SELECT stream_txns FROM pg_stat_replication_slots WHERE slot_name = 'larder_{db}_cache'"
+    )[0][0]
+
+
 def test_an_unchanged_toasted_value_is_unknown_and_not_null(cdc: DatabasePipeline) -> None:
     cdc.sql(
         "ALTER TABLE products ADD body text", "ALTER TABLE products ALTER body SET STORAGE EXTERNAL"
     )
     cdc.sql("UPDATE products SET body = repeat('x', 9000)")
     cdc.run(AS_JSON)
-    touch = "UPDATE products SET category_id = category_id + 1 WHERE id = 1"
-    cdc.after("", touch)
+    cdc.after("", TOUCH)
     assert json.loads(cdc.cache.get("product:1"))["body"] == "x" * 9000
-    assert cdc.after("product:1 product:2", DEFAULT_IDENTITY, touch) == "product:2"
+    assert cdc.after("product:1 product:2", DEFAULT_IDENTITY, TOUCH) == "product:2"
     cdc.after("", "UPDATE products SET body = NULL WHERE id = 1")
     assert json.loads(cdc.cache.get("product:1"))["body"] is None
 
@@ -171,16 +176,12 @@ def test_a_streamed_transaction_counts_at_its_commit_without_its_aborted_parts(
         )
 
     with closing(cdc.database.connect()) as other:
-        execute(other, "BEGIN", insert(10_000), "ROLLBACK")
-        execute(
-            other,
-            "BEGIN",
-            insert(20_000),
-            "SAVEPOINT s",
-            insert(30_000),
-            "ROLLBACK TO s",
-            insert(40_000),
-        )
+        # The server may leave out rows that were rolled back before it came to them.
+        execute(other, "BEGIN", insert(10_000))
+        cdc.settle()
+        execute(other, "ROLLBACK", "BEGIN", insert(20_000), "SAVEPOINT s", insert(30_000))
+        cdc.settle()
+        execute(other, "ROLLBACK TO s", insert(40_000))
         cdc.settle()
         assert cdc.keys() == set()
         execute(other, "COMMIT")
@@ -188,17 +189,31 @@ def test_a_streamed_transaction_counts_at_its_commit_without_its_aborted_parts(
     assert cdc.keys() == {
         f"product:{first + n}" for first in (20_000, 40_000) for n in range(1, 5001)
     }
-    cdc.instance.wait_until(
-        lambda: cdc.sql("SELECT 1 FROM pg_stat_replication_slots WHERE stream_txns > 1")
-    )
+    cdc.instance.wait_until(lambda: streamed_transactions(cdc) == 2)
+
+
+def test_streaming_starts_far_below_the_default_of_the_server(cdc: DatabasePipeline) -> None:
+    instance = cdc.run(BY_ID)
+    cdc.fill(["product:1", "product:3", "product:9000"])
+    with closing(cdc.database.connect()) as other:
+        seven_megabytes = "SELECT n, repeat('x', 40) FROM generate_series(3, 40000) AS n"
+        execute(other, "BEGIN", f"INSERT INTO {cdc.name}.products {seven_megabytes}")
+        cdc.settle()
+        instance.wait_until(lambda: streamed_transactions(cdc) == 1)
+        execute(other, "COMMIT")
+    cdc.settle()
+    assert cdc.keys() == {"product:1"}
 
 
 def test_the_slot_moves_on_while_only_other_tables_change(cdc: DatabasePipeline) -> None:
     cdc.cache_settings += '\nrewind = "0s"'
     instance = cdc.run(BY_ID)
-    cdc.sql("CREATE TABLE busy AS SELECT generate_series(1, 20000)")
+    with closing(cdc.database.connect()) as other:
+        # While it is open, the slot cannot let go of its log.
+        execute(other, "BEGIN", f"CREATE TABLE {cdc.name}.busy AS SELECT generate_series(1, 20000)")
+        instance.wait_until(lambda: instance.metric("retained_log_bytes") > 500_000)
+        execute(other, "COMMIT")
     [(end,)] = cdc.sql("SELECT pg_current_wal_lsn()")
-    instance.wait_until(lambda: instance.metric("retained_log_bytes") > 500_000)
     instance.wait_until(lambda: slot(cdc, f"confirmed_flush_lsn >= '{end}'"))
 
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytes::{BufMut, Bytes, BytesMut};
+use futures_util::FutureExt;
 use tokio::io::{AsyncWriteExt, ReadHalf};
 use tokio::time::{Instant, timeout_at};
 
@@ -15,6 +16,8 @@ use crate::change::now_ms;
 use crate::transport::{self, Background, Stream, TIMEOUT};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// The server sends each row by itself, and spends most of its time waking a reader that keeps up.
+const GATHERING_TIME: Duration = Duration::from_millis(2);
 
 pub struct Feed {
     stream: ReadHalf<Stream>,
@@ -62,12 +65,15 @@ impl Feed {
     }
 
     /// The next message of the stream. Without a deadline, only one that has already been read.
-    pub async fn next(&mut self, deadline: Option<Instant>) -> Result<Option<Bytes>> {
+    pub async fn next(
+        &mut self,
+        deadline: Option<Instant>,
+        may_gather: bool,
+    ) -> Result<Option<Bytes>> {
         loop {
             let message = match (buffered_message(&mut self.input)?, deadline) {
                 (None, Some(deadline)) => {
-                    let message =
-                        timeout_at(deadline, next_message(&mut self.stream, &mut self.input)).await;
+                    let message = timeout_at(deadline, self.receive(may_gather)).await;
                     ensure!(
                         message.is_ok() || self.heard_at.elapsed() < TIMEOUT,
                         "the server has gone silent"
@@ -87,6 +93,18 @@ impl Feed {
                 None => return Ok(None),
             }
         }
+    }
+
+    /// Lets rows gather only once it has read all there is, so a backlog is never held up.
+    async fn receive(&mut self, may_gather: bool) -> Result<(u8, Bytes)> {
+        if may_gather {
+            if let Some(message) = next_message(&mut self.stream, &mut self.input).now_or_never() {
+                return message;
+            }
+            // On the runtime's timer, each packet would still wake this thread.
+            std::thread::sleep(GATHERING_TIME);
+        }
+        next_message(&mut self.stream, &mut self.input).await
     }
 }
 

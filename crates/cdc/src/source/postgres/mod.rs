@@ -30,6 +30,10 @@ use crate::wire;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const END_OF_LOG: &str =
     "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END";
+/// The server streams a transaction only once it holds this much of it. The default, 64 MB, leaves
+/// some 400,000 short rows to be sent after the commit. An administrator's own value stands.
+const STREAM_EARLY: &str = "SELECT set_config(name, '4MB', false) FROM pg_settings
+    WHERE name = 'logical_decoding_work_mem' AND source = 'default'";
 
 pub struct Reader {
     job: Job,
@@ -151,6 +155,9 @@ impl Reader {
             Some(_) => Err("the slot has moved past the checkpoint"),
         };
         self.decoder.lsn = resumed.unwrap_or(start);
+        if self.is_streaming {
+            replication.query(STREAM_EARLY).await?;
+        }
         let streaming = if self.is_streaming { "on" } else { "off" };
         let command = format!(
             "START_REPLICATION SLOT {name} LOGICAL {} \
@@ -220,7 +227,7 @@ impl Reader {
                 true => Some(deadline + TIMEOUT),
                 false => pending.changes.is_empty().then_some(deadline),
             };
-            let Some(message) = feed.next(wait).await? else { break };
+            let Some(message) = feed.next(wait, self.decoder.is_spooling()).await? else { break };
             let mut message = wire::Reader(&message);
             match message.u8()? {
                 b'k' => self.decoder.keepalive(message.big(8)?),

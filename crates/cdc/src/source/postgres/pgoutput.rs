@@ -70,6 +70,11 @@ impl Decoder {
         self.open.is_some()
     }
 
+    /// Whether the server is in the middle of a part of a streamed transaction.
+    pub fn is_spooling(&self) -> bool {
+        self.spooling.is_some()
+    }
+
     pub fn start_batch(&mut self) {
         self.unseen = Vec::from_iter(self.open);
     }
