@@ -16,8 +16,9 @@ use crate::change::now_ms;
 use crate::transport::{self, Background, Stream, TIMEOUT};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
-/// The server sends each row by itself, and spends most of its time waking a reader that keeps up.
-const GATHERING_TIME: Duration = Duration::from_millis(2);
+/// To a reader that keeps up, the server sends each row in a packet of its own, which takes most of
+/// its time. Left unread for this long, rows queue on its side and leave together.
+const GATHERING_TIME: Duration = Duration::from_millis(10);
 
 pub struct Feed {
     stream: ReadHalf<Stream>,

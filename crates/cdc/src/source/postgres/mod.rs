@@ -227,7 +227,9 @@ impl Reader {
                 true => Some(deadline + TIMEOUT),
                 false => pending.changes.is_empty().then_some(deadline),
             };
-            let Some(message) = feed.next(wait, self.decoder.is_spooling()).await? else { break };
+            let Some(message) = feed.next(wait, self.decoder.is_in_long_part()).await? else {
+                break;
+            };
             let mut message = wire::Reader(&message);
             match message.u8()? {
                 b'k' => self.decoder.keepalive(message.big(8)?),

@@ -17,6 +17,7 @@ use crate::wire::Reader;
 /// PostgreSQL counts time from the year 2000.
 pub const EPOCH_MS: u64 = 946_684_800_000;
 const SPOOL_BUFFER: usize = 64 << 10;
+const LONG_PART_MESSAGES: usize = 1000;
 
 struct Relation {
     table: Arc<Table>,
@@ -58,6 +59,8 @@ pub struct Decoder {
     committed_ms: u64,
     spools: HashMap<u32, Spool>,
     spooling: Option<u32>,
+    /// In the part of a streamed transaction that is being sent.
+    part_messages: usize,
     replay: Option<Replay>,
 }
 
@@ -70,9 +73,9 @@ impl Decoder {
         self.open.is_some()
     }
 
-    /// Whether the server is in the middle of a part of a streamed transaction.
-    pub fn is_spooling(&self) -> bool {
-        self.spooling.is_some()
+    /// Whether the server is in the middle of a long part of a streamed transaction.
+    pub fn is_in_long_part(&self) -> bool {
+        self.spooling.is_some() && self.part_messages >= LONG_PART_MESSAGES
     }
 
     pub fn start_batch(&mut self) {
@@ -95,6 +98,7 @@ impl Decoder {
                 b'E' => self.spooling = None,
                 b'O' => {}
                 _ => {
+                    self.part_messages += 1;
                     spool.file.write_all(&u32::try_from(message.len())?.to_le_bytes())?;
                     spool.file.write_all(message).context("cannot spool a large transaction")?;
                 }
@@ -118,7 +122,7 @@ impl Decoder {
                     self.spools.insert(xid, Spool { file, aborted: HashSet::new() });
                 }
                 ensure!(self.spools.contains_key(&xid), "a streamed transaction has no start");
-                self.spooling = Some(xid);
+                (self.spooling, self.part_messages) = (Some(xid), 0);
             }
             b'A' => match (body.big(4)? as u32, body.big(4)? as u32) {
                 (xid, aborted) if xid == aborted => drop(self.spools.remove(&xid)),
