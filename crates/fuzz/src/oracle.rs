@@ -111,6 +111,8 @@ impl Oracle {
         let could_strand = args.iter().any(supplies) && !self.blocked().is_empty();
         // Redis joins the broadcasts for a write and for the waiter that it serves.
         let could_repeat = self.broadcasts && may_block(args);
+        // Redis serves the keys that a swap brings in the order of its hash table.
+        let could_reorder = has(args, "SWAPDB") && self.blocked().len() > 1;
         let with_payload = |arg: &Vec<u8>| match arg.strip_prefix(b"PAYLOAD") {
             Some(rest) => [&self.payload, rest].concat(),
             None => arg.clone(),
@@ -119,7 +121,7 @@ impl Oracle {
         let cache_id = self.connections.get(CACHE).map_or(0, |cache| cache.id).to_string();
         let with_id = |arg| if arg == CACHE_ID.as_bytes() { cache_id.as_bytes() } else { arg };
         let connection = self.connection(name)?;
-        if could_strand || could_repeat || !connection.may_send(args) {
+        if could_strand || could_repeat || could_reorder || !connection.may_send(args) {
             return Ok(());
         }
         connection.client.send(&Vec::from_iter(args.iter().map(Vec::as_slice).map(with_id)))?;
