@@ -66,7 +66,8 @@ impl Work {
         let peer = |file: &Path| {
             let mut command = larder.on_first_core("nutcracker".as_ref());
             command
-                .args(["--stats-addr", "127.0.0.1", "--stats-port", &stats_port, "--conf-file"])
+                .args(["--stats-addr", "127.0.0.1", "--stats-port", &stats_port])
+                .args(["--output", "/dev/null", "--conf-file"])
                 .arg(file);
             command
         };
