@@ -5,6 +5,7 @@
 //! that entry aside. Long strings and large collections are not copied but shared, and are read
 //! with no lock held; a command that would change a huge one waits until it has been read.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -18,6 +19,8 @@ use crate::{Hooks, Keyspace};
 
 /// A value of this size is too slow to copy while a lock is held.
 const HUGE: usize = 1 << 20;
+/// The backlog shrinks in steps of this size, so a writer waits for no more to be written out.
+const BUNDLE_BYTES: usize = 256 << 10;
 
 /// How far a snapshot has come in one table.
 #[derive(Clone, Copy)]
@@ -33,12 +36,36 @@ pub(crate) struct Unwalked {
 /// What writers leave for the running snapshot.
 #[derive(Default)]
 pub(crate) struct Handover {
-    aside: Mutex<Vec<Saved>>,
+    aside: Mutex<VecDeque<Bundle>>,
     backlog_bytes: AtomicUsize,
     /// Tables that were flushed before they had been walked.
     flushed: Mutex<Vec<Contents>>,
     /// The hashes of the keys whose huge values are being read.
     pinned: Mutex<Vec<u64>>,
+}
+
+#[derive(Default)]
+struct Bundle {
+    entries: Vec<Saved>,
+    bytes: usize,
+}
+
+impl Handover {
+    fn push(&self, saved: Saved, bytes: usize) {
+        let mut aside = self.aside.lock();
+        let mut last = aside.pop_back_if(|last| last.bytes < BUNDLE_BYTES).unwrap_or_default();
+        last.entries.push(saved);
+        last.bytes += bytes;
+        aside.push_back(last);
+        self.backlog_bytes.store(self.backlog_bytes.load(Relaxed) + bytes, Relaxed);
+    }
+
+    fn take_oldest(&self) -> Vec<Saved> {
+        let mut aside = self.aside.lock();
+        let Bundle { entries, bytes } = aside.pop_front().unwrap_or_default();
+        self.backlog_bytes.store(self.backlog_bytes.load(Relaxed) - bytes, Relaxed);
+        entries
+    }
 }
 
 /// An entry as it was when the snapshot began.
@@ -69,9 +96,9 @@ impl Drop for Pin {
 }
 
 /// With this much set aside and not yet collected, writers wait for the snapshot's reader. It is
-/// what carries them through a pause of the disk. As much again may be in the reader's hands.
+/// what carries them through a pause of the disk.
 fn max_backlog() -> usize {
-    (collections::heap::usage::used_bytes() / 48).max(12 << 20)
+    (collections::heap::usage::used_bytes() / 24).max(24 << 20)
 }
 
 fn is_huge(entry: &Entry) -> bool {
@@ -182,9 +209,7 @@ impl Ledger {
         });
         let bytes = size_of::<Saved>() + if pin.is_some() { 0 } else { entry.heap_bytes() };
         let saved = Saved { database, entry: entry.share(), usage: moment.usage(entry), pin };
-        let mut aside = handover.aside.lock();
-        aside.push(saved);
-        handover.backlog_bytes.store(handover.backlog_bytes.load(Relaxed) + bytes, Relaxed);
+        handover.push(saved, bytes);
     }
 
     /// Gives flushed tables to the snapshot if it still needs them, and returns the others.
@@ -226,17 +251,12 @@ impl Snapshot {
         })
     }
 
-    /// Takes what has been set aside. Call it after every few steps of the walk, since writers wait
-    /// once too much has gathered.
-    pub fn collect(&mut self, into: &mut Vec<Saved>) {
+    /// Takes what has been set aside so far, and must be run to its end. Call it after every few
+    /// steps of the walk, since writers wait once too much has gathered.
+    pub fn collect(&mut self) -> impl Iterator<Item = Saved> {
         let handover = &self.db.keyspace().handover;
-        let mut aside = handover.aside.lock();
-        if into.is_empty() {
-            std::mem::swap(into, &mut aside)
-        } else {
-            into.append(&mut aside)
-        }
-        handover.backlog_bytes.store(0, Relaxed);
+        let bundles = handover.aside.lock().len();
+        (0..bundles).flat_map(|_| handover.take_oldest())
     }
 
     /// Runs `advance` on the next table that has not been walked to its end.
@@ -276,14 +296,14 @@ impl Drop for Snapshot {
             None
         };
         loop {
-            self.collect(&mut Vec::new());
+            self.collect().for_each(drop);
             match self.step(mark_all) {
                 Walk::More => {}
                 Walk::Busy => std::thread::sleep(std::time::Duration::from_micros(100)),
                 Walk::Done => break,
             }
         }
-        self.collect(&mut Vec::new());
+        self.collect().for_each(drop);
         self.db.keyspace().set_hooks(Hooks::SNAPSHOT, false);
     }
 }

@@ -66,13 +66,12 @@ fn a_snapshot_equals_the_data_at_its_start_whatever_happens_meanwhile() {
         assert!(db.begin_snapshot().is_none(), "one runs at a time");
         db.unlock();
 
-        let (mut saved, mut aside) = (Data::new(), Vec::new());
+        let mut saved = Data::new();
         // Some are given up half way, which must not spoil the next.
         let gives_up = seed % 4 == 1;
         for step in 0.. {
             let walk = snapshot.walk(|database, entry, _| record(&mut saved, database, entry));
-            snapshot.collect(&mut aside);
-            aside.drain(..).for_each(|found| record(&mut saved, found.database, &found.entry));
+            snapshot.collect().for_each(|found| record(&mut saved, found.database, &found.entry));
             if walk == Walk::Done || gives_up && step == 300 {
                 break;
             }
@@ -104,8 +103,7 @@ fn only_the_writers_of_a_huge_value_wait_for_it_to_be_read() {
         db.lock_key(key, writes)
     };
     assert_eq!(try_lock(b"huge", true), Err(Contended));
-    let mut aside = Vec::new();
-    snapshot.collect(&mut aside);
+    let mut aside = Vec::from_iter(snapshot.collect());
     assert!(aside[0].is_huge());
     assert_eq!(try_lock(b"huge", true), Err(Contended));
     assert_eq!(try_lock(b"huge", false), Ok(()));
@@ -113,6 +111,31 @@ fn only_the_writers_of_a_huge_value_wait_for_it_to_be_read() {
     aside.clear();
     assert_eq!(try_lock(b"huge", true), Ok(()));
     db.unlock();
+}
+
+#[test]
+fn writers_that_outrun_the_reader_go_on_at_its_pace() {
+    let (mut db, _) = roaming_db(Config::default());
+    let keys = || (0..4000).map(|number: u32| number.to_string().into_bytes());
+    keys().for_each(|key| db.set_string(&key, &[0; 10_000], Expiry::Clear));
+    let mut snapshot = db.begin_snapshot().unwrap();
+    db.unlock();
+    let mut unwritten = keys().peekable();
+    let mut write_until_stopped = || {
+        let mut written = 0;
+        while let Some(key) = unwritten.next_if(|key| db.lock_key(key, true).is_ok()) {
+            db.set_string(&key, b"new", Expiry::Clear);
+            db.unlock();
+            written += 1;
+        }
+        written
+    };
+    assert!((2000..2600).contains(&write_until_stopped()));
+    let mut backlog = snapshot.collect();
+    for _ in 0..5 {
+        assert_eq!(backlog.by_ref().take(100).count(), 100);
+        assert!((70..130).contains(&write_until_stopped()));
+    }
 }
 
 #[test]
@@ -130,12 +153,11 @@ fn a_snapshot_of_some_slots_has_just_those_and_spoils_no_later_one() {
         assert_eq!(db.drop_slots(3000..3500, Flush::Sync), doomed);
         db.unlock();
 
-        let (mut saved, mut aside) = (Data::new(), Vec::new());
+        let mut saved = Data::new();
         while snapshot.walk(|database, entry, _| record(&mut saved, database, entry)) != Walk::Done
         {
         }
-        snapshot.collect(&mut aside);
-        aside.iter().for_each(|it| record(&mut saved, it.database, &it.entry));
+        snapshot.collect().for_each(|it| record(&mut saved, it.database, &it.entry));
         assert!(saved == expected && !saved.is_empty());
         drop(snapshot);
         db.lock_roaming().unwrap();

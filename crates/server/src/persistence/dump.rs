@@ -84,7 +84,7 @@ impl Dump {
             writer.use_latest_version();
         }
         main.begin(&fields, &functions)?;
-        let mut walker = Walker { snapshot, aside: Vec::new(), huge: VecDeque::new(), purpose };
+        let mut walker = Walker { snapshot, huge: VecDeque::new(), purpose };
 
         // While a huge value streams into the file, what writers set aside must go elsewhere.
         let (mut side_draft, mut side_encoder) = (None, Encoder::new(&config, purpose.format));
@@ -122,7 +122,6 @@ impl Dump {
 
 struct Walker<'a> {
     snapshot: Snapshot,
-    aside: Vec<Saved>,
     huge: VecDeque<Saved>,
     purpose: Purpose<'a>,
 }
@@ -133,9 +132,9 @@ impl Walker<'_> {
         if (self.purpose.is_cancelled)() {
             return Err(SaveError::Cancelled);
         }
-        self.snapshot.collect(&mut self.aside);
-        let count = self.aside.len();
-        for saved in self.aside.drain(..) {
+        let mut count = 0;
+        for saved in self.snapshot.collect() {
+            count += 1;
             if saved.is_huge() {
                 self.huge.push_back(saved);
             } else {
