@@ -2,20 +2,22 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use keyspace::{Db, Hint, Keyspace, Usage};
+use keyspace::{Db, Keyspace, Usage};
 use parking_lot::Mutex;
 use rdb::Record;
 use scripting::OnConflict;
 use storage::{FileError, FileReader, OnFile};
 
+use super::{load_in_parallel, take_prefetched};
 use crate::replay::{Damage, Replayer};
 use crate::shared::{Gates, Shared};
 
 const READ_BYTES: usize = 1 << 20;
+const MAX_LOADERS: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -125,38 +127,13 @@ impl Shared {
         input: impl BufRead,
         expired: Expired,
     ) -> Result<Loaded, String> {
-        let config = self.keyspace.config();
-        let mut reader =
-            rdb::Reader::new(input, config.rdbchecksum).map_err(|error| error.to_string())?;
-        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(16));
-        let (batches, queue) = mpsc::sync_channel::<rdb::Batch>(2 * cores);
-        // Once the decoders have all failed and dropped it, sending fails too.
-        let (queue, loaded) = (Arc::new(Mutex::new(queue)), Mutex::new(Loaded::default()));
-        std::thread::scope(|scope| {
-            let decoders = Vec::from_iter(std::iter::repeat_n(queue, cores).map(|queue| {
-                let loaded = &loaded;
-                scope.spawn(move || {
-                    let mut db = Db::new(keyspace.clone());
-                    std::iter::from_fn(|| queue.lock().recv().ok())
-                        .try_for_each(|batch| self.load_batch(&mut db, &batch, expired, loaded))
-                })
-            }));
-            let mut framed = Ok(());
-            while framed.is_ok() && !decoders.iter().any(|decoder| decoder.is_finished()) {
-                match reader.next_batch() {
-                    Ok(Some(batch)) => _ = batches.send(batch),
-                    Ok(None) => break,
-                    Err(error) => framed = Err(error.to_string()),
-                }
-            }
-            drop(batches);
-            decoders
-                .into_iter()
-                .try_for_each(|decoder| decoder.join().expect("a decoder does not panic"))
-                .and(framed)
+        let (config, loaded) = (self.keyspace.config(), Mutex::new(Loaded::default()));
+        let len = load_in_parallel(input, config.rdbchecksum, MAX_LOADERS, |mut batches| {
+            let mut db = Db::new(keyspace.clone());
+            batches.try_for_each(|batch| self.load_batch(&mut db, &batch, expired, &loaded))
         })?;
         self.terms.note_fields(&loaded.lock().fields);
-        Ok(Loaded { len: reader.offset(), ..loaded.into_inner() })
+        Ok(Loaded { len, ..loaded.into_inner() })
     }
 
     fn load_batch(
@@ -189,11 +166,8 @@ impl Shared {
             }
         }
         progress.keys_loaded.fetch_add(keys.len() as u64, SeqCst);
-        while !keys.is_empty() {
-            let start = keys.len().saturating_sub(Db::MAX_HINTS);
-            db.select(keys[start].0);
-            db.prefetch(keys[start..].iter().map(|(_, entry, _)| Hint::key(entry.key())));
-            for (database, entry, usage) in keys.drain(start..) {
+        while let Some(some) = take_prefetched(db, &mut keys) {
+            for (database, entry, usage) in some {
                 insert(db, database, entry, usage)?;
                 self.settle(db);
                 if config.key_load_delay > 0 {

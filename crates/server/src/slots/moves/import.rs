@@ -1,4 +1,4 @@
-//! The target's side. Workers answer the source's requests, and a thread applies its stream straight
+//! The target's side. Workers answer the source's requests, and threads apply its stream straight
 //! to the keyspace, where the slots stay hidden. It all goes into this node's own log, so its AOF
 //! and its replicas have the keys before it takes the slots.
 
@@ -15,11 +15,14 @@ use topology::migration::{Answer, Import, Mark, Plan, Reaction, Request, copies_
 use super::link::Link;
 use super::succession::log_mark;
 use super::{Side, Stage, Task, WINDOW};
+use crate::persistence::{load_in_parallel, take_prefetched};
 use crate::replay::Replayer;
 use crate::shared::{Gates, Shared};
 
 /// A collection of this size is logged as many commands, so that no lock is held for long.
 const HUGE: usize = 1 << 20;
+/// These keep up with the source's one thread, and leave the other cores to the workers.
+const MAX_LOADERS: usize = 2;
 const NAP: Duration = Duration::from_millis(50);
 const OVER: &str = "the import is over";
 
@@ -41,9 +44,9 @@ impl Shared {
         log_mark(db, &Mark::Incoming(plan.clone()));
         let task = self.add_task(plan, Side::Target, Some(import));
         self.in_background(move |shared| {
-            let mut db = Db::new(shared.keyspace.clone());
-            let Err(reason) = receive(shared, &task, &mut db, invites);
+            let Err(reason) = receive(shared, &task, invites);
             if !task.is_over() && !shared.gates().contains(Gates::STOPPING) {
+                let mut db = Db::new(shared.keyspace.clone());
                 db.wait_to_roam();
                 shared.discard_import(&mut db, &task, &reason);
                 shared.settle(&mut db);
@@ -138,20 +141,21 @@ impl Shared {
 fn receive(
     shared: &Arc<Shared>,
     task: &Task,
-    db: &mut Db,
     invites: bool,
 ) -> Result<std::convert::Infallible, String> {
     if invites {
         Link::new(task.plan.source, &task.plan).ask(shared, "export", b"")?;
     }
-    let mut replayer = Replayer::new(shared).map_err(|error| error.to_string())?;
-    replayer.stop_on(task.is_over.clone());
     let mut inflow = Inflow { shared, task, piece: io::Cursor::default(), problem: None };
-    let mut applier = Applier { shared, task, db, replayer };
-    let mut applied =
-        applier.load(&mut inflow).map_err(|reason| inflow.problem.take().unwrap_or(reason))?;
+    let verifies_checksum = shared.keyspace.config().rdbchecksum;
+    let loaded = load_in_parallel(&mut inflow, verifies_checksum, MAX_LOADERS, |mut batches| {
+        let mut applier = Applier::new(shared, task)?;
+        batches.try_for_each(|batch| applier.load(&batch))
+    });
+    let explain = |reason| format!("the snapshot cannot be loaded: {reason}");
+    let mut applied = loaded.map_err(|reason| inflow.problem.take().unwrap_or(explain(reason)))?;
 
-    let mut commands = Vec::new();
+    let (mut applier, mut commands) = (Applier::new(shared, task)?, Vec::new());
     loop {
         inflow.read_arrived(&mut commands)?;
         let len = applier.replay(&commands)?;
@@ -266,37 +270,40 @@ impl Read for Inflow<'_> {
 struct Applier<'a> {
     shared: &'a Shared,
     task: &'a Task,
-    db: &'a mut Db,
+    db: Box<Db>,
     replayer: Replayer,
 }
 
-impl Applier<'_> {
-    /// Loads the snapshot, and returns its length.
-    fn load(&mut self, inflow: &mut Inflow) -> Result<u64, String> {
-        let config = self.shared.keyspace.config();
-        let damaged = |error: rdb::Error| format!("the snapshot cannot be read: {error}");
-        let mut reader = rdb::Reader::new(inflow, config.rdbchecksum).map_err(damaged)?;
-        while let Some(batch) = reader.next_batch().map_err(damaged)? {
-            self.make_room(batch.len())?;
-            for record in batch.records(&config) {
-                match record.map_err(damaged)? {
-                    Record::Key { database, .. }
-                        if database as usize >= config.database_count() =>
-                    {
-                        return Err("the source has more databases than the target".into());
-                    }
-                    Record::Key { database, entry, usage } => self.store(database, entry, usage)?,
-                    Record::Aux { .. } | Record::Function(_) => {}
+impl<'a> Applier<'a> {
+    fn new(shared: &'a Arc<Shared>, task: &'a Task) -> Result<Self, String> {
+        let mut replayer = Replayer::new(shared).map_err(|error| error.to_string())?;
+        replayer.stop_on(task.is_over.clone());
+        Ok(Self { shared, task, db: Db::new(shared.keyspace.clone()), replayer })
+    }
+
+    /// Stores a part of the snapshot.
+    fn load(&mut self, batch: &rdb::Batch) -> Result<(), String> {
+        self.make_room(batch.len())?;
+        let (config, mut keys) = (self.db.config().clone(), Vec::new());
+        for record in batch.records(&config) {
+            match record.map_err(|error| error.to_string())? {
+                Record::Key { database, .. } if database as usize >= config.database_count() => {
+                    return Err("the source has more databases than the target".into());
                 }
+                Record::Key { database, entry, usage } => keys.push((database, entry, usage)),
+                Record::Aux { .. } | Record::Function(_) => {}
             }
         }
-        Ok(reader.offset())
+        while let Some(mut some) = take_prefetched(&mut self.db, &mut keys) {
+            some.try_for_each(|(database, entry, usage)| self.store(database, entry, usage))?;
+        }
+        Ok(())
     }
 
     fn make_room(&mut self, bytes: usize) -> Result<(), String> {
         self.db.refresh();
         self.shared
-            .make_room(self.db, bytes)
+            .make_room(&mut self.db, bytes)
             .or(Err("the slots do not fit in the target's maxmemory".into()))
     }
 
@@ -323,7 +330,7 @@ impl Applier<'_> {
         }
         let slot = db.sole_open_slot().unwrap_or_else(|| spec::slot(entry.key()));
         let outcome = if self.task.is_over() || !self.task.plan.slots.contains(slot) {
-            Err("the snapshot has a key of another slot".into())
+            Err("it has a key of another slot".into())
         } else {
             if db.is_logging() {
                 let (payload, deadline) = (
@@ -340,7 +347,7 @@ impl Applier<'_> {
                 ]);
             }
             db.note_change();
-            db.load(entry, usage).or(Err("the snapshot has a key twice".into()))
+            db.load(entry, usage).or(Err("it has a key twice".into()))
         };
         self.shared.settle(db);
         outcome
