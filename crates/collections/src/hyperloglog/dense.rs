@@ -38,38 +38,48 @@ pub fn merge_into(body: &[u8], registers: &mut [u8; REGISTERS]) {
     }
 }
 
+const PACKED_BLOCK: usize = 3 * 64;
+/// A block of packed registers, and the byte that follows it.
+type Window = [u8; PACKED_BLOCK + 1];
+
 /// Raises each register of `body` to at least its counterpart in `other`, without unpacking them.
-///
-/// The low part of a byte holds the top of one register, and so is the greater of the two. Its high
-/// part holds the bottom of the next, and follows that one's top, which is in the next byte.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+avx512vbmi", "x86_64+avx2"))]
-pub fn raise(body: &mut [u8], other: &[u8]) {
-    const BLOCK: usize = 3 * 128;
-    const fn repeated(group: [u8; 3]) -> [u8; BLOCK] {
-        let (mut masks, mut at) = ([0; BLOCK], 0);
-        while at < BLOCK {
+pub fn raise(mut body: &mut [u8], mut other: &[u8]) {
+    while let (Some(ours), Some(theirs)) = (body.first_chunk(), other.first_chunk()) {
+        let greater = greater_of(ours, theirs);
+        body[..PACKED_BLOCK].copy_from_slice(&greater);
+        (body, other) = (&mut body[PACKED_BLOCK..], &other[PACKED_BLOCK..]);
+    }
+    let [mut ours, mut theirs] = [[0; _]; 2];
+    ours[..PACKED_BLOCK].copy_from_slice(body);
+    theirs[..PACKED_BLOCK].copy_from_slice(other);
+    body.copy_from_slice(&greater_of(&ours, &theirs));
+}
+
+/// The low part of a byte holds the top of one register, and so is the greater of the two. Its high
+/// part holds the bottom of the next, and follows that one's top, which is in the next byte. The
+/// loop vectorises only if it writes elsewhere.
+#[inline(always)]
+fn greater_of(ours: &Window, theirs: &Window) -> [u8; PACKED_BLOCK] {
+    const fn repeated(group: [u8; 3]) -> [u8; PACKED_BLOCK] {
+        let (mut masks, mut at) = ([0; _], 0);
+        while at < PACKED_BLOCK {
             masks[at] = group[at % 3];
             at += 1;
         }
         masks
     }
-    const LOW: [u8; BLOCK] = repeated([0x3f, 0x0f, 0x03]);
-    const NEXT_LOW: [u8; BLOCK] = repeated([0x0f, 0x03, 0]);
-    let padded = |block: &[u8; BLOCK]| {
-        let mut padded = [0; BLOCK + 1];
-        padded[..BLOCK].copy_from_slice(block);
-        padded
-    };
-    for (block, other) in body.as_chunks_mut().0.iter_mut().zip(other.as_chunks().0) {
-        let (ours, theirs) = (padded(block), padded(other));
-        for at in 0..BLOCK {
-            let tops = [ours[at + 1] & NEXT_LOW[at], theirs[at + 1] & NEXT_LOW[at]];
-            let our_bottom = if tops[0] >= tops[1] { ours[at] & !LOW[at] } else { 0 };
-            let their_bottom = if tops[1] >= tops[0] { theirs[at] & !LOW[at] } else { 0 };
-            block[at] =
-                (ours[at] & LOW[at]).max(theirs[at] & LOW[at]) | our_bottom.max(their_bottom);
-        }
+    const LOW: [u8; PACKED_BLOCK] = repeated([0x3f, 0x0f, 0x03]);
+    const NEXT_LOW: [u8; PACKED_BLOCK] = repeated([0x0f, 0x03, 0]);
+    let mut greater = [0; _];
+    for at in 0..PACKED_BLOCK {
+        let bottoms = [ours[at] & !LOW[at], theirs[at] & !LOW[at]];
+        let tops = [ours[at + 1] & NEXT_LOW[at], theirs[at + 1] & NEXT_LOW[at]];
+        let our_bottom = if tops[0] >= tops[1] { bottoms[0] } else { 0 };
+        let their_bottom = if tops[1] >= tops[0] { bottoms[1] } else { 0 };
+        greater[at] = (ours[at] & LOW[at]).max(theirs[at] & LOW[at]) | our_bottom.max(their_bottom);
     }
+    greater
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+avx512vbmi", "x86_64+avx2"))]

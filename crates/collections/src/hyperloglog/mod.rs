@@ -144,14 +144,16 @@ impl<'a, S: Splice> SketchMut<'a, S> {
     /// sparse sketches.
     pub fn assign(&mut self, union: &Union) {
         let len = self.bytes.len();
-        let runs = union.dense.is_empty().then(|| sparse::encode(&union.sparse.0));
+        let unpacked = union.sparse.as_deref().unwrap_or(&NO_REGISTERS);
+        let runs = union.dense.is_empty().then(|| sparse::encode(&unpacked.0));
         match runs.filter(|runs| HEADER + runs.len() <= self.max_sparse_bytes.max(len)) {
             Some(runs) => {
                 self.bytes.splice(HEADER..len, runs.len()).copy_from_slice(&runs);
                 self.bytes[ENCODING_AT] = SPARSE;
             }
-            None if union.has_sparse || union.dense.is_empty() => {
-                dense::pack(&union.sparse.0, self.dense_body());
+            None if union.dense.is_empty() => dense::pack(&unpacked.0, self.dense_body()),
+            None if union.sparse.is_some() => {
+                dense::pack(&unpacked.0, self.dense_body());
                 dense::raise(&mut self.bytes[HEADER..], &union.dense);
             }
             None => self.dense_body().copy_from_slice(&union.dense),
@@ -174,6 +176,8 @@ impl<'a, S: Splice> SketchMut<'a, S> {
 
 /// A sketch's registers, at a byte each.
 pub struct Registers([u8; REGISTERS]);
+
+static NO_REGISTERS: Registers = Registers([0; REGISTERS]);
 
 impl Default for Registers {
     #[inline]
@@ -205,8 +209,7 @@ impl Registers {
 /// The union of some sketches. Each form is merged in the way that is quickest for it.
 #[derive(Default)]
 pub struct Union {
-    sparse: Registers,
-    has_sparse: bool,
+    sparse: Option<Box<Registers>>,
     /// Packed, or empty if no sketch was dense.
     dense: Vec<u8>,
 }
@@ -214,8 +217,7 @@ pub struct Union {
 impl Union {
     pub fn merge(&mut self, sketch: Sketch) -> Result<(), Invalid> {
         if !sketch.is_dense() {
-            self.has_sparse = true;
-            sparse::merge_into(sketch.body(), &mut self.sparse.0)?;
+            sparse::merge_into(sketch.body(), &mut self.sparse.get_or_insert_default().0)?;
         } else if self.dense.is_empty() {
             self.dense = sketch.body().to_vec();
         } else {
@@ -225,8 +227,9 @@ impl Union {
     }
 
     pub fn count(&mut self) -> i64 {
-        dense::merge_into(&self.dense, &mut self.sparse.0);
-        self.sparse.count()
+        let registers = self.sparse.get_or_insert_default();
+        dense::merge_into(&self.dense, &mut registers.0);
+        registers.count()
     }
 }
 

@@ -25,11 +25,12 @@ pub fn run(db: &mut Db, mut args: Args, reply: &mut Reply, command: Command) -> 
     let Some(destination) = query.options.destination else {
         return Ok(write_hits(reply, &hits, &query));
     };
-    let scored = |hit: Hit<'_>| {
+    let scored = |hit: &Hit<'_>| {
         if query.options.stores_distance { hit.meters / query.unit } else { hit.item.score }
     };
     let mut items: Vec<_> =
-        hits.into_iter().map(|hit| Scored { score: scored(hit), ..hit.item }).collect();
+        hits.iter().map(|hit| Scored { score: scored(hit), ..hit.item }).collect();
+    drop(hits);
     let (count, entry) = (items.len(), build(db, destination, &mut items));
     let event = if command == Command::SearchStore { "geosearchstore" } else { "georadiusstore" };
     // A Redis replica knows no polygons, and may keep others among members that tie for the last place.
