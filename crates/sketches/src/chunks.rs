@@ -4,7 +4,7 @@
 use std::io;
 
 use collections::module::{Damaged, Field, Fields, Module, Sink};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use crate::table;
 
@@ -69,7 +69,7 @@ fn signature<T: Module>() -> Vec<u8> {
 }
 
 fn checksum(words: &[u8]) -> [u8; 8] {
-    xxh3_64_with_seed(words, 1).to_le_bytes()
+    XxHash3_64::oneshot_with_seed(1, words).to_le_bytes()
 }
 
 /// The type's name and version, the header's words, and their checksum.

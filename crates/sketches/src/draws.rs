@@ -1,6 +1,6 @@
 //! The numbers that place an item. Changing them makes every saved sketch wrong.
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// A SplitMix64 sequence. Stepping by a second hash would be cheaper, but in a small table its
 /// correlated positions put a floor under the error.
@@ -10,7 +10,7 @@ pub struct Draws(pub u64);
 impl Draws {
     #[inline]
     pub fn of(item: &[u8]) -> Self {
-        Self(xxh3_64(item))
+        Self(XxHash3_64::oneshot(item))
     }
 
     #[inline]

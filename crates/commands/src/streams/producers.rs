@@ -4,7 +4,7 @@ use collections::stream::{Field, Stream, Window};
 use keyspace::{Db, Edit};
 use resp::Reply;
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use crate::{Args, CommandError, Outcome};
 
@@ -47,8 +47,9 @@ impl<'a> Idempotence<'a> {
     /// replicas and data files must agree on it.
     pub fn token(self, fields: &[Field]) -> SmallVec<[u8; 64]> {
         self.token.map(SmallVec::from_slice).unwrap_or_else(|| {
-            let digests =
-                fields.iter().map(|[name, value]| xxh3_128_with_seed(value, xxh3_64(name)));
+            let digests = fields.iter().map(|[name, value]| {
+                XxHash3_128::oneshot_with_seed(XxHash3_64::oneshot(name), value)
+            });
             SmallVec::from_slice(&digests.fold(0, u128::wrapping_add).to_le_bytes())
         })
     }

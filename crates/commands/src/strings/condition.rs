@@ -2,7 +2,7 @@
 
 use keyspace::Db;
 use resp::Reply;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::keys::delete_as_del;
 use crate::{Args, CommandError, Outcome};
@@ -39,7 +39,7 @@ impl Comparison {
 }
 
 fn digest_of(value: &[u8]) -> [u8; 16] {
-    let hash = xxh3_64(value);
+    let hash = XxHash3_64::oneshot(value);
     std::array::from_fn(|at| b"0123456789abcdef"[(hash >> (60 - 4 * at)) as usize & 15])
 }
 

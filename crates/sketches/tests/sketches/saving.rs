@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 
 use collections::module::{Damaged, Field, Fields, Module};
 use larder_sketches::{Bloom, Chunked, CountMin, Cuckoo, TDigest, TopK, bloom, cuckoo, top_k};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::item;
 
@@ -79,7 +79,12 @@ fn check<T: Module>(mut value: T, step: impl Fn(&mut T, u64), pinned: u64) -> T 
         T::load(1, &mut saved).iter_mut().for_each(|value| run(value, 4, 20));
     }
 
-    assert_eq!(xxh3_64(format!("{:?}", save(&value)).as_bytes()), pinned, "{}", T::TYPE_NAME);
+    assert_eq!(
+        XxHash3_64::oneshot(format!("{:?}", save(&value)).as_bytes()),
+        pinned,
+        "{}",
+        T::TYPE_NAME
+    );
     value
 }
 
