@@ -155,3 +155,23 @@ fn a_cluster_nodes_empty_slots_count_as_startup_memory() {
     };
     assert!(measure(&node_options().unwrap()) > measure(&[]) + (2 << 20));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn zeroed_buffers_reuse_freed_pages_and_show_nothing_of_them() {
+    const ROUNDS: u64 = 300;
+    let server = ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &["--save", ""]).unwrap();
+    let page_faults = || {
+        let figures = std::fs::read_to_string(format!("/proc/{}/stat", server.pid())).unwrap();
+        figures.rsplit(") ").next().unwrap().split(' ').nth(7).unwrap().parse::<u64>().unwrap()
+    };
+    let mut client = server.client();
+    let round = ["SETBIT k 400000 1", "BITCOUNT k", "BITOP NOT ones k", "DEL k ones"];
+    client.pipeline(&round);
+    let before = page_faults();
+    for _ in 0..ROUNDS {
+        assert_eq!(client.pipeline(&round)[1], resp::Value::Integer(1));
+    }
+    // Fresh pages would be 26 faults in each round.
+    assert!(page_faults() - before < ROUNDS * 8);
+}

@@ -12,9 +12,6 @@ const LEAD: usize = 2048;
 const SEVERAL_SEGMENTS: usize = 60 * 1024;
 /// The lead is left out where it would take the buffer to a size class that is more than this larger.
 const DEAREST_LEAD: usize = 16 * 1024;
-/// From here on, zeros come from the kernel, and take no memory until they are written. Below it,
-/// the page faults cost more than they save.
-const LAZY_ZEROS: usize = 256 * 1024;
 
 fn lead_for(len: usize) -> usize {
     let cost = heap::rounded(len + LEAD) - heap::rounded(len);
@@ -36,12 +33,10 @@ pub(crate) fn copy_of(value: &[u8]) -> LongBytes {
 }
 
 pub(crate) fn zeroed(len: usize) -> LongBytes {
-    if len >= LAZY_ZEROS {
-        return LongBytes::after(lead_for(len), vec![0; lead_for(len) + len]);
-    }
-    let mut bytes = with_room(len, len);
-    resize(&mut bytes, len);
-    bytes
+    let lead = lead_for(len);
+    let mut buffer = vec![0; heap::rounded(lead + len)];
+    buffer.truncate(lead + len);
+    LongBytes::after(lead, buffer)
 }
 
 /// Makes room for `len` bytes in all. It takes a whole size class, so growing by small steps takes

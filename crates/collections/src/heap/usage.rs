@@ -83,10 +83,14 @@ pub fn large_class(size: usize) -> usize {
     size.next_multiple_of(step)
 }
 
+/// From here on, zeros come from the kernel, and take no memory until they are written. jemalloc
+/// would ask it from 16 KB on, where the system call and the page faults cost far more than they save.
+const LAZY_ZEROS: usize = 256 * 1024;
+
 /// A global allocator whose allocations count as used memory.
 pub struct Counted<A>(pub A);
 
-// SAFETY: every call goes to the inner allocator unchanged, and counting never allocates.
+// SAFETY: all memory is the inner allocator's, with the caller's layout, and counting never allocates.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Counted<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -98,8 +102,17 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Counted<A> {
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         add(large_class(layout.size()) as isize);
-        // SAFETY: as above.
-        unsafe { self.0.alloc_zeroed(layout) }
+        // SAFETY: as above, and an allocation that is not null has the layout's size.
+        unsafe {
+            if layout.size() >= LAZY_ZEROS {
+                return self.0.alloc_zeroed(layout);
+            }
+            let object = self.0.alloc(layout);
+            if !object.is_null() {
+                object.write_bytes(0, layout.size());
+            }
+            object
+        }
     }
 
     #[inline]
