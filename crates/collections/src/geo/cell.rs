@@ -92,6 +92,52 @@ impl Cell {
     }
 }
 
+/// The finest cells that some bounds touch, and a narrow rim. It wraps around the map's edges.
+pub struct Window {
+    columns: Lines,
+    rows: Lines,
+}
+
+impl Window {
+    pub fn over(bounds: Bounds) -> Self {
+        Self {
+            columns: Lines::over(bounds.west, bounds.east, MAX_LONGITUDE),
+            rows: Lines::over(bounds.south, bounds.north, MAX_LATITUDE),
+        }
+    }
+
+    /// `score` is that of some cell. One beyond the grid's last lines is not ruled out.
+    #[inline]
+    pub fn may_hold(&self, score: f64) -> bool {
+        let bits = score as i64 as u64;
+        (self.columns.hold(bits >> 1) & self.rows.hold(bits)) | (bits >> (2 * FINEST) != 0)
+    }
+}
+
+/// A run of columns or rows. Its numbers are spread, as they are in a score: they subtract and
+/// compare just as well, and gathering the bits of every score would take most of a search.
+struct Lines {
+    first: u64,
+    more: u64,
+}
+
+impl Lines {
+    const COUNT: f64 = (1 << FINEST) as f64;
+    const MASK: u64 = STRIPES[0] >> (u64::BITS - 2 * FINEST);
+
+    fn over(low: f64, high: f64, limit: f64) -> Self {
+        let line = |degrees: f64| (degrees + limit) / (2.0 * limit) * Self::COUNT;
+        let first = (line(low) as i64).saturating_sub(2);
+        let more = (line(high) + 1.0 - first as f64).min(Self::COUNT - 1.0);
+        Self { first: spread(first as u32) & Self::MASK, more: spread(more as u32) }
+    }
+
+    #[inline]
+    fn hold(&self, bits: u64) -> bool {
+        (bits & Self::MASK).wrapping_sub(self.first) & Self::MASK <= self.more
+    }
+}
+
 /// Alternate groups of 1, 2, 4, 8, 16 and 32 bits.
 const STRIPES: [u64; 6] = [
     0x5555_5555_5555_5555,

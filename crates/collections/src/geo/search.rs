@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
 
-use super::cell::{Cell, FINEST, Grid};
+use super::cell::{Cell, FINEST, Grid, Window};
 use super::{Bounds, MAX_LATITUDE, Origin, Point, Shape};
 use crate::zset::{Scored, ZSet};
 
@@ -21,8 +21,9 @@ pub struct Hit<'a> {
 /// Shows `visit` the members inside the shape, in no useful order, until it breaks.
 pub fn search<'a>(set: ZSet<'a>, shape: &Shape, visit: impl FnMut(Hit<'a>) -> ControlFlow<()>) {
     let center = shape.center();
+    let hull = shape.hull(center);
     let mut search =
-        Search { set, shape, center: Origin::new(center), hull: shape.hull(center), visit };
+        Search { set, shape, center: Origin::new(center), hull, window: Window::over(hull), visit };
     let mut cells = covering_cells(shape, center).into_iter();
     if set.len() > FEW_MEMBERS {
         _ = cells.try_for_each(|cell| search.read(cell));
@@ -41,15 +42,17 @@ struct Search<'a, 's, V> {
     set: ZSet<'a>,
     shape: &'s Shape,
     center: Origin,
-    /// Rules out most points without trigonometry.
+    /// Rules out cells.
     hull: Bounds,
+    /// Rules out most points without trigonometry.
+    window: Window,
     visit: V,
 }
 
 impl<'a, V: FnMut(Hit<'a>) -> ControlFlow<()>> Search<'a, '_, V> {
     fn read(&mut self, cell: Cell) -> ControlFlow<()> {
         /// Looking up a cell costs about as much as ruling out this many points.
-        const WORTH_SPLITTING: usize = 96;
+        const WORTH_SPLITTING: usize = 256;
         if !self.hull.meets(cell.bounds()) {
             return ControlFlow::Continue(());
         }
@@ -63,12 +66,17 @@ impl<'a, V: FnMut(Hit<'a>) -> ControlFlow<()>> Search<'a, '_, V> {
         self.set.range(ranks).try_for_each(|item| self.offer(item))
     }
 
-    #[inline]
+    #[inline(always)]
     fn offer(&mut self, item: Scored<'a>) -> ControlFlow<()> {
+        if self.window.may_hold(item.score) {
+            self.measure(item)?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn measure(&mut self, item: Scored<'a>) -> ControlFlow<()> {
         let point = Point::from_score(item.score);
-        if self.hull.holds(point)
-            && let Some(meters) = self.shape.distance_inside(self.center, point)
-        {
+        if let Some(meters) = self.shape.distance_inside(self.center, point) {
             (self.visit)(Hit { item, meters })?;
         }
         ControlFlow::Continue(())

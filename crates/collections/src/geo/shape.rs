@@ -111,11 +111,6 @@ impl Bounds {
             & (other.south <= self.north)
             & (meets_turned(0.0) | meets_turned(360.0) | meets_turned(-360.0))
     }
-
-    #[inline]
-    pub(super) fn holds(&self, point: Point) -> bool {
-        self.meets(Self::around(point, 0.0, 0.0))
-    }
 }
 
 fn bounds_of(corners: &[Point]) -> Bounds {

@@ -27,8 +27,16 @@ fn a_score_keeps_a_place_to_within_a_meter() {
 fn a_search_finds_what_measuring_every_member_finds() {
     let rng = &mut Rng::with_seed(2);
     let members: Vec<_> = (0..2000u16).map(u16::to_be_bytes).collect();
-    let places = [(13.4, 52.5), (179.99, -16.0), (0.0, 0.0), (-70.0, 78.0)];
-    for ((longitude, latitude), degrees) in places.into_iter().zip([0.01, 1.0, 30.0, 2.0]) {
+    let places = [
+        (13.4, 52.5, 0.01),
+        (179.99, -16.0, 1.0),
+        (0.0, 0.0, 30.0),
+        (-70.0, 78.0, 2.0),
+        // A few of the finest cells.
+        (-3.7, 40.4, 0.0001),
+        (-180.0, -33.0, 0.0001),
+    ];
+    for (longitude, latitude, degrees) in places {
         let area = Point { longitude, latitude };
         let mut items: Vec<_> = members
             .iter()
