@@ -8,6 +8,8 @@
 
 mod segment;
 
+use std::hint::select_unpredictable;
+
 pub use segment::BucketTrail;
 use segment::{Probe, Segment};
 
@@ -175,8 +177,38 @@ impl KeyTable {
 
     /// Every entry once, from a random place on. Neighbours are unrelated, so any run is a sample.
     pub fn words_from(&self, random: u64) -> impl Iterator<Item = &Entry> {
+        self.segments_from(random).flat_map(move |it| it.buckets_from(random as u32).flatten())
+    }
+
+    /// The highest of the first `count` scores that `score` gives, in the order of [`Self::words_from`].
+    /// Every eviction takes such a sample, and plain loops are several times as fast as adapters.
+    #[inline(always)]
+    pub fn best_from(
+        &self,
+        random: u64,
+        count: usize,
+        mut score: impl FnMut(&Entry) -> Option<i64>,
+    ) -> Option<(i64, &Entry)> {
+        let (mut highest, mut best, mut scored) = (i64::MIN, None, 0);
+        'sample: for segment in self.segments_from(random) {
+            for bucket in segment.buckets_from(random as u32) {
+                for entry in bucket {
+                    let Some(score) = score(entry) else { continue };
+                    best = select_unpredictable(score >= highest, Some(entry), best);
+                    (highest, scored) = (highest.max(score), scored + 1);
+                    if scored >= count {
+                        break 'sample;
+                    }
+                }
+            }
+        }
+        Some((highest, best?))
+    }
+
+    #[inline(always)]
+    fn segments_from(&self, random: u64) -> impl Iterator<Item = &Segment> {
         let (before, after) = self.segments.split_at(self.index_of(position_of(random)));
-        after.iter().chain(before).flat_map(move |segment| segment.entries_from(random as u32))
+        after.iter().chain(before)
     }
 
     /// Visits a few entries from the cursor on, and returns the next cursor. Starts at zero.

@@ -270,11 +270,12 @@ impl Segment {
         })
     }
 
-    /// Every entry once, starting at a bucket that `random` picks.
-    pub fn entries_from(&self, random: u32) -> impl Iterator<Item = &Entry> {
+    /// The entries of every bucket once, starting at one that `random` picks.
+    #[inline(always)]
+    pub fn buckets_from(&self, random: u32) -> impl Iterator<Item: Iterator<Item = &Entry>> {
         let (before, after) = self.buckets.split_at(self.home(random));
         let buckets = after.iter().chain(before);
-        buckets.flat_map(|bucket| bucket.occupied().map(|at| &bucket.entries[at]))
+        buckets.map(|bucket| bucket.occupied().map(|at| &bucket.entries[at]))
     }
 
     /// Visits the entries from `fraction` to the end of its bucket's range, and returns that end.

@@ -40,7 +40,13 @@ fn it_holds_what_a_set_holds_while_it_grows_and_shrinks() {
         }
         assert_eq!(table.len(), model.len());
         assert_eq!(BTreeSet::from_iter(table.iter().map(number)), model);
-        assert_eq!(table.words_from(rng.u64(..)).count(), model.len());
+        let (random, count) = (rng.u64(..), rng.usize(1..100));
+        assert_eq!(table.words_from(random).count(), model.len());
+        let odd = table.words_from(random).map(number).filter(|number| number % 2 == 1);
+        let best = table.best_from(random, count, |entry| {
+            Some(number(entry) as i64).filter(|number| number % 2 == 1)
+        });
+        assert_eq!(best.map(|(_, entry)| number(entry)), odd.take(count).max());
     }
 }
 

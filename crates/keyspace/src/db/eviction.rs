@@ -134,24 +134,26 @@ impl Db {
                     (wanted * candidates(contents)).div_ceil(total).min(candidates(contents));
                 let moment = contents.recency.align(&contents.table, self.ledger.moment);
                 let start = rng.u64(..);
-                let mut score = |entry: &Entry| match policy {
-                    AllkeysRandom | VolatileRandom => rng.i64(..),
-                    VolatileTtl => entry.deadline().map_or(i64::MIN, i64::saturating_neg),
-                    AllkeysLfu | VolatileLfu => -i64::from(moment.measure(entry.stamp())),
-                    _ => moment.measure(entry.stamp()).into(),
-                };
-                let mut best_of_sample = |spares_locks: bool| {
-                    let words = contents.table.words_from(start).inspect(|_| passed += 1);
-                    let eligible = words
-                        .filter(|entry| any_key || entry.is_timed() && entry.deadline().is_some())
-                        .filter(|entry| !spares_locks || Lock::of(entry).is_none());
-                    let scored = eligible.take(share).map(|entry| (score(entry), entry));
-                    scored.max_by_key(|(score, _)| *score)
+                let mut score = |entry: &Entry| {
+                    passed += 1;
+                    let may_go = any_key || entry.is_timed() && entry.deadline().is_some();
+                    may_go.then(|| match policy {
+                        AllkeysRandom | VolatileRandom => rng.i64(..),
+                        VolatileTtl => entry.deadline().map_or(i64::MIN, i64::saturating_neg),
+                        AllkeysLfu | VolatileLfu => -i64::from(moment.measure(entry.stamp())),
+                        _ => moment.measure(entry.stamp()).into(),
+                    })
                 };
                 // Telling a lock takes a look at the entry, so at first only the best gets one.
-                let chosen = match best_of_sample(false) {
-                    Some((_, entry)) if Lock::of(entry).is_some() => best_of_sample(true),
-                    chosen => chosen,
+                let mut spares_locks = false;
+                let chosen = loop {
+                    let chosen = contents.table.best_from(start, share, |entry| {
+                        score(entry).filter(|_| !spares_locks || Lock::of(entry).is_none())
+                    });
+                    if chosen.is_none_or(|(_, entry)| Lock::of(entry).is_none()) {
+                        break chosen;
+                    }
+                    spares_locks = true;
                 };
                 if let Some((score, entry)) = chosen
                     && best.as_ref().is_none_or(|best| score > best.score)
