@@ -18,12 +18,18 @@ pub struct Hit<'a> {
     pub meters: f64,
 }
 
-/// Shows `visit` the members inside the shape, in no useful order, until it breaks.
-pub fn search<'a>(set: ZSet<'a>, shape: &Shape, visit: impl FnMut(Hit<'a>) -> ControlFlow<()>) {
-    let center = shape.center();
+/// Shows `visit` the members inside the shape, in no useful order, until it breaks. With `nearest`,
+/// it may leave out any that are farther than that many others.
+pub fn search<'a>(
+    set: ZSet<'a>,
+    shape: &Shape,
+    nearest: Option<usize>,
+    visit: impl FnMut(Hit<'a>) -> ControlFlow<()>,
+) {
+    let (center, nearest) = (shape.center(), nearest.map(Nearest::new));
     let hull = shape.hull(center);
-    let mut search =
-        Search { set, shape, center: Origin::new(center), hull, window: Window::over(hull), visit };
+    let (origin, window) = (Origin::new(center), Window::over(hull));
+    let mut search = Search { set, shape, center: origin, hull, window, nearest, visit };
     let mut cells = covering_cells(shape, center).into_iter();
     if set.len() > FEW_MEMBERS {
         _ = cells.try_for_each(|cell| search.read(cell));
@@ -46,6 +52,7 @@ struct Search<'a, 's, V> {
     hull: Bounds,
     /// Rules out most points without trigonometry.
     window: Window,
+    nearest: Option<Nearest>,
     visit: V,
 }
 
@@ -58,12 +65,30 @@ impl<'a, V: FnMut(Hit<'a>) -> ControlFlow<()>> Search<'a, '_, V> {
         }
         let ranks = self.set.ranks_of_scores(cell.scores());
         if ranks.len() > WORTH_SPLITTING
-            && let Some(quarters) = cell.quarters()
-            && !quarters.iter().all(|quarter| self.hull.meets(quarter.bounds()))
+            && let Some(mut quarters) = cell.quarters()
         {
-            return quarters.into_iter().try_for_each(|quarter| self.read(quarter));
+            let may_narrow = self.nearest.as_ref().is_some_and(|it| it.count < ranks.len());
+            if may_narrow {
+                let gap = |quarter: &Cell| quarter.bounds().rough_gap_to(self.center.point);
+                quarters.sort_unstable_by(|a, b| gap(a).total_cmp(&gap(b)));
+            }
+            if may_narrow || !quarters.iter().all(|quarter| self.hull.meets(quarter.bounds())) {
+                return quarters.into_iter().try_for_each(|quarter| self.read(quarter));
+            }
         }
-        self.set.range(ranks).try_for_each(|item| self.offer(item))
+        self.set.range(ranks).try_for_each(|item| self.offer(item))?;
+        self.narrow();
+        ControlFlow::Continue(())
+    }
+
+    /// Once enough members are known, only the circle that holds them is of interest.
+    fn narrow(&mut self) {
+        let Some(radius) = self.nearest.as_mut().and_then(Nearest::renew_reach) else { return };
+        let center = self.center.point;
+        let hull = Shape::Circle { center, radius }.hull(center);
+        if hull.area() < self.hull.area() {
+            (self.hull, self.window) = (hull, Window::over(hull));
+        }
     }
 
     #[inline(always)]
@@ -76,10 +101,47 @@ impl<'a, V: FnMut(Hit<'a>) -> ControlFlow<()>> Search<'a, '_, V> {
 
     fn measure(&mut self, item: Scored<'a>) -> ControlFlow<()> {
         let point = Point::from_score(item.score);
-        if let Some(meters) = self.shape.distance_inside(self.center, point) {
+        if let Some(meters) = self.shape.distance_inside(self.center, point)
+            && self.nearest.as_mut().is_none_or(|nearest| nearest.admits(meters))
+        {
             (self.visit)(Hit { item, meters })?;
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// The distances of the members that may still be among the `count` nearest.
+struct Nearest {
+    count: usize,
+    meters: SmallVec<[f64; 64]>,
+    /// At least `count` members are this near.
+    reach: f64,
+    /// The reach is worked out again at this many distances, so that all of it takes linear time.
+    next_renewal: usize,
+}
+
+impl Nearest {
+    fn new(count: usize) -> Self {
+        let count = count.max(1);
+        Self { count, meters: SmallVec::new(), reach: f64::INFINITY, next_renewal: count }
+    }
+
+    fn admits(&mut self, meters: f64) -> bool {
+        let is_near = meters <= self.reach;
+        if is_near {
+            self.meters.push(meters);
+        }
+        is_near
+    }
+
+    fn renew_reach(&mut self) -> Option<f64> {
+        if self.meters.len() < self.next_renewal {
+            return None;
+        }
+        self.reach = *self.meters.select_nth_unstable_by(self.count - 1, f64::total_cmp).1;
+        self.meters.truncate(self.count);
+        self.next_renewal = self.count + self.count.div_ceil(2);
+        Some(self.reach)
     }
 }
 

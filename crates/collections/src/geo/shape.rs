@@ -102,6 +102,16 @@ impl Bounds {
         }
     }
 
+    pub(super) fn area(&self) -> f64 {
+        (self.east - self.west) * (self.north - self.south)
+    }
+
+    /// From the middle, in degrees. Good only for guessing which of some neighbours is nearest.
+    pub(super) fn rough_gap_to(&self, point: Point) -> f64 {
+        let across = (self.west.midpoint(self.east) - point.longitude).abs();
+        across.min(360.0 - across) + (self.south.midpoint(self.north) - point.latitude).abs()
+    }
+
     /// `self` may reach across the date line.
     #[inline]
     pub(super) fn meets(&self, other: Self) -> bool {

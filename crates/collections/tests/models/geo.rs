@@ -47,18 +47,26 @@ fn a_search_finds_what_measuring_every_member_finds() {
             .assign(&mut items, Limits::default());
         for _ in 0..25 {
             let (center, radius) = (near(rng, area, degrees), rng.f64() * degrees * 100_000.0);
-            let mut found = BTreeSet::new();
-            search(
-                LargeZSet::view(entry.stored().unwrap()),
-                &Shape::Circle { center, radius },
-                |hit| {
+            let find = |nearest| {
+                let mut found = BTreeSet::new();
+                let set = LargeZSet::view(entry.stored().unwrap());
+                search(set, &Shape::Circle { center, radius }, nearest, |hit| {
                     assert!(found.insert(hit.item));
                     ControlFlow::Continue(())
-                },
-            );
-            let is_inside =
-                |item: &&Scored| center.distance_to(Point::from_score(item.score)) <= radius;
-            assert!(found.iter().eq(items.iter().filter(is_inside)), "{center:?} {radius}");
+                });
+                found
+            };
+            let meters = |item: &Scored| center.distance_to(Point::from_score(item.score));
+            let mut inside = Vec::from_iter(items.iter().filter(|item| meters(item) <= radius));
+            assert!(find(None).iter().eq(inside.iter().copied()), "{center:?} {radius}");
+
+            let count = rng.usize(1..40);
+            let found = find(Some(count));
+            inside.sort_by(|a, b| meters(a).total_cmp(&meters(b)));
+            let reach = inside.get(count - 1).map_or(radius, |last| meters(last));
+            assert!(inside.iter().all(|item| found.contains(item) || meters(item) > reach));
+            assert!(found.iter().all(|item| meters(item) <= radius));
+            assert!(inside.len() < 1000 || found.len() < inside.len() / 2, "{center:?} {radius}");
         }
     }
 }

@@ -57,7 +57,8 @@ fn as_zadd(key: &[u8], items: &[Scored]) -> Vec<Vec<u8>> {
 fn gather<'a>(set: ZSet<'a>, query: &Query, hits: &mut Hits<'a>) {
     let Options { count, any, order, .. } = query.options;
     let enough = count.filter(|_| any);
-    geo::search(set, &query.shape, |hit| {
+    let nearest = count.filter(|_| !any && order != Some(Order::Descending));
+    geo::search(set, &query.shape, nearest, |hit| {
         hits.push(hit);
         if Some(hits.len()) == enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
