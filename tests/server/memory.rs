@@ -167,10 +167,10 @@ fn zeroed_buffers_reuse_freed_pages_and_show_nothing_of_them() {
     };
     let mut client = server.client();
     let round = ["SETBIT k 400000 1", "BITCOUNT k", "BITOP NOT ones k", "DEL k ones"];
-    client.pipeline(&round);
+    client.pipeline(round);
     let before = page_faults();
     for _ in 0..ROUNDS {
-        assert_eq!(client.pipeline(&round)[1], resp::Value::Integer(1));
+        assert_eq!(client.pipeline(round)[1], resp::Value::Integer(1));
     }
     // Fresh pages would be 26 faults in each round.
     assert!(page_faults() - before < ROUNDS * 8);
