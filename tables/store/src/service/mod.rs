@@ -156,6 +156,8 @@ impl Service {
                 arrivals.find(Poll::is_ready).unwrap_or(Poll::Pending)
             });
             tokio::select! {
+                // The listeners are shut after a stop, and then fail.
+                biased;
                 () = self.stopping() => break,
                 Some(_) = tasks.join_next() => {}
                 arrival = arrival => match arrival {
