@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use fastrand::Rng;
 use store::*;
@@ -98,4 +98,29 @@ fn a_full_disk_loses_no_synced_write() {
             assert_eq!(libc::setrlimit(libc::RLIMIT_FSIZE, &raw const limit), 0);
         }
     });
+}
+
+/// The engine sizes its journal in advance, so zeros follow a write that was cut short.
+#[test]
+fn a_write_that_is_torn_at_any_byte_is_dropped_alone() {
+    let rig = Rig::new();
+    let journal = rig.path().join("engine/0.jnl");
+    let written = || {
+        let mut bytes = fs::read(&journal).unwrap();
+        bytes.truncate(1 << 16);
+        bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1);
+        bytes
+    };
+    rig.define("notes", "");
+    rig.put("notes", "kept", "first").wait().unwrap();
+    let start = written().len();
+    rig.put("notes", "torn", "second").wait().unwrap();
+    let (whole, mut folder) = (written(), rig.close());
+    assert!(whole.len() > start);
+    for cut in start..whole.len() {
+        fs::write(&journal, [&whole[..cut], &[0; 4096]].concat()).unwrap();
+        let rig = Rig::open(folder, ManualClock::new(START), options());
+        assert_eq!(rig.keys("notes"), ["kept"], "cut at {cut}");
+        folder = rig.close();
+    }
 }
