@@ -57,7 +57,8 @@ def serve_save_and_export(binary: Path, folder: Path, *lines: str) -> float:
             return run([binary, "cli", "-p", server.port, *words]).text
 
         options = ask("MEMORY", "MALLOC-STATS")
-        assert re.search(r"opt\.dirty_decay_ms: 1000\b.*opt\.tcache_max: 4096", options, re.DOTALL)
+        assert re.search(r"opt\.dirty_decay_ms: 1000\b", options)
+        assert re.search(r"opt\.tcache_nslots_large: 4\b", options)
         empty = int(str(server.field("used_memory")))
         ask("EVAL", "for i = 1, ARGV[1] do redis.call('SET', 'key:' .. i, i) end", 0, KEYS)
         full = int(str(server.field("used_memory")))
