@@ -139,7 +139,7 @@ impl Script<'_> {
         let deleted = id_text(messages.max_deleted_id.min(messages.last_id));
         self.command(&[b"XSETID", key, &last, b"ENTRIESADDED", &added, b"MAXDELETEDID", &deleted])?;
         // Only now, since a group cannot have read more than was added.
-        for (name, group) in &stream.groups {
+        for (name, group) in stream.groups.iter() {
             if let Some(read) = group.entries_read.map(text) {
                 let last = id_text(group.last_id);
                 self.command(&[b"XGROUP", b"SETID", key, name, &last, b"ENTRIESREAD", &read])?;

@@ -1,14 +1,18 @@
 //! A consumer group: how far it has read, and which messages its consumers still owe an answer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Messages, StreamId};
+use super::{Messages, Sorted, StreamId};
 use crate::prefetch;
 
-/// Rough costs in the B-trees, whose nodes are half full when IDs come in order.
-const BYTES_PER_PENDING: usize = 2 * (2 * size_of::<StreamId>() + size_of::<Pending>());
-const BYTES_PER_CONSUMER: usize = 2 * size_of::<(Arc<[u8]>, Consumer)>() + 32;
+/// Roughly what a consumer's name takes, and a pending ID in its consumer's own map.
+const BYTES_PER_NAME: usize = 32;
+const BYTES_PER_OWNED_ID: usize = 2 * size_of::<StreamId>();
+/// How many consumers are loaded ahead of a search among them.
+const FEW_CONSUMERS: usize = 4;
+
+const IS_PENDING: &str = "the indexes hold only pending IDs";
 
 #[derive(Clone)]
 pub struct Group {
@@ -16,8 +20,8 @@ pub struct Group {
     pub last_id: StreamId,
     /// How many messages were ever added up to `last_id`, if that is known.
     pub entries_read: Option<u64>,
-    consumers: BTreeMap<Arc<[u8]>, Consumer>,
-    pending: BTreeMap<StreamId, Pending>,
+    consumers: Sorted<Arc<[u8]>, Consumer>,
+    pending: Sorted<StreamId, Pending>,
     /// The pending IDs by age. Few groups ask for that order, so it is kept only once one has.
     by_age: Option<BTreeMap<Age, StreamId>>,
     turns: u64,
@@ -60,7 +64,7 @@ pub struct Consumer {
     pub seen_at: i64,
     /// When that last gave it a message.
     pub active_at: Option<i64>,
-    pending: BTreeSet<StreamId>,
+    pending: Sorted<StreamId, ()>,
 }
 
 impl Consumer {
@@ -73,7 +77,7 @@ impl Consumer {
     }
 
     pub fn pending_from(&self, start: StreamId) -> impl Iterator<Item = StreamId> {
-        self.pending.range(start..).copied()
+        self.pending.starting_at(start).map(|(&id, ())| id)
     }
 }
 
@@ -135,7 +139,7 @@ impl Group {
             return false;
         }
         let name = Arc::<[u8]>::from(name);
-        let pending = BTreeSet::new();
+        let pending = Sorted::new();
         self.consumers
             .insert(name.clone(), Consumer { name, seen_at: now, active_at: None, pending });
         true
@@ -144,7 +148,7 @@ impl Group {
     /// Removes a consumer with its pending messages, and returns how many those were.
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.remove(name)?;
-        consumer.pending.iter().for_each(|&id| _ = self.acknowledge(id));
+        consumer.pending.iter().for_each(|(&id, ())| _ = self.acknowledge(id));
         Some(consumer.pending.len())
     }
 
@@ -172,7 +176,7 @@ impl Group {
         &self,
         start: StreamId,
     ) -> impl DoubleEndedIterator<Item = (StreamId, &Pending)> {
-        self.pending.range(start..).map(|(&id, pending)| (id, pending))
+        self.pending.starting_at(start).map(|(&id, pending)| (id, pending))
     }
 
     /// What one of its consumers has pending.
@@ -181,20 +185,23 @@ impl Group {
         consumer: &Consumer,
         start: StreamId,
     ) -> impl Iterator<Item = (StreamId, &Pending)> {
-        consumer.pending_from(start).map(|id| (id, &self.pending[&id]))
+        consumer.pending_from(start).map(|id| (id, self.pending.get(&id).expect(IS_PENDING)))
     }
 
     /// The pending messages, from the one that has waited longest.
     pub fn pending_by_age(&mut self) -> impl Iterator<Item = (StreamId, &Pending)> {
         let pending = &self.pending;
         let index = || pending.iter().map(|(&id, pending)| (pending.age(), id)).collect();
-        self.by_age.get_or_insert_with(index).values().map(|id| (*id, &pending[id]))
+        self.by_age
+            .get_or_insert_with(index)
+            .values()
+            .map(|id| (*id, pending.get(id).expect(IS_PENDING)))
     }
 
     /// Makes `id` pending for `consumer`, who must exist.
     pub fn assign(&mut self, id: StreamId, consumer: &[u8], delivered_at: i64, deliveries: i64) {
         let consumer = self.consumers.get_mut(consumer).expect("the consumer was seen");
-        let is_new_to_owner = consumer.pending.insert(id);
+        let is_new_to_owner = consumer.pending.insert(id, ()).is_none();
         let owner = Some(consumer.name.clone());
         let old = self.put(id, Pending { owner, delivered_at, deliveries, turn: self.turns });
         if is_new_to_owner && let Some(old) = old {
@@ -239,25 +246,24 @@ impl Group {
         }
     }
 
-    /// Loads the first nodes of its trees, which are all that a small group has.
+    /// Loads its maps while they are small, and then those of its consumers.
     pub(super) fn prefetch(&self, stage: u8) {
-        let consumer = self.consumers.first_key_value();
         if stage == 0 {
-            if let Some((id, pending)) = self.pending.first_key_value() {
-                prefetch(id);
-                prefetch(pending);
-            }
-            consumer.into_iter().for_each(|(_, consumer)| prefetch(consumer));
-        } else if let Some((name, consumer)) = consumer {
+            self.pending.prefetch();
+            return self.consumers.prefetch();
+        }
+        for (name, consumer) in self.consumers.few().iter().take(FEW_CONSUMERS) {
             prefetch(name.as_ptr());
-            consumer.pending.first().into_iter().for_each(|id| prefetch(id));
+            consumer.pending.prefetch();
         }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
         let indexed = self.by_age.as_ref().map_or(0, BTreeMap::len);
-        self.pending.len() * BYTES_PER_PENDING
-            + self.consumers.len() * BYTES_PER_CONSUMER
+        self.pending.heap_bytes()
+            + self.pending.len() * BYTES_PER_OWNED_ID
+            + self.consumers.heap_bytes()
+            + self.consumers.len() * BYTES_PER_NAME
             + indexed * 2 * size_of::<(Age, StreamId)>()
     }
 }

@@ -7,9 +7,8 @@ mod messages;
 mod node_size;
 mod producers;
 mod record;
+mod sorted;
 mod trim;
-
-use std::collections::BTreeMap;
 
 pub use group::{Consumer, Group, Pending};
 pub use id::{IdText, StreamId};
@@ -17,20 +16,24 @@ pub use messages::Messages;
 pub use node_size::{BlockLimits, MAX_MESSAGE_BYTES, message_bytes};
 pub use producers::{Producers, Window};
 pub use record::{Field, Fields, Message};
+pub use sorted::Sorted;
 pub use trim::{References, Threshold, Trim, Trimmed};
 
-use crate::{Collection, Kind, Large, Part, Stored, StoredMut, prefetch};
+use crate::{Collection, Kind, Large, Part, Stored, StoredMut};
 
 /// How many groups an estimate of the size looks at.
 const SAMPLED_GROUPS: usize = 16;
-/// How many are loaded ahead of a search among them.
+/// Among more groups, a search ahead of time would cost what it saves.
 const FEW_GROUPS: usize = 4;
+
+/// Of a group or a producer. A short one lies in its map, so finding it loads nothing else.
+pub type Name = smallvec::SmallVec<[u8; 16]>;
 
 /// The parts are public so that a group can change while messages are being read.
 #[derive(Clone)]
 pub struct Stream {
     pub messages: Messages,
-    pub groups: BTreeMap<Box<[u8]>, Group>,
+    pub groups: Sorted<Name, Group>,
     pub producers: Producers,
 }
 
@@ -47,7 +50,7 @@ pub enum Deletion {
 
 impl Stream {
     pub const fn new() -> Self {
-        Self { messages: Messages::new(), groups: BTreeMap::new(), producers: Producers::new() }
+        Self { messages: Messages::new(), groups: Sorted::new(), producers: Producers::new() }
     }
 
     pub fn delete(&mut self, id: StreamId, references: References) -> Deletion {
@@ -85,9 +88,8 @@ impl Large for Stream {
     fn heap_bytes(&self) -> usize {
         let sample = self.groups.iter().take(SAMPLED_GROUPS);
         let sampled = sample.len().max(1);
-        let sizes =
-            sample.map(|(name, group)| name.len() + size_of::<Group>() + group.heap_bytes());
-        let groups = sizes.sum::<usize>() / sampled * self.groups.len();
+        let sizes = sample.map(|(name, group)| name.len() + group.heap_bytes());
+        let groups = self.groups.heap_bytes() + sizes.sum::<usize>() / sampled * self.groups.len();
         self.messages.heap_bytes() + groups + self.producers.heap_bytes()
     }
 
@@ -99,16 +101,12 @@ impl Large for Stream {
     fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
         self.messages.prefetch_tail(stage);
         let Part::Member(name) = part else {
+            self.producers.prefetch(stage);
             return if stage == 0 { part } else { Part::Nothing };
         };
         if stage == 0 {
-            for (name, group) in self.groups.iter().take(FEW_GROUPS) {
-                prefetch(name.as_ptr());
-                prefetch(group);
-                prefetch(std::ptr::from_ref(group).wrapping_add(1).wrapping_byte_sub(1));
-            }
+            self.groups.prefetch();
         } else if self.groups.len() > FEW_GROUPS {
-            // The search would cost what it saves.
             return Part::Nothing;
         } else if let Some(group) = self.groups.get(name) {
             group.prefetch(stage - 1);

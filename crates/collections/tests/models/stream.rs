@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use larder_collections::stream::{
-    BlockLimits, Group, Message, References, Stream, StreamId, Threshold, Trim, Window,
+    BlockLimits, Group, Message, References, Sorted, Stream, StreamId, Threshold, Trim, Window,
 };
 
 type Fields = Vec<[Vec<u8>; 2]>;
@@ -179,4 +179,49 @@ fn producers_forget_tokens_by_number_and_by_age() {
     assert_eq!(producers.iter(1200).map(|(_, tokens)| tokens.len()).collect::<Vec<_>>(), [1]);
     assert_eq!(producers.find(b"p", b"2", 1200), None);
     assert_eq!(producers.iter(1300).count(), 0);
+}
+
+#[test]
+fn producers_agree_with_a_queue_of_their_last_tokens() {
+    for seed in 0..16 {
+        let mut rng = Rng::with_seed(seed);
+        let (mut producers, size) = (Stream::new().producers, rng.usize(1..30));
+        producers.set_window(Window { seconds: 1, size });
+        let mut model: Vec<Vec<(u8, StreamId)>> = vec![Vec::new(); rng.usize(1..24)];
+        let mut now = 0;
+        for _ in 0..2000 {
+            now += if rng.usize(..400) == 0 { 900 } else { 1 };
+            producers.sweep(now as i64);
+            let (name, token) = (rng.usize(..model.len()), rng.u8(..40));
+            let (queue, name) = (&mut model[name], [name as u8]);
+            queue.retain(|(_, id)| id.ms + 1000 > now);
+            let known = queue.iter().find(|(other, _)| *other == token).map(|(_, id)| *id);
+            assert_eq!(producers.find(&name, &[token], now as i64), known, "seed {seed}");
+            producers.record(&name, &[token], id(now), now as i64);
+            queue.retain(|(other, _)| *other != token);
+            queue.push((token, id(now)));
+            queue.drain(..queue.len().saturating_sub(size));
+        }
+    }
+}
+
+#[test]
+fn a_sorted_map_agrees_with_a_tree_as_it_swells_and_empties() {
+    let mut rng = Rng::with_seed(1);
+    let (mut map, mut model) = (Sorted::new(), BTreeMap::new());
+    for step in 0..6000 {
+        let key = rng.u8(..40);
+        if step / 300 % 2 == 0 && rng.bool() {
+            assert_eq!(map.insert(key, step), model.insert(key, step));
+        } else if step % 97 == 0 {
+            map.retain(|value| *value % 3 != 0);
+            model.retain(|_, value| *value % 3 != 0);
+        } else {
+            assert_eq!(map.remove(&key), model.remove(&key));
+        }
+        let other = rng.u8(..40);
+        assert_eq!(map.get(&other), model.get(&other));
+        assert!(map.starting_at(other).rev().eq(model.range(other..).rev()));
+        assert!(map.iter().eq(&model));
+    }
 }

@@ -83,7 +83,7 @@ impl<'a> Decoder<'a> {
     pub fn replace_stream_state(&self, entry: &mut Entry, state: &[u8]) -> Result<()> {
         let stream = StoredMut::new(entry).ok_or(Problem::Damaged("a stream's state is astray"))?;
         let (stream, tag) = (Stream::view_mut(stream), crate::format::tag::STREAM_RELEASED);
-        stream.groups.clear();
+        stream.groups = Default::default();
         within_string(|| streams::read_state(stream, tag, &mut Cursor::new(state)))
     }
 

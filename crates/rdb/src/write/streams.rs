@@ -68,7 +68,7 @@ fn fill_node(pack: &mut Builder, messages: &[Message]) {
 /// The groups and, if `tag` has them, the producers.
 pub fn write_state(out: &mut Encoder, stream: &Stream, tag: u8) -> io::Result<()> {
     out.count(stream.groups.len());
-    for (name, group) in &stream.groups {
+    for (name, group) in stream.groups.iter() {
         out.string(name)?;
         write_group(out, group, tag)?;
     }

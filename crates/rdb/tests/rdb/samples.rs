@@ -144,7 +144,7 @@ fn describe_stream(Stream { messages, groups, producers }: &Stream) -> Vec<Strin
         Vec::from_iter(all().map(|it| format!("{} {:?}", it.id, Vec::from_iter(it.fields))));
     let counters = (messages.entries_added, messages.block_count());
     lines.push(format!("{} {} {counters:?}", messages.last_id, messages.max_deleted_id));
-    for (name, group) in groups {
+    for (name, group) in groups.iter() {
         let progress = (group.last_id, group.entries_read, group.lag(messages));
         lines.push(format!("{name:?} {progress:?} {:?}", group.released()));
         lines.extend(group.consumers().map(|consumer| format!("{consumer:?}")));
