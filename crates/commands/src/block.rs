@@ -88,7 +88,9 @@ impl Timeout {
 
     pub fn from_seconds(arg: &[u8], now: i64) -> Result<Self, CommandError> {
         let not_a_float = CommandError::fixed("ERR timeout is not a float or out of range");
-        Self::after(LongDouble::parse(arg).ok_or(not_a_float)?.thousandths(), now)
+        let whole = parse_i64(arg).and_then(|seconds| seconds.checked_mul(1000));
+        let millis = whole.or_else(|| Some(LongDouble::parse(arg)?.thousandths()));
+        Self::after(millis.ok_or(not_a_float)?, now)
     }
 
     pub fn from_millis(arg: &[u8], now: i64) -> Result<Self, CommandError> {

@@ -4,6 +4,8 @@
 //! copy of earlier output: three bits of length (seven means that a byte adds to it), then thirteen
 //! of distance. Compressed pieces may be joined end to end.
 
+use std::mem;
+
 use crate::error::{Problem, Result, require};
 
 const MAX_LITERALS: usize = 32;
@@ -16,28 +18,44 @@ const MAX_COPY: usize = COPY_BIAS + LONG_COPY + 255;
 const WORD: usize = 4;
 /// Odd, so that data with a period of a power of two is still met at every phase.
 const MAX_STRIDE: usize = 31;
+/// Bytes move in pieces of this size, whose excess is overwritten by what follows.
+const PIECE: usize = 32;
+/// Numbered items in a row differ in a few bytes, and then match as they did before.
+const MAX_GAP: usize = 4;
 
 #[derive(Default)]
 pub struct Compressor {
     /// Where a word with each hash was last seen.
     positions: Vec<u32>,
+    /// The result, and room behind it.
+    output: Vec<u8>,
+    len: usize,
 }
 
 impl Compressor {
-    /// Appends `input`, which is under 4 GB. The search takes longer strides the longer it finds
-    /// nothing, so that data which does not shrink costs little more than a copy.
-    pub fn compress(&mut self, input: &[u8], out: &mut Vec<u8>) {
+    /// What the last call of [`Compressor::compress`] made.
+    pub fn output(&self) -> &[u8] {
+        &self.output[..self.len]
+    }
+
+    /// `input` is under 4 GB. The search takes longer strides the longer it finds nothing, so that
+    /// data which does not shrink costs little more than a copy.
+    pub fn compress(&mut self, input: &[u8]) -> &[u8] {
         let slots = input.len().next_power_of_two().clamp(64, MAX_DISTANCE);
-        out.reserve(input.len() + input.len() / MAX_LITERALS + 1);
         self.positions.clear();
         self.positions.resize(slots, 0);
+        let room = input.len() + input.len() / MAX_LITERALS + 1 + PIECE;
+        if self.output.len() < room {
+            self.output = vec![0; room];
+        }
+        let mut out = Tokens { input, done: 0, room: &mut self.output };
         let shift = u32::BITS - slots.ilog2();
         let word_at = |at: usize| Some(u32::from_le_bytes(*input.get(at..)?.first_chunk()?));
 
-        let (mut at, mut written, mut misses) = (1, 0, 0);
+        let (mut at, mut misses) = (1, 0);
         while let Some(word) = word_at(at) {
             let slot = &mut self.positions[(word.wrapping_mul(0x9E37_79B1) >> shift) as usize];
-            let earlier = std::mem::replace(slot, at as u32) as usize;
+            let earlier = mem::replace(slot, at as u32) as usize;
             let distance = at - earlier;
             if word_at(earlier) != Some(word) || distance > MAX_DISTANCE {
                 misses += 1;
@@ -45,18 +63,77 @@ impl Compressor {
                 continue;
             }
             // A stride may have landed past the start of the match.
-            while at > written && at > distance && input[at - 1] == input[at - 1 - distance] {
+            while at > out.done && at > distance && input[at - 1] == input[at - 1 - distance] {
                 at -= 1;
             }
-            let ahead = &input[at..input.len().min(at + MAX_COPY)];
-            let len = common_prefix(ahead, &input[at - distance..]);
-            debug_assert!(len >= WORD);
-            write_literals(&input[written..], at - written, out);
-            write_copy(len, distance, out);
-            at += len;
-            (written, misses) = (at, 0);
+            let mut next = Some(at);
+            while let Some(start) = next {
+                out.literals_up_to(start);
+                out.copy(distance);
+                let spans_item = out.done - start + MAX_GAP >= distance;
+                next = spans_item.then(|| resumption(input, out.done, distance)).flatten();
+            }
+            (at, misses) = (out.done, 0);
         }
-        write_literals(&input[written..], input.len() - written, out);
+        out.literals_up_to(input.len());
+        let unused = out.room.len();
+        self.len = self.output.len() - unused;
+        self.output()
+    }
+}
+
+/// Where a match that has ended at `at` goes on, after a few bytes that differ.
+#[inline(always)]
+fn resumption(input: &[u8], at: usize, distance: usize) -> Option<usize> {
+    const SURE: usize = 8;
+    let ahead = input[at..].first_chunk::<{ MAX_GAP + SURE }>()?;
+    let earlier = input[at - distance..].first_chunk::<{ MAX_GAP + SURE }>()?;
+    let gap = (0..=MAX_GAP).find(|&gap| ahead[gap..][..SURE] == earlier[gap..][..SURE])?;
+    Some(at + gap)
+}
+
+/// Spells the input from its start to its end.
+struct Tokens<'a> {
+    input: &'a [u8],
+    done: usize,
+    room: &'a mut [u8],
+}
+
+impl Tokens<'_> {
+    #[inline(always)]
+    fn literals_up_to(&mut self, end: usize) {
+        while self.done < end {
+            let (rest, len) = (&self.input[self.done..], (end - self.done).min(MAX_LITERALS));
+            self.room[0] = len as u8 - 1;
+            match rest.first_chunk::<PIECE>() {
+                Some(piece) => self.room[1..=PIECE].copy_from_slice(piece),
+                None => self.room[1..=len].copy_from_slice(&rest[..len]),
+            }
+            self.advance(len, 1 + len);
+        }
+    }
+
+    /// As much as matches at `distance`, which is at least a word.
+    #[inline(always)]
+    fn copy(&mut self, distance: usize) {
+        let ahead = &self.input[self.done..self.input.len().min(self.done + MAX_COPY)];
+        let len = common_prefix(ahead, &self.input[self.done - distance..]);
+        debug_assert!(len >= WORD);
+        let stated = len - COPY_BIAS;
+        let [high, low] = (distance as u16 - 1).to_be_bytes();
+        let control = (stated.min(LONG_COPY) as u8) << 5 | high;
+        let (token, size) = match stated.checked_sub(LONG_COPY) {
+            Some(more) => ([control, more as u8, low], 3),
+            None => ([control, low, 0], 2),
+        };
+        self.room[..3].copy_from_slice(&token);
+        self.advance(len, size);
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, read: usize, written: usize) {
+        self.done += read;
+        self.room = &mut mem::take(&mut self.room)[written..];
     }
 }
 
@@ -72,37 +149,9 @@ fn common_prefix(left: &[u8], right: &[u8]) -> usize {
     len + left[len..].iter().zip(&right[len..]).take_while(|(left, right)| left == right).count()
 }
 
-/// Writes the first `len` bytes of `input`.
-#[inline(always)]
-fn write_literals(input: &[u8], len: usize, out: &mut Vec<u8>) {
-    if let (1..=8, Some(word)) = (len, input.first_chunk::<8>()) {
-        let end = out.len() + 1 + len;
-        out.push(len as u8 - 1);
-        out.extend_from_slice(word);
-        return out.truncate(end);
-    }
-    for run in input[..len].chunks(MAX_LITERALS) {
-        out.push(run.len() as u8 - 1);
-        out.extend_from_slice(run);
-    }
-}
-
-#[inline]
-fn write_copy(len: usize, distance: usize, out: &mut Vec<u8>) {
-    let stated = len - COPY_BIAS;
-    let [high, low] = (distance as u16 - 1).to_be_bytes();
-    let control = (stated.min(LONG_COPY) as u8) << 5 | high;
-    match stated.checked_sub(LONG_COPY) {
-        Some(more) => out.extend_from_slice(&[control, more as u8, low]),
-        None => out.extend_from_slice(&[control, low]),
-    }
-}
-
 /// Appends the `len` bytes that `input` should stand for. Memory follows what it really holds.
 pub fn decompress(input: &[u8], len: usize, out: &mut Vec<u8>) -> Result<()> {
     const BROKEN: &str = "a compressed string is broken";
-    /// Bytes move in pieces of a fixed size, whose excess is overwritten by what follows.
-    const PIECE: usize = 16;
     const SLACK: usize = MAX_COPY + PIECE;
     let (start, mut at, mut rest) = (out.len(), out.len(), input);
     let byte = |rest: &mut &[u8]| match rest.split_off_first() {

@@ -137,7 +137,7 @@ impl DoubleText {
     }
 
     fn push(&mut self, bytes: &[u8]) {
-        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        crate::copy_short(&mut self.bytes[self.len..][..bytes.len()], bytes);
         self.len += bytes.len();
     }
 

@@ -53,8 +53,10 @@ impl HashMut<'_> {
         if !fields.iter().all(|field| limits.allow(fields.len(), *field)) {
             return self.0.set_large(LargeHash::from_distinct(fields.iter().copied()));
         }
-        fields.sort_by_key(|field| field.deadline.unwrap_or(i64::MAX));
-        let has_deadlines = fields.first().is_some_and(|field| field.deadline.is_some());
+        let has_deadlines = fields.iter().any(|field| field.deadline.is_some());
+        if has_deadlines {
+            fields.sort_by_key(|field| field.deadline.unwrap_or(i64::MAX));
+        }
         list::assign::<Fields>(&mut self.0.emptied(), fields.iter().copied(), has_deadlines);
     }
 

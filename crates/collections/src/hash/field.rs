@@ -1,8 +1,8 @@
 //! A field of a hash, and its record.
 
 use crate::members::Layout;
-use crate::short_copy::copy_member;
 use crate::varint;
+use resp::copy_short;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field<'a> {
@@ -70,16 +70,16 @@ impl Layout for Fields {
         varint::len(header(field)) + field.name.len() + deadline_len + field.value.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(field: Field<'_>, record: &mut [u8]) {
         let width = varint::write(record, header(field));
         let (name, mut rest) = record[width..].split_at_mut(field.name.len());
-        copy_member(name, field.name);
+        copy_short(name, field.name);
         if let Some(deadline) = field.deadline {
             write_deadline(deadline, rest);
             rest = &mut rest[DEADLINE_BYTES..];
         }
-        copy_member(rest, field.value);
+        copy_short(rest, field.value);
     }
 
     #[inline(always)]

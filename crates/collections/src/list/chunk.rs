@@ -71,28 +71,16 @@ impl Chunk {
     }
 
     /// A chunk of as many of `items` as one takes, with no room to spare.
-    pub fn of(items: &[Item]) -> Self {
-        let mut contents = Contents { len: 0, payload_bytes: 0, shared_tag: Some(items[0].tag()) };
-        for item in items {
-            let with_item = Contents {
-                len: contents.len + 1,
-                payload_bytes: contents.payload_bytes + item.width(),
-                shared_tag: contents.shared_tag.filter(|&tag| tag == item.tag()),
-            };
-            if !with_item.fit() {
-                break;
-            }
-            contents = with_item;
-        }
-        let (mut chunk, items) = (Self::blank(&contents, End::Back, 0), &items[..contents.len]);
-        let (tags, mut payloads) = chunk.bytes.split_at_mut(contents.tag_bytes());
-        tags.iter_mut().zip(items).for_each(|(tag, item)| *tag = item.tag());
-        for item in items {
-            let payload;
-            (payload, payloads) = payloads.split_at_mut(item.width());
-            item.write(payload);
-        }
-        chunk
+    pub fn of_first(items: Run) -> Self {
+        let whole = (items.len <= MAX_ITEMS).then(|| Self::joined(&[items])).flatten();
+        whole.unwrap_or_else(|| {
+            let mut bytes = 0;
+            let fitting = items.take(MAX_ITEMS).take_while(|item| {
+                bytes += 1 + item.width();
+                bytes <= MAX_BYTES
+            });
+            Self::joined(&[items.split_at(fitting.count().max(1)).0]).expect("that many fit")
+        })
     }
 
     /// The bytes of `first` and of as many of the following items as one chunk takes.

@@ -2,8 +2,8 @@
 
 use resp::parse_i64;
 
-use crate::short_copy::copy_member;
 use crate::{same_member, varint};
+use resp::copy_short;
 
 /// Tags below this one are the length of a text.
 pub(super) const FIRST_INTEGER_TAG: u8 = 247;
@@ -72,7 +72,7 @@ impl<'a> Item<'a> {
     #[inline(always)]
     pub(super) fn write(self, payload: &mut [u8]) {
         match self {
-            Self::Text(text) if text.len() == payload.len() => copy_member(payload, text),
+            Self::Text(text) if text.len() == payload.len() => copy_short(payload, text),
             Self::Text(text) => write_long(text, payload),
             Self::Integer(number) => {
                 payload.iter_mut().zip(number.to_le_bytes()).for_each(|(to, byte)| *to = byte);

@@ -78,17 +78,16 @@ impl LargeList {
     }
 
     /// Adds items at the back, a whole chunk at a time while they go far towards filling one.
-    pub(super) fn append(&mut self, mut items: &[Item], mut payload_bytes: usize) {
-        while payload_bytes >= MAX_BYTES / 2 || items.len() >= MAX_ITEMS / 2 {
-            let chunk = Chunk::of(items);
-            let taken = chunk.run().payloads.len();
-            (items, payload_bytes) = (&items[chunk.len()..], payload_bytes - taken);
+    pub(super) fn append(&mut self, mut items: Run) {
+        while items.payloads.len() >= MAX_BYTES / 2 || items.len >= MAX_ITEMS / 2 {
+            let chunk = Chunk::of_first(items);
+            items = items.split_at(chunk.len()).1;
             self.len += chunk.len();
-            self.payload_bytes += taken;
+            self.payload_bytes += chunk.run().payloads.len();
             self.chunks.back_mut().into_iter().for_each(Chunk::close);
             self.attach(End::Back, chunk);
         }
-        self.push_all(End::Back, items.iter().copied());
+        self.push_all(End::Back, items);
     }
 
     /// A new chunk gets at least `wanted` bytes.

@@ -1,5 +1,6 @@
 //! Lists: packed into their key's entry while small, and a deque of chunks beyond that.
 
+mod batch;
 mod chunk;
 mod item;
 mod large;
@@ -10,6 +11,7 @@ use std::collections::vec_deque;
 use std::ops::Range;
 use std::{iter, mem};
 
+pub use batch::Batch;
 use chunk::Chunk;
 use either::Either;
 pub use item::Item;
@@ -148,16 +150,17 @@ impl ListMut<'_> {
     }
 
     /// Adds many items at the back, as loading does.
-    pub fn append(&mut self, items: &[Item], limit: Limit) {
-        let bytes: usize = items.iter().map(|item| item.width()).sum();
+    pub fn append(&mut self, items: &Batch, limit: Limit) {
+        let new = items.run();
         self.grow_unless(|run| {
-            limit.admits(run.len + items.len(), run.payloads.len() + bytes, &[])
+            limit.admits(run.len + new.len, run.payloads.len() + new.payloads.len(), &[])
         });
         match self.0.form() {
-            Form::Large(large) => large.append(items, bytes),
+            Form::Large(large) => large.append(new),
+            Form::Packed(mut bytes) if bytes.is_empty() => packed::fill(&mut bytes, &[new]),
             Form::Packed(mut bytes) => {
                 let len = packed::read(&bytes).len;
-                packed::replace(&mut bytes, len..len, items.iter().copied());
+                packed::replace(&mut bytes, len..len, new);
             }
         }
     }

@@ -61,14 +61,20 @@ pub(super) fn replace<'a>(
 }
 
 pub(super) fn join(runs: &[Run]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    fill(&mut bytes, runs);
+    bytes
+}
+
+/// `bytes` must be empty.
+pub(super) fn fill(bytes: &mut impl Splice, runs: &[Run]) {
     let len: usize = runs.iter().map(|run| run.len).sum();
     if len == 0 {
-        return Vec::new();
+        return;
     }
     let payload_bytes: usize = runs.iter().map(|run| run.payloads.len()).sum();
-    let mut bytes = vec![0; varint::len(len as u64) + len + payload_bytes];
-    let header = varint::write(&mut bytes, len as u64);
+    let bytes = bytes.splice(0..0, varint::len(len as u64) + len + payload_bytes);
+    let header = varint::write(bytes, len as u64);
     Run::copy_tags(runs, &mut bytes[header..]);
     Run::copy_payloads(runs, &mut bytes[header + len..]);
-    bytes
 }

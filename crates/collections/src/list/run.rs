@@ -70,7 +70,9 @@ impl Run<'_> {
     /// The tag that every item has, if there is one.
     pub fn common_tag(self) -> Option<u8> {
         let &first = self.tags.first()?;
-        self.tags.iter().all(|&tag| tag == first).then_some(first)
+        // With no early exit, the loop is vectorized.
+        (self.tags.iter().fold(0, |differences, tag| differences | tag ^ first) == 0)
+            .then_some(first)
     }
 
     /// Writes the tags of all `runs`, one for each item.

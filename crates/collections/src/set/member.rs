@@ -87,7 +87,7 @@ impl Layout for Members {
 
     #[inline]
     fn write(member: &[u8], record: &mut [u8]) {
-        crate::short_copy::copy_member(record, member);
+        resp::copy_short(record, member);
     }
 
     #[inline]

@@ -5,7 +5,11 @@ use std::ops::Range;
 use super::StreamId;
 use super::node_size::{self, BlockLimits};
 use super::record::{Draft, Field, Message, Names, Record};
-use crate::{Blob, Splice, prefetch};
+use crate::{Blob, Splice, prefetch, prefetch_bytes};
+
+/// How far past its likely end a walk is loaded ahead, and how much of it at most.
+const WALK_MARGIN: usize = 256;
+const MOST_PREFETCHED: usize = 2048;
 
 /// A deleted message keeps its bytes until the whole block goes, as in Redis.
 #[derive(Clone)]
@@ -97,8 +101,17 @@ impl Block {
         if id > self.last {
             return records.len();
         }
-        let from_base = u128::from(id).saturating_sub(self.base.into());
-        if from_base <= u128::from(self.last) - u128::from(id) {
+        if id <= self.base {
+            return 0;
+        }
+        let [from_base, to_last] =
+            [u128::from(id) - u128::from(self.base), u128::from(self.last) - u128::from(id)];
+        // Each record leads to the next, so the walk would wait for one cache line after another.
+        let guess = records.len() as f32 * (id.ms - self.base.ms) as f32
+            / (self.last.ms - self.base.ms).max(1) as f32;
+        let guess = records.len().min(guess as usize);
+        if from_base <= to_last {
+            prefetch_bytes(records, (guess + WALK_MARGIN).min(MOST_PREFETCHED));
             let mut at = 0;
             while let record = Record::first(&records[at..], self.base)
                 && record.id < id
@@ -107,6 +120,9 @@ impl Block {
             }
             return at;
         }
+        let start =
+            guess.saturating_sub(WALK_MARGIN).max(records.len().saturating_sub(MOST_PREFETCHED));
+        prefetch_bytes(&records[start..], MOST_PREFETCHED);
         let mut at = records.len();
         while at > 0
             && let record = Record::last(&records[..at], self.base)

@@ -6,8 +6,10 @@
 //! names are the block's, and otherwise a count, the names and then the values. Each name or
 //! value is its length and its bytes.
 
+use resp::copy_short;
+
 use super::StreamId;
-use crate::varint;
+use crate::{same_member, varint};
 
 const DELETED: u8 = 1;
 const OWN_NAMES: u8 = 2;
@@ -139,7 +141,7 @@ impl<'a> Names<'a> {
     #[inline]
     pub fn are_those_of(mut self, fields: &[Field]) -> bool {
         self.len == fields.len()
-            && fields.iter().all(|[name, _]| *name == take_string(&mut self.bytes))
+            && fields.iter().all(|[name, _]| same_member(name, take_string(&mut self.bytes)))
     }
 
     fn what_follows(mut self) -> &'a [u8] {
@@ -187,7 +189,7 @@ fn string_size(string: &[u8]) -> usize {
 #[inline]
 fn write_string(out: &mut [u8], string: &[u8]) -> usize {
     let prefix = varint::write(out, string.len() as u64);
-    out[prefix..][..string.len()].copy_from_slice(string);
+    copy_short(&mut out[prefix..][..string.len()], string);
     prefix + string.len()
 }
 

@@ -46,7 +46,7 @@ impl Layout for HashThenLeaves {
 
     #[inline]
     fn write(words: &[Word], record: &mut [u8]) {
-        crate::short_copy::copy_member(record, words.as_flattened());
+        resp::copy_short(record, words.as_flattened());
     }
 
     #[inline]

@@ -135,8 +135,8 @@ pub(super) fn fill(bytes: &mut impl Splice, items: &[Scored]) {
     if items.is_empty() {
         return;
     }
-    let mut records = SmallVec::<[_; 32]>::new();
-    records.extend(items.iter().copied().map(encode));
+    let mut records = SmallVec::<[_; 32]>::with_capacity(items.len());
+    items.iter().for_each(|&item| records.push(encode(item)));
     let size: usize = records.iter().map(Encoded::size).sum();
     let bytes = bytes.splice(0..0, varint::len(items.len() as u64) + size);
     let mut at = varint::write(bytes, items.len() as u64);

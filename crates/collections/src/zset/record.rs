@@ -7,8 +7,8 @@
 
 use std::cmp::Ordering;
 
-use crate::short_copy::copy_member;
 use crate::varint;
+use resp::copy_short;
 
 /// A member with its score, which is never NaN. Items sort by score, then by member.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,7 +87,7 @@ impl<'a> Encoded<'a> {
             Some(word) => *word = self.rest.to_le_bytes(),
             None => gap[score_at..][..width].copy_from_slice(&self.rest.to_le_bytes()[..width]),
         }
-        copy_member(&mut gap[score_at + width..], self.member);
+        copy_short(&mut gap[score_at + width..], self.member);
     }
 }
 

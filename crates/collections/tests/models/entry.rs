@@ -87,17 +87,6 @@ fn a_very_long_string_does_not_start_its_buffer_unless_that_costs_much_memory() 
 }
 
 #[test]
-fn a_member_of_any_length_is_appended_exactly() {
-    let source = Vec::from_iter(1..=40);
-    for (len, room) in (0..=40).flat_map(|len| [(len, 0), (len, 33), (len, 100)]) {
-        let mut copy = Vec::with_capacity(room);
-        copy.push(0xFF);
-        larder_collections::append_member(&mut copy, &source[..len]);
-        assert_eq!(copy, [&[0xFF], &source[..len]].concat());
-    }
-}
-
-#[test]
 fn a_shared_collection_does_not_see_later_changes() {
     let add = |entry: &mut Entry, member: &str| {
         LargeSet::view_mut(StoredMut::new(entry).unwrap())

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
-use larder_collections::list::{End, Item, LargeList, Limit, List, ListMut};
+use larder_collections::list::{Batch, End, Item, LargeList, Limit, List, ListMut};
 use larder_collections::{Collection, Entry, Large, Stored, StoredMut};
 
 struct Subject(Entry);
@@ -64,7 +64,9 @@ fn step(
             let items: Vec<_> = (0..rng.usize(1..most)).map(|_| any_item(rng, variety)).collect();
             let texts = Vec::from_iter(items.iter().map(Vec::as_slice));
             if end == End::Back && rng.bool() {
-                list.write().append(&Vec::from_iter(texts.into_iter().map(Item::from)), limit);
+                let mut batch = Batch::default();
+                texts.into_iter().for_each(|text| batch.push(text.into()));
+                list.write().append(&batch, limit);
             } else {
                 list.write().push(end, &texts, limit);
             }

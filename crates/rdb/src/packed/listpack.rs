@@ -2,7 +2,8 @@
 //! gives its form, and ends with its own size, for readers that go backward.
 
 use collections::list::Item;
-use collections::{append_member, varint};
+use collections::varint;
+use resp::append_between;
 
 use super::{END, UNCOUNTED, signed, within_string};
 use crate::error::{Problem, Result, require};
@@ -23,10 +24,11 @@ pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> 
         require(input.u32()? as usize == bytes.len(), "a listpack has the wrong size")?;
         let (stated, mut count) = (u16::from_le_bytes(input.array()?), 0_usize);
         while input.rest() != [END] {
-            visit(match read_short_text(&mut input) {
-                Some(text) => Item::Text(text),
-                None => read_other(&mut input)?,
-            });
+            // With one call for both, the item would pass through memory, at twice the cost.
+            match read_short_text(&mut input) {
+                Some(text) => visit(Item::Text(text)),
+                None => visit(read_other(&mut input)?),
+            }
             count += 1;
         }
         require(
@@ -119,9 +121,8 @@ impl Builder {
     pub fn push(&mut self, item: Item) {
         match item {
             Item::Text(text) if text.len() < 64 => {
-                self.bytes.push(SHORT_TEXT | text.len() as u8);
-                append_member(&mut self.bytes, text);
-                self.bytes.push(text.len() as u8 + 1);
+                let len = text.len() as u8;
+                append_between(&mut self.bytes, [SHORT_TEXT | len], text, [len + 1]);
             }
             _ => self.push_other(item),
         }

@@ -135,7 +135,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     fn spell_out(&mut self, spelling: Spelling, out: &mut Vec<u8>) -> Result<()> {
         match spelling {
-            Spelling::Plain { len } => collections::append_member(out, self.slice(len)?),
+            Spelling::Plain { len } => resp::append_short(out, self.slice(len)?),
             Spelling::Integer { width } => {
                 let integer = signed(self.slice(width)?);
                 out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());

@@ -1,7 +1,8 @@
 //! Strings gathered end to end, on their way into a collection.
 
+use collections::are_distinct;
 use collections::list::Item;
-use collections::{append_member, are_distinct};
+use resp::append_short;
 
 use super::Cursor;
 use super::layout::Packing;
@@ -56,7 +57,10 @@ impl Strings {
 
     #[inline(always)]
     pub fn push(&mut self, item: Item) {
-        item.with_bytes(|bytes| append_member(&mut self.bytes, bytes));
+        match item {
+            Item::Text(text) => append_short(&mut self.bytes, text),
+            Item::Integer(_) => item.with_bytes(|digits| self.bytes.extend_from_slice(digits)),
+        }
         self.ends.push(self.bytes.len());
     }
 
@@ -69,7 +73,12 @@ impl Strings {
     /// Adds the items of a packed string.
     pub fn unpack(&mut self, packing: Packing, packed: &[u8]) -> Result<()> {
         self.expect(packed);
-        unpack(packing, packed, |item| self.push(item))
+        unpack(
+            packing,
+            packed,
+            #[inline(always)]
+            |item| self.push(item),
+        )
     }
 }
 

@@ -1,7 +1,7 @@
 //! Builds values. Every item is checked on its way in, so a value is sound or is not made at all.
 
 use collections::hash::{Field, HashLimits, HashMut, LargeHash};
-use collections::list::{Item, LargeList, Limit, ListMut};
+use collections::list::{self, End, Item, LargeList, Limit, ListMut};
 use collections::set::{LargeSet, SetLimits, SetMut};
 use collections::stream::Stream;
 use collections::zset::{self, LargeZSet, Scored, ZSetMut};
@@ -23,9 +23,6 @@ use crate::packed::within_string;
 const RUN_STRINGS: usize = 32 << 10;
 const RUN_BYTES: usize = 1 << 20;
 
-/// About how many short items a node of a list has.
-const NODE_ITEMS: usize = 1024;
-
 const BAD_DEADLINE: Problem = Problem::Damaged("a field has an impossible deadline");
 
 type Few<T> = SmallVec<[T; 32]>;
@@ -35,11 +32,13 @@ pub struct Decoder<'a> {
     version: Version,
     buffer: Vec<u8>,
     strings: Strings,
+    items: list::Batch,
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(config: &'a Config, version: Version) -> Self {
-        Self { config, version, buffer: Vec::new(), strings: Strings::default() }
+        let (buffer, strings, items) = Default::default();
+        Self { config, version, buffer, strings, items }
     }
 
     /// Reads a value of type `tag`. An empty collection gives `None`.
@@ -109,19 +108,23 @@ impl<'a> Decoder<'a> {
                 },
                 _ => Some(Packing::Ziplist),
             };
-            let (string, mut items) = (input.string(&mut self.buffer)?, Few::new());
-            match packing {
-                None => items.push(string.into()),
-                Some(packing) => {
-                    items.reserve(if string.len() > 1024 { NODE_ITEMS } else { 0 });
-                    // Nothing promises that a text does not spell an integer.
-                    unpack(packing, string, |item| match item {
-                        Item::Text(text) => items.push(text.into()),
-                        Item::Integer(_) => items.push(item),
-                    })?;
-                }
-            }
-            list.append(&items, limit);
+            let string = input.string(&mut self.buffer)?;
+            let Some(packing) = packing else {
+                list.push(End::Back, &[string], limit);
+                continue;
+            };
+            self.items.restart(string.len());
+            // Nothing promises that a text does not spell an integer.
+            unpack(
+                packing,
+                string,
+                #[inline(always)]
+                |item| match item {
+                    Item::Text(text) => self.items.push(text.into()),
+                    Item::Integer(_) => self.items.push(item),
+                },
+            )?;
+            list.append(&self.items, limit);
         }
         Ok(())
     }
@@ -161,11 +164,16 @@ impl<'a> Decoder<'a> {
         if let Layout::PackedSortedSet(packing) = layout {
             let (members, packed) = (&mut self.strings, input.string(&mut self.buffer)?);
             members.expect(packed);
-            unpack(packing, packed, |item| match item {
-                _ if members.len() == scores.len() => members.push(item),
-                Item::Integer(score) => scores.push(score as f64),
-                Item::Text(score) => scores.push(parse_f64(score).unwrap_or(f64::NAN)),
-            })?;
+            unpack(
+                packing,
+                packed,
+                #[inline(always)]
+                |item| match item {
+                    _ if members.len() == scores.len() => members.push(item),
+                    Item::Integer(score) => scores.push(score as f64),
+                    Item::Text(score) => scores.push(parse_f64(score).unwrap_or(f64::NAN)),
+                },
+            )?;
             require(members.len() == scores.len(), UNFINISHED)?;
         } else {
             let is_text = matches!(layout, Layout::SortedSet { text_scores: true });

@@ -18,8 +18,8 @@ const MAX_COMPRESSED_AT_ONCE: usize = 4 << 20;
 
 /// What one value leaves for the next to reuse.
 pub struct Scratch {
-    compressor: Option<Compressor>,
-    compressed: Vec<u8>,
+    compresses: bool,
+    compressor: Compressor,
     /// How many strings in a row have not been made smaller.
     failures: usize,
     listpack: Builder,
@@ -27,18 +27,8 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new(compresses: bool) -> Self {
-        let compressor = compresses.then(Compressor::default);
-        Self { compressor, compressed: Vec::new(), listpack: Builder::default(), failures: 0 }
-    }
-
-    /// The length of `input` when compressed, which then is in `self.compressed`.
-    #[inline]
-    fn compress(&mut self, input: &[u8]) -> usize {
-        self.compressed.clear();
-        if let Some(compressor) = &mut self.compressor {
-            compressor.compress(input, &mut self.compressed);
-        }
-        self.compressed.len()
+        let (compressor, listpack) = Default::default();
+        Self { compresses, compressor, listpack, failures: 0 }
     }
 }
 
@@ -100,7 +90,7 @@ impl<'a> Encoder<'a> {
             }
             return self.pause();
         }
-        if self.scratch.compressor.is_some() && self.compressed_string(string)? {
+        if self.scratch.compresses && self.compressed_string(string)? {
             return Ok(());
         }
         self.count(string.len());
@@ -132,8 +122,7 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     fn marked(&mut self, mark: u8, bytes: &[u8]) {
-        self.byte(mark);
-        collections::append_member(self.out, bytes);
+        resp::append_between(self.out, [mark], bytes, []);
     }
 
     fn integer_string(&mut self, integer: i32) {
@@ -157,7 +146,7 @@ impl<'a> Encoder<'a> {
         let pieces = string.chunks(if is_at_once { string.len() } else { 4 * PIECE });
         let mut len = 0;
         for piece in pieces.clone() {
-            len += self.scratch.compress(piece);
+            len += self.scratch.compressor.compress(piece).len();
             if !is_at_once {
                 // Nothing is written yet, but the caller has other work that cannot wait.
                 (self.drain)(self.out)?;
@@ -172,9 +161,9 @@ impl<'a> Encoder<'a> {
         self.count(string.len());
         for piece in pieces {
             if !is_at_once {
-                self.scratch.compress(piece);
+                self.scratch.compressor.compress(piece);
             }
-            self.out.extend_from_slice(&self.scratch.compressed);
+            self.out.extend_from_slice(self.scratch.compressor.output());
             self.pause()?;
         }
         Ok(true)

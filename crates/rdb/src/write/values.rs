@@ -69,7 +69,12 @@ fn write_list(out: &mut Encoder, list: List) -> io::Result<()> {
             out.string(text)?;
         } else {
             out.number(node::LISTPACK);
-            out.listpack(|pack| only.into_iter().chain(items).for_each(|item| pack.push(item)))?;
+            out.listpack(|pack| {
+                only.into_iter().chain(items).for_each(
+                    #[inline(always)]
+                    |item| pack.push(item),
+                );
+            })?;
         }
     }
     Ok(())

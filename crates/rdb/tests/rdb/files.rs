@@ -44,6 +44,22 @@ fn the_version_is_11_unless_the_data_needs_more() {
 }
 
 #[test]
+fn lists_of_numbered_items_shrink_and_come_back() {
+    for (width, step) in [(1, 1), (8, 1), (8, 997), (30, 1), (300, 1), (9000, 1)] {
+        let count = 100_000 / (width + 20);
+        let items = Vec::from_iter((0..count).map(|at| format!("job:of:{:0width$}", at * step)));
+        let items = Vec::from_iter(items.iter().map(String::as_bytes));
+        let list = samples::build::<LargeList>("list", |mut list| {
+            list.push(End::Back, &items, Limit::new(-2));
+        });
+        let bytes = payload::dump(&list, &DEFAULTS);
+        assert!(bytes.len() < items.concat().len() * 2 / 3, "{width} digits took {}", bytes.len());
+        let restored = Payload::open(&bytes).unwrap().entry(b"list", None, &DEFAULTS).unwrap();
+        assert_same(&[list], &[restored]);
+    }
+}
+
+#[test]
 fn strings_shrink_if_they_can_and_grow_by_a_header_otherwise() {
     let mut rng = Rng::with_seed(3);
     for len in [21, 100, 300, 9000, 70_000, 5 << 20] {

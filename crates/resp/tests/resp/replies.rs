@@ -35,6 +35,36 @@ fn integers_of_every_width_are_written() {
 }
 
 #[test]
+fn strings_of_every_length_are_written_at_every_distance_from_the_buffers_end() {
+    let letters = String::from_iter(('a'..='z').cycle().take(130));
+    let (mut reply, mut expected) = (Reply::default(), String::new());
+    for len in (0..=letters.len()).chain((0..=letters.len()).rev()) {
+        reply.bulk(&letters[..len]);
+        expected += &format!("${len}\r\n{}\r\n", &letters[..len]);
+    }
+    assert_eq!(reply.output.to_vec(), expected.as_bytes());
+}
+
+#[test]
+fn a_string_of_any_length_is_appended_exactly() {
+    let source = Vec::from_iter(1..=40);
+    for (len, room) in (0..=40).flat_map(|len| [(len, 0), (len, 33), (len, 100)]) {
+        let mut copy = Vec::with_capacity(room);
+        copy.push(0xFF);
+        larder_resp::append_short(&mut copy, &source[..len]);
+        assert_eq!(copy, [&[0xFF], &source[..len]].concat());
+    }
+}
+
+#[test]
+fn whole_doubles_keep_their_sign_and_size() {
+    for text in ["0", "-0", "7", "-7", "0.5", "4294967295", "4294967296", "inf"] {
+        let written = written(Protocol::Resp3, |reply| reply.double(text.parse().unwrap()));
+        assert_eq!(written, format!(",{text}\r\n"));
+    }
+}
+
+#[test]
 fn a_line_break_cannot_forge_a_second_reply() {
     assert_eq!(written(Protocol::Resp2, |reply| reply.error("ERR a\r\n+OK")), "-ERR a  +OK\r\n");
 }
