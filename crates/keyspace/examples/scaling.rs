@@ -26,10 +26,16 @@ struct Case {
     is_logged: bool,
 }
 
-const CASES: [Case; 7] = [
+const CASES: [Case; 8] = [
     Case { name: "reads of any key", operation: get, keys: KEYS, is_logged: false },
     Case { name: "writes to any key", operation: set, keys: KEYS, is_logged: false },
-    Case { name: "the same, logged", operation: set, keys: KEYS, is_logged: true },
+    Case { name: "the same, logged one by one", operation: set, keys: KEYS, is_logged: true },
+    Case {
+        name: "the same, logged in groups",
+        operation: set_in_group,
+        keys: KEYS,
+        is_logged: true,
+    },
     Case { name: "the log alone", operation: log, keys: 0, is_logged: true },
     Case { name: "reads of one key", operation: get, keys: 1, is_logged: false },
     Case { name: "writes to one key", operation: set, keys: 1, is_logged: false },
@@ -55,11 +61,24 @@ fn read(db: &mut Db, key: &[u8]) {
 }
 
 fn set(db: &mut Db, key: &[u8]) -> Result<(), Contended> {
+    write(db, key)?;
+    db.unlock();
+    Ok(())
+}
+
+fn set_in_group(db: &mut Db, key: &[u8]) -> Result<(), Contended> {
+    write(db, key)?;
+    if !db.extend_group() {
+        db.unlock();
+    }
+    Ok(())
+}
+
+fn write(db: &mut Db, key: &[u8]) -> Result<(), Contended> {
     db.lock_key(key, true)?;
     db.begin_command(true);
     db.set_string(key, VALUE, Expiry::Clear);
     db.end_command(&[b"SET", key, VALUE]);
-    db.unlock();
     Ok(())
 }
 
@@ -81,6 +100,7 @@ impl Case {
             lookahead.introduce(db, index, key);
             done += u64::from((self.operation)(db, key).is_ok());
         }
+        db.end_group();
         db.forget_key();
         db.renew_patience();
         done

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
+use arrayvec::ArrayVec;
 use collections::hash_bytes;
 use crossbeam_utils::CachePadded;
 use parking_lot::RawMutex;
@@ -20,6 +21,9 @@ const STANDALONE_SHARDS: usize = 1024;
 
 /// How long a thread waits for the token or a shard before its command is parked.
 const PATIENCE: Duration = Duration::from_micros(500);
+
+/// Each shard that a thread keeps is one more that the others may find busy.
+const MOST_KEPT: usize = 7;
 
 /// The locks could not be had quickly. Nothing is held; try again later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,13 +67,15 @@ impl Shards {
 /// The locks that one thread holds.
 ///
 /// Invariant: `holds[n]` is true, and `n` is among the first `len` of `list`, exactly while this
-/// owns shard `n`'s lock. Taking a lock needs `&self` and releasing needs `&mut self`, so no
-/// reference to a shard outlives its lock.
+/// may reach shard `n`. It owns the locks of those shards and of those in `kept`. Taking a lock needs
+/// `&self` and releasing needs `&mut self`, so no reference to a shard outlives its lock.
 pub(crate) struct Held {
     shards: Shards,
     holds: [Cell<bool>; MAX_SHARDS],
     list: [Cell<u16>; MAX_SHARDS],
     len: Cell<usize>,
+    /// The shard of each earlier command whose effects are not yet in the log. One may stand twice.
+    kept: ArrayVec<u16, MOST_KEPT>,
     has_token: bool,
     /// The address and length of a key whose place is known, and that place.
     known: (usize, usize, u64),
@@ -84,6 +90,7 @@ impl Held {
             holds: [const { Cell::new(false) }; _],
             list: [const { Cell::new(0) }; _],
             len: Cell::new(0),
+            kept: ArrayVec::new(),
             has_token: false,
             known: (0, 0, 0),
             impatient: false,
@@ -96,7 +103,7 @@ impl Held {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len.get() == 0 && !self.has_token
+        self.len.get() == 0 && !self.has_token && !self.is_keeping()
     }
 
     pub fn shard_count(&self) -> usize {
@@ -167,11 +174,16 @@ impl Held {
     fn grab(&self, index: usize) -> bool {
         let got = !self.lock_of(index).locked.swap(true, Acquire);
         if got {
-            self.holds[index % MAX_SHARDS].set(true);
-            self.list[self.len.get() % MAX_SHARDS].set(index as u16);
-            self.len.set(self.len.get() + 1);
+            self.note_held(index);
         }
         got
+    }
+
+    #[inline(always)]
+    fn note_held(&self, index: usize) {
+        self.holds[index % MAX_SHARDS].set(true);
+        self.list[self.len.get() % MAX_SHARDS].set(index as u16);
+        self.len.set(self.len.get() + 1);
     }
 
     #[inline(always)]
@@ -282,7 +294,45 @@ impl Held {
     }
 
     #[inline(always)]
+    pub fn is_keeping(&self) -> bool {
+        !self.kept.is_empty()
+    }
+
+    /// Puts the sole shard aside, still locked, if there is room for it.
+    #[inline(always)]
+    pub fn keep(&mut self) -> bool {
+        let Some(index) = self.sole().filter(|&index| self.kept.try_push(index).is_ok()) else {
+            return false;
+        };
+        self.holds[usize::from(index) % MAX_SHARDS].set(false);
+        self.len.set(0);
+        true
+    }
+
+    /// Starts with nothing held but what is kept.
+    #[inline(always)]
+    pub fn try_lock_beside_kept(&mut self, index: u16) -> bool {
+        assert_eq!(self.len.get(), 0);
+        self.try_lock(index.into())
+            || self.kept.contains(&index) && {
+                self.note_held(index.into());
+                true
+            }
+    }
+
+    #[inline(always)]
+    pub fn release_with_kept(&mut self) {
+        while let Some(index) = self.kept.pop() {
+            if !self.holds[usize::from(index) % MAX_SHARDS].get() {
+                self.note_held(index.into());
+            }
+        }
+        self.release();
+    }
+
+    #[inline(always)]
     pub fn release(&mut self) {
+        assert!(!self.is_keeping(), "a group ends before its thread lets go or waits");
         for at in 0..self.len.replace(0) {
             let index = usize::from(self.list[at % MAX_SHARDS].get());
             self.holds[index % MAX_SHARDS].set(false);
@@ -297,6 +347,6 @@ impl Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        self.release();
+        self.release_with_kept();
     }
 }

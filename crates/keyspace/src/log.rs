@@ -16,6 +16,9 @@ const CHUNK: usize = 64 * 1024;
 #[derive(Default)]
 pub(crate) struct Effects {
     bytes: Vec<u8>,
+    /// The bytes of earlier commands, which have waited to be appended with these.
+    sealed: usize,
+    /// How many commands follow those.
     commands: usize,
     first_database: u32,
     last_database: u32,
@@ -26,7 +29,19 @@ pub(crate) struct Effects {
 impl Effects {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.commands == 0
+        self.bytes.is_empty()
+    }
+
+    /// Whether there are some, in no more than `most` bytes, and none needs a transaction.
+    #[inline(always)]
+    pub fn may_wait(&self, most: usize) -> bool {
+        (1..=most).contains(&self.bytes.len()) && self.commands <= 1
+    }
+
+    /// What is pushed from here on is another command's.
+    #[inline(always)]
+    pub fn seal(&mut self) {
+        (self.sealed, self.commands) = (self.bytes.len(), 0);
     }
 
     pub fn push(&mut self, database: u32, args: &[impl AsRef<[u8]>]) {
@@ -46,7 +61,7 @@ impl Effects {
     }
 
     pub fn clear(&mut self) {
-        self.commands = 0;
+        (self.sealed, self.commands) = (0, 0);
         self.bytes.clear();
         self.bytes.shrink_to(CHUNK);
     }
@@ -122,15 +137,16 @@ impl ChangeLog {
             effects.clear();
             return state.end();
         }
+        let (earlier, own) = effects.bytes.split_at(if wrapped { effects.sealed } else { 0 });
+        if !earlier.is_empty() {
+            state.select(effects.first_database);
+            state.push(earlier);
+        }
         if wrapped {
             state.push(b"*1\r\n$5\r\nMULTI\r\n");
         }
-        if state.selected != Some(effects.first_database) {
-            let mut select = Vec::new();
-            write_select(&mut select, effects.first_database);
-            state.push(&select);
-        }
-        state.push(&effects.bytes);
+        state.select(effects.first_database);
+        state.push(own);
         if wrapped {
             state.push(b"*1\r\n$4\r\nEXEC\r\n");
         }
@@ -323,6 +339,15 @@ impl State {
     fn backlog_start(&self) -> u64 {
         let end = self.end();
         self.past.backlog.map_or(end, |Backlog { since, size }| since.max(end.saturating_sub(size)))
+    }
+
+    #[inline]
+    fn select(&mut self, database: u32) {
+        if self.selected.replace(database) != Some(database) {
+            let mut select = Vec::new();
+            write_select(&mut select, database);
+            self.push(&select);
+        }
     }
 
     #[inline]

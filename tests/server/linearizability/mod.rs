@@ -51,12 +51,16 @@ fn record(clients: &mut [Client], seed: u64) -> History {
 #[test]
 fn histories_of_four_workers_are_linearizable() {
     let count = std::env::var("LARDER_HISTORIES").map_or(20, |count| count.parse().unwrap());
-    on_each_backend("--io-threads 4", |larder| {
-        let mut clients = [(); CLIENTS].map(|()| larder.client());
-        for seed in 0..count {
-            check(&record(&mut clients, seed)).unwrap_or_else(|why| panic!("seed {seed}: {why}"));
-        }
-    });
+    // With a change log, a pipeline's commands keep their locks until their group ends.
+    for options in ["--io-threads 4", "--io-threads 4 --appendonly yes"] {
+        on_each_backend(options, |larder| {
+            let mut clients = [(); CLIENTS].map(|()| larder.client());
+            for seed in 0..count {
+                check(&record(&mut clients, seed))
+                    .unwrap_or_else(|why| panic!("seed {seed}: {why}"));
+            }
+        });
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod acknowledgements;
 mod failover;
 mod full_sync;
 mod modules;
+mod order;
 mod restarts;
 mod roles;
 

@@ -128,6 +128,7 @@ impl<'a> Lookahead<'a> {
 
     #[inline(never)]
     fn advance(&mut self, db: &mut Db, needed: usize) {
+        db.end_group();
         debug_assert!(db.held.is_empty());
         self.ready = needed.next_multiple_of(STRIDE);
         // A lone key has nothing to overlap its cache misses with.

@@ -4,6 +4,7 @@ mod compaction;
 mod compression;
 mod door;
 mod eviction;
+mod grouping;
 mod leases;
 mod lookahead;
 mod modules;
@@ -254,7 +255,9 @@ impl Db {
     /// Locks one key's shard. With `writes`, also takes the token if waking a waiter may need it.
     #[inline(always)]
     pub fn lock_key(&mut self, key: &[u8], writes: bool) -> Result<(), Contended> {
-        self.lock_shards(&[key], &[self.held.shard_for(key)], writes)
+        let shard = self.held.shard_for(key);
+        self.join_group(shard);
+        self.lock_shards(&[key], &[shard], writes)
     }
 
     pub fn lock_keys<'k>(
@@ -262,6 +265,7 @@ impl Db {
         keys: impl IntoIterator<Item = &'k [u8]>,
         writes: bool,
     ) -> Result<(), Contended> {
+        debug_assert!(self.held.is_empty());
         let (mut all, mut shards) = (SmallVec::<[_; 32]>::new(), SmallVec::<[_; 32]>::new());
         for key in keys {
             all.push(key);
@@ -277,7 +281,7 @@ impl Db {
         shards: &[u16],
         writes: bool,
     ) -> Result<(), Contended> {
-        debug_assert!(self.held.is_empty());
+        debug_assert!(self.held.is_empty() || self.held.is_keeping());
         self.held.lock(shards)?;
         if !writes {
             return Ok(());
@@ -285,11 +289,12 @@ impl Db {
         if self.ledger.wants(Hooks::SNAPSHOT)
             && keys.iter().any(|key| self.must_wait_for_snapshot(key))
         {
-            self.held.release();
+            self.let_go();
             return Err(Contended);
         }
         let has_roamers = |&at: &u16| self.held.shard(at.into()).roaming_waiters > 0;
         if shards.iter().any(has_roamers) && !self.held.has_token() {
+            self.end_group();
             return self.held.lock_with_token(shards);
         }
         Ok(())
@@ -419,7 +424,7 @@ impl Db {
     pub fn unlock(&mut self) {
         self.remove_stale();
         self.commit();
-        self.held.release();
+        self.held.release_with_kept();
         if self.ledger.eventful.replace(false) {
             self.ledger.ready.clear();
             self.ledger.garbage.clear();

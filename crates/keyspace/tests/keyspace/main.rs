@@ -1,3 +1,4 @@
+mod grouping;
 mod snapshot;
 mod usage;
 

@@ -140,7 +140,7 @@ impl Call<'_> {
         {
             return Flow::Done;
         }
-        self.execute(route, args, reply)
+        self.execute(route, args, false, reply)
     }
 
     /// What a connection that listens may not do.

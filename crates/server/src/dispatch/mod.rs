@@ -82,13 +82,20 @@ impl<'a> Call<'a> {
         &mut self.worker.db
     }
 
+    /// May leave a group open, which the caller ends unless another command follows at once.
     #[inline(always)]
     pub fn dispatch(&mut self, route: Option<&Route>, args: &[&[u8]], reply: &mut Reply) -> Flow {
         match route {
             Some(route) if self.is_plainly_admitted(route, args) => {
-                self.execute(route, args, reply)
+                if !route.is_brief {
+                    self.db().end_group();
+                }
+                self.execute(route, args, route.is_brief, reply)
             }
-            route => self.dispatch_with_care(route, args, reply),
+            route => {
+                self.db().end_group();
+                self.dispatch_with_care(route, args, reply)
+            }
         }
     }
 
@@ -100,7 +107,13 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn execute(&mut self, route: &Route, args: &[&[u8]], reply: &mut Reply) -> Flow {
+    fn execute(
+        &mut self,
+        route: &Route,
+        args: &[&[u8]],
+        may_group: bool,
+        reply: &mut Reply,
+    ) -> Flow {
         if self.lock(route, args).is_err() || self.gates_have_moved() {
             self.db().unlock();
             return self.try_again();
@@ -115,7 +128,9 @@ impl<'a> Call<'a> {
             Ok(_) => Flow::Done,
             Err(error) => self.conclude(route, args, error, reply),
         };
-        self.worker.shared.settle(&mut self.worker.db);
+        if !(may_group && self.db().extend_group()) {
+            self.worker.shared.settle(&mut self.worker.db);
+        }
         if self.worker.last_tick.wrapping_sub(started) > STALE_CLOCK_TICKS {
             self.db().refresh();
         }

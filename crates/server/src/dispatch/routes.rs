@@ -10,7 +10,7 @@ use config::Config;
 use foldhash::HashMap;
 use keyspace::{Db, Hint};
 use resp::Reply;
-use spec::{Command, CommandId, Flags, ResolveError};
+use spec::{Categories, Command, CommandId, Flags, ResolveError};
 
 use super::Call;
 use crate::shared::Gates;
@@ -68,6 +68,8 @@ pub struct Route {
     pub gates: Gates,
     pub locking: Locking,
     pub name_len: u8,
+    /// It takes one key's lock for about as long as its request is, so it may run in a group.
+    pub is_brief: bool,
     /// It takes any number of keys, as DEL does, and most requests name just one.
     lists_keys: bool,
     part: PartAt,
@@ -84,10 +86,13 @@ static BY_ID: LazyLock<Box<[Route]>> = LazyLock::new(|| {
     for binding in commands::bindings() {
         let route = &mut by_id[binding.id.index()];
         (route.handler, route.part) = (Handler::Data(binding.handler), binding.part);
+        let is_quick = route.command.categories.intersects(Categories::FAST | Categories::STRING);
+        route.is_brief = is_quick && matches!(route.locking, Locking::Key(_));
     }
     for binding in handlers::bindings() {
         let route = &mut by_id[binding.id.index()];
         route.handler = Handler::Server(binding.handler);
+        route.is_brief = false;
         route.locking = binding.locking.unwrap_or(route.locking);
     }
     by_id
@@ -205,6 +210,7 @@ impl Route {
                 false => Gates::all() - Gates::FOR_WRITES,
             },
             locking,
+            is_brief: false,
             name_len: 1 + u8::from(id.parent().is_some()),
             part: PartAt::Nowhere,
         }

@@ -208,6 +208,7 @@ impl Worker {
     ) -> (usize, After) {
         self.db.set_touching(conn.touches);
         let (used, all_ran) = self.run_each(conn, agenda, requests, reply);
+        self.db.end_group();
         self.db.forget_key();
         (used, if all_ran { after } else { After::More })
     }
@@ -243,6 +244,7 @@ impl Worker {
             );
             used = request.end;
             if reply.output.len() >= SEND_BYTES {
+                self.db.end_group();
                 self.send(conn, &mut reply.output);
                 self.hold_if_backlogged(conn);
             }
