@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use crate::{DoubleText, Output, SharedBytes, append_between};
+use crate::{DoubleText, Output, SharedBytes};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -106,8 +106,9 @@ impl Reply {
     /// An integer that the caller has spelled already.
     #[inline]
     pub fn integer_text(&mut self, digits: &[u8]) -> Replied {
-        append_between(&mut self.output.bytes, *b":", digits, *b"\r\n");
-        Replied(())
+        self.raw(b":");
+        self.raw(digits);
+        self.raw(b"\r\n")
     }
 
     #[inline]
@@ -131,8 +132,10 @@ impl Reply {
 
     #[inline(always)]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) -> Replied {
-        write_bulk(&mut self.output.bytes, bytes.as_ref());
-        Replied(())
+        let bytes = bytes.as_ref();
+        self.header(b'$', bytes.len());
+        self.output.push(bytes);
+        self.raw(b"\r\n")
     }
 
     pub fn bulk_shared(&mut self, bytes: &SharedBytes) -> Replied {
@@ -295,6 +298,7 @@ impl Reply {
 
 #[inline(always)]
 pub(crate) fn write_header(out: &mut Vec<u8>, kind: u8, len: usize) {
+    let digit = |number: usize| b'0' + (number % 10) as u8;
     match len {
         0..10 => out.extend_from_slice(&[kind, digit(len), b'\r', b'\n']),
         10..100 => out.extend_from_slice(&[kind, digit(len / 10), digit(len), b'\r', b'\n']),
@@ -310,30 +314,8 @@ pub(crate) fn write_header(out: &mut Vec<u8>, kind: u8, len: usize) {
     }
 }
 
-#[inline(always)]
-pub(crate) fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
-    match bytes.len() {
-        len @ 0..10 => append_between(out, [b'$', digit(len), b'\r', b'\n'], bytes, *b"\r\n"),
-        len @ 10..100 => {
-            append_between(out, [b'$', digit(len / 10), digit(len), b'\r', b'\n'], bytes, *b"\r\n")
-        }
-        _ => write_long_bulk(out, bytes),
-    }
-}
-
-fn write_long_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
-    write_header(out, b'$', bytes.len());
-    // Or the line's end would double a buffer that a huge string has just filled.
-    out.reserve(bytes.len() + 64);
-    out.extend_from_slice(bytes);
-    out.extend_from_slice(b"\r\n");
-}
-
-#[inline(always)]
-fn digit(number: usize) -> u8 {
-    b'0' + (number % 10) as u8
-}
-
 fn write_long_header(out: &mut Vec<u8>, kind: u8, number: impl itoa::Integer) {
-    append_between(out, [kind], itoa::Buffer::new().format(number).as_bytes(), *b"\r\n");
+    out.push(kind);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    out.extend_from_slice(b"\r\n");
 }

@@ -2,7 +2,7 @@
 
 use memchr::memchr;
 
-use crate::reply::{write_bulk, write_header};
+use crate::reply::write_header;
 use crate::{parse_i64, split_words};
 
 /// The longest inline request, and the longest line that may hold a length.
@@ -243,5 +243,11 @@ fn parse_inline(input: &[u8]) -> Result<Parsed, ProtocolError> {
 /// Appends a request, as a client would send it.
 pub fn write_request(out: &mut Vec<u8>, args: &[impl AsRef<[u8]>]) {
     write_header(out, b'*', args.len());
-    args.iter().for_each(|arg| write_bulk(out, arg.as_ref()));
+    for arg in args {
+        write_header(out, b'$', arg.as_ref().len());
+        // Or the line's end would double a buffer that a huge argument has just filled.
+        out.reserve(arg.as_ref().len() + 64);
+        out.extend_from_slice(arg.as_ref());
+        out.extend_from_slice(b"\r\n");
+    }
 }

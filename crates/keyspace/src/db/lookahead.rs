@@ -65,6 +65,8 @@ pub struct Lookahead<'a> {
     /// How many keys have begun each stage.
     begun: [usize; ALL_STAGES],
     stages: usize,
+    /// For each stride, whether some key of it still wants a part of its value.
+    wants_parts: [bool; CAPACITY / STRIDE + 1],
     /// Commands may use this many keys before there is more to do.
     ready: usize,
 }
@@ -72,7 +74,8 @@ pub struct Lookahead<'a> {
 impl Default for Lookahead<'_> {
     #[inline(always)]
     fn default() -> Self {
-        Self { wanted: ArrayVec::new(), begun: [0; _], stages: KEY_STAGES, ready: 0 }
+        let (begun, wants_parts) = ([0; _], [false; _]);
+        Self { wanted: ArrayVec::new(), begun, stages: KEY_STAGES, wants_parts, ready: 0 }
     }
 }
 
@@ -93,6 +96,7 @@ impl<'a> Lookahead<'a> {
     pub fn push(&mut self, db: &Db, database: u32, hint: Hint<'a>) {
         if !matches!(hint.part, Part::Nothing) {
             self.stages = ALL_STAGES;
+            self.wants_parts[self.wanted.len() / STRIDE] = true;
         }
         let hash = db.held.place_afresh(hint.key);
         db.held.prefetch(shard_of(hash));
@@ -138,8 +142,13 @@ impl<'a> Lookahead<'a> {
         for stage in 0..self.stages {
             let end = self.wanted.len().min(self.ready + (self.stages - stage) * STRIDE);
             let start = std::mem::replace(&mut self.begun[stage], end);
-            for stride in self.wanted[start..end].chunks_mut(STRIDE) {
-                begin_stage(db, stage, stride);
+            let strides = self.wanted[start..end].chunks_mut(STRIDE);
+            for (stride, wants_parts) in strides.zip(&mut self.wants_parts[start / STRIDE..]) {
+                if stage < KEY_STAGES {
+                    begin_key_stage(db, stage, stride);
+                } else if *wants_parts {
+                    *wants_parts = begin_value_stage(db, (stage - KEY_STAGES) as u8, stride);
+                }
                 db.held.release();
             }
         }
@@ -148,7 +157,7 @@ impl<'a> Lookahead<'a> {
 
 /// Skips the shards that are busy, and leaves the others locked.
 #[inline(always)]
-fn begin_stage(db: &Db, stage: usize, stride: &mut [Wanted<'_>]) {
+fn begin_key_stage(db: &Db, stage: usize, stride: &mut [Wanted<'_>]) {
     match stage {
         0 => {
             let mut approaches = [None; STRIDE];
@@ -159,16 +168,16 @@ fn begin_stage(db: &Db, stage: usize, stride: &mut [Wanted<'_>]) {
                 wanted.bucket = approach.map(Approach::prefetch_bucket).unwrap_or_default();
             }
         }
-        1 => {
+        _ => {
             stride.iter_mut().for_each(|wanted| wanted.entry = wanted.bucket.follow(wanted.hash));
             stride.iter().for_each(|wanted| wanted.entry.prefetch_key(wanted.key_len.into()));
         }
-        _ => begin_value_stage(db, (stage - KEY_STAGES) as u8, stride),
     }
 }
 
 /// Taking a lock waits for the loads before it, so all are taken before any load is started.
-fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) {
+/// Returns whether another stage has anything to do.
+fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) -> bool {
     let (mut entries, mut last) = ([None; STRIDE], None);
     for (entry, wanted) in entries.iter_mut().zip(&mut *stride) {
         let rest = match wanted.part {
@@ -189,7 +198,7 @@ fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) {
             }
         }
     }
-    let mut spots = ArrayVec::<_, STRIDE>::new();
+    let (mut spots, mut goes_on) = (ArrayVec::<_, STRIDE>::new(), false);
     for (entry, wanted) in entries.iter().zip(stride) {
         match entry.map(|entry| entry.prefetch_value(&mut wanted.part, stage)) {
             None | Some(Next::Stage) => {}
@@ -199,8 +208,10 @@ fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) {
                 spots.push(spot);
             }
         }
+        goes_on |= !matches!(wanted.part, Part::Nothing);
     }
     spots.iter().for_each(|spot| spot.prefetch_line());
+    goes_on
 }
 
 impl Db {
@@ -221,7 +232,7 @@ impl Db {
         let mut wanted =
             ArrayVec::<_, { Self::MAX_HINTS }>::from_iter(wanted.take(Self::MAX_HINTS));
         for stage in 0..KEY_STAGES {
-            wanted.chunks_mut(STRIDE).for_each(|stride| begin_stage(self, stage, stride));
+            wanted.chunks_mut(STRIDE).for_each(|stride| begin_key_stage(self, stage, stride));
         }
     }
 

@@ -35,7 +35,7 @@ fn integers_of_every_width_are_written() {
 }
 
 #[test]
-fn strings_of_every_length_are_written_at_every_distance_from_the_buffers_end() {
+fn strings_of_every_length_are_written() {
     let letters = String::from_iter(('a'..='z').cycle().take(130));
     let (mut reply, mut expected) = (Reply::default(), String::new());
     for len in (0..=letters.len()).chain((0..=letters.len()).rev()) {
