@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use resp::{copy_short, parse_i64};
+use resp::parse_i64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId {
@@ -100,7 +100,7 @@ pub struct IdText {
 impl IdText {
     #[inline]
     fn push(&mut self, digits: &str) {
-        copy_short(&mut self.bytes[self.len..][..digits.len()], digits.as_bytes());
+        self.bytes[self.len..][..digits.len()].copy_from_slice(digits.as_bytes());
         self.len += digits.len();
     }
 }
