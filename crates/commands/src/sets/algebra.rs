@@ -38,7 +38,7 @@ pub fn combine(db: &mut Db, args: Args, reply: &mut Reply, operation: Operation)
         // Redis lists the set that it builds, in which leading integers are sorted.
         let starts_sorted = members.first().is_some_and(|member| parse_i64(member).is_some());
         if starts_sorted && limits.may_pack(members.len()) {
-            let union = build(b"", &members, limits);
+            let union = build(b"", &members, operation, limits);
             return Ok(write_members(reply, LargeSet::view(union.stored().expect(A_SET))));
         }
         let header = reply.set(members.len());
@@ -69,7 +69,8 @@ pub fn store(db: &mut Db, mut args: Args, reply: &mut Reply, operation: Operatio
     let key = args.bytes()?;
     db.count_lookups(true);
     let members = gather(&mut find_all(db, args.rest())?, operation);
-    let (replied, result) = (reply.count(members.len()), build(key, &members, limits(db.config())));
+    let result = build(key, &members, operation, limits(db.config()));
+    let replied = reply.count(members.len());
     let event = Event::set(match operation {
         Operation::Intersection => "sinterstore",
         Operation::Union => "sunionstore",
@@ -103,10 +104,15 @@ fn find_all<'a>(db: &'a Db, keys: &[&[u8]]) -> Result<Sets<'a>, CommandError> {
     keys.iter().map(|key| find(db, key)).collect()
 }
 
-fn build(key: &[u8], members: &[Member<'_>], limits: SetLimits) -> Entry {
+fn build(key: &[u8], members: &[Member<'_>], operation: Operation, limits: SetLimits) -> Entry {
     let mut entry = Entry::empty::<LargeSet>(key);
     let members: SmallVec<[&[u8]; 32]> = members.iter().map(|member| &**member).collect();
-    LargeSet::view_mut(StoredMut::new(&mut entry).expect(A_SET)).fill(&members, limits);
+    let mut set = LargeSet::view_mut(StoredMut::new(&mut entry).expect(A_SET));
+    match operation {
+        // Redis makes an intersection a set of integers only once it is whole.
+        Operation::Intersection => set.assign(&members, limits),
+        _ => set.fill(&members, limits),
+    }
     entry
 }
 
