@@ -40,9 +40,12 @@ impl CommandError {
         Self::Refused(Cow::Borrowed(message.as_bytes()))
     }
 
-    /// A message that is put together, from a `String` or from bytes.
+    /// A message that is put together, from a `String` or from bytes. As in Redis, it loses the
+    /// line breaks that a quoted argument leaves at its end.
     pub fn new(message: impl Into<Vec<u8>>) -> Self {
-        Self::Refused(Cow::Owned(message.into()))
+        let mut message = message.into();
+        while message.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
+        Self::Refused(Cow::Owned(message))
     }
 
     pub fn arity(command: &str) -> Self {
