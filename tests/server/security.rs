@@ -73,14 +73,38 @@ fn faulty_users_stop_the_start_without_showing_passwords() {
 fn a_change_holds_on_every_worker_once_it_is_answered() {
     on_each_backend("--io-threads 4", |server| {
         let mut admin = server.client();
-        admin.ok("ACL SETUSER ann on nopass +@all ~* &*");
-        let mut clients = [(); 4].map(|()| server.client());
-        clients.iter_mut().for_each(|client| _ = client.ok("AUTH ann x"));
-        for allowed in [false, true].repeat(100) {
-            admin.ok(if allowed { "ACL SETUSER ann +get" } else { "ACL SETUSER ann -get" });
-            for client in &mut clients {
-                assert_eq!(is_error(&client.run("GET k"), "NOPERM"), !allowed);
+        for keys in ["~*", "~k*"] {
+            admin.ok(&format!("ACL SETUSER ann reset on nopass +@all &* {keys}"));
+            let mut clients = [(); 4].map(|()| server.client());
+            clients.iter_mut().for_each(|client| _ = client.ok("AUTH ann x"));
+            for allowed in [false, true].repeat(100) {
+                admin.ok(if allowed { "ACL SETUSER ann +get" } else { "ACL SETUSER ann -get" });
+                for client in &mut clients {
+                    assert_eq!(is_error(&client.run("GET k"), "NOPERM"), !allowed);
+                }
             }
         }
+    });
+}
+
+#[test]
+fn a_refusal_amid_logged_writes_stops_only_its_own_command() {
+    on_each_backend("--appendonly yes --enable-debug-command yes", |server| {
+        let [mut admin, mut ann] = [(); 2].map(|()| server.client());
+        admin.ok("ACL SETUSER ann on nopass +incr ~mine:*");
+        ann.ok("AUTH ann x");
+        let is_own = |number: &usize| !number.is_multiple_of(5);
+        let mut pipeline = Vec::new();
+        for number in 0..100 {
+            let owner = if is_own(&number) { "mine" } else { "theirs" };
+            resp::write_request(&mut pipeline, &["INCR", &format!("{owner}:{number}")]);
+        }
+        ann.send_raw(&pipeline).unwrap();
+        for number in 0..100 {
+            assert_eq!(is_error(&ann.read().unwrap(), "NOPERM"), !is_own(&number));
+        }
+        assert!(matches!(admin.ok("ACL LOG 100"), Value::Array(entries) if entries.len() == 20));
+        admin.ok("DEBUG LOADAOF");
+        assert_eq!(admin.integer("DBSIZE"), 80);
     });
 }

@@ -50,8 +50,8 @@ impl Call<'_> {
     fn is_allowed_outright(&self, route: &Route, args: &[&[u8]]) -> bool {
         route.command.accepts(args.len())
             && !route.flags.contains(Flags::PROTECTED)
-            && self.conn.user.is_unrestricted()
             && !self.worker.db.is_over_limit()
+            && self.passes_rules(route, args)
     }
 
     /// The path of every command that is not plainly admitted, or is unknown.

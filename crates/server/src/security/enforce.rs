@@ -27,6 +27,18 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// Whether [`Call::check_rules`] is sure to pass. Unlike that, it changes and logs nothing.
+    #[inline(always)]
+    pub fn passes_rules(&self, route: &Route, args: &[&[u8]]) -> bool {
+        self.conn.user.is_unrestricted() || self.passes_restrictions(route, args)
+    }
+
+    #[inline(never)]
+    fn passes_restrictions(&self, route: &Route, args: &[&[u8]]) -> bool {
+        let user = &self.conn.user;
+        !user.is_stale() && !SORTS.contains(&route.id) && user.check(route.id, args).is_ok()
+    }
+
     /// Checks a command against the user's rules, wherever it runs.
     #[inline]
     pub fn check_rules(&mut self, route: &Route, args: &[&[u8]]) -> Result<(), CommandError> {
