@@ -60,8 +60,8 @@ fn pcall(lua: &mut Frame<'_>) -> Result<Exit> {
 
 #[inline(always)]
 fn run_command(lua: &mut Frame<'_>) -> Result<std::result::Result<Exit, Failure>> {
-    let mut args = Command::new();
-    if let Err(failure) = read_command(lua, &mut args) {
+    let (mut numbers, mut args) = (Numbers::new(), Command::new());
+    if let Err(failure) = read_command(lua, &mut numbers, &mut args) {
         return Ok(Err(failure));
     }
     lua.with_session(|lua, session| {
@@ -89,13 +89,16 @@ fn give_reply(lua: &mut Frame<'_>, reply: &Reply) -> Result<Exit> {
     lua.give(value)
 }
 
-type Command<'s> = SmallVec<[&'s [u8]; 16]>;
+type Command<'a> = SmallVec<[&'a [u8]; 16]>;
+/// The arguments that were numbers, each with its index. Lua strings would cost it garbage.
+type Numbers = SmallVec<[(usize, DoubleText); 4]>;
 
 /// Numbers keep all their digits, which Lua's own conversion would cut to 14.
 #[inline(always)]
-fn read_command<'s>(
-    lua: &mut Frame<'s>,
-    args: &mut Command<'s>,
+fn read_command<'a, 's: 'a>(
+    lua: &Frame<'s>,
+    numbers: &'a mut Numbers,
+    args: &mut Command<'a>,
 ) -> std::result::Result<(), Failure> {
     if lua.arg_count() == 0 {
         return Err(Failure::err("Please specify at least one argument for this redis lib call"));
@@ -103,9 +106,10 @@ fn read_command<'s>(
     for position in 1..=lua.arg_count() {
         args.push(match lua.arg(position) {
             Value::String(text) => text.bytes(),
-            // Adding zero turns -0 into 0.
             Value::Number(number) => {
-                lua.spell_number_arg(position, DoubleText::new(number + 0.0).as_bytes())?
+                // Adding zero turns -0 into 0.
+                numbers.push((args.len(), DoubleText::new(number + 0.0)));
+                b""
             }
             _ => {
                 let message = "Lua redis lib command arguments must be strings or integers";
@@ -113,6 +117,7 @@ fn read_command<'s>(
             }
         });
     }
+    numbers.iter().for_each(|(index, text)| args[*index] = text.as_bytes());
     Ok(())
 }
 
@@ -126,8 +131,8 @@ fn refuse(message: &str) -> Result<Exit> {
 }
 
 fn acl_check_cmd(lua: &mut Frame<'_>) -> Result<Exit> {
-    let mut args = Command::new();
-    read_command(lua, &mut args)?;
+    let (mut numbers, mut args) = (Numbers::new(), Command::new());
+    read_command(lua, &mut numbers, &mut args)?;
     match lua.session(|session| session.host.is_permitted(&args)) {
         Ok(permitted) => lua.give(permitted),
         Err(BadCommand::Unknown) => refuse("Invalid command passed to redis.acl_check_cmd()"),

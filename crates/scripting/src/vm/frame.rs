@@ -88,20 +88,6 @@ impl<'s> Frame<'s> {
         if is_given { self.read(position as c_int) } else { Value::Nil }
     }
 
-    /// Replaces an argument that is a number by a string. Unlike [`Frame::string`], this needs no
-    /// further slot, of which a call with thousands of arguments has none.
-    #[inline]
-    pub fn spell_number_arg(&mut self, position: usize, text: &[u8]) -> Result<&'s [u8]> {
-        assert!(matches!(self.arg(position), Value::Number(_)));
-        self.reserve(1)?;
-        // SAFETY: there is room, and no value refers to the slot of a number.
-        unsafe {
-            self.push(text.into());
-            ffi::lua_replace(self.state, position as c_int);
-        }
-        Ok(self.read_text(position as c_int).bytes)
-    }
-
     /// A string that Lua owns, so that it outlives `bytes`.
     #[inline]
     pub fn string(&mut self, bytes: &[u8]) -> Result<Value<'s>> {
