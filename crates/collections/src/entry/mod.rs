@@ -13,7 +13,7 @@ use std::slice;
 use std::sync::{Arc, atomic};
 
 pub use prefetch::{EntryTrail, Next, Part, Rest};
-use shape::{Layout, Shape};
+use shape::{Layout, NO_DEADLINE, Shape};
 pub use string::{Str, StrMut};
 
 use crate::blob::{ADDRESS_BITS, ADDRESS_MASK};
@@ -148,8 +148,9 @@ impl Entry {
     pub fn deadline(&self) -> Option<i64> {
         let layout = self.layout();
         let place = self.start().wrapping_add(layout.header_len).cast::<i64>();
-        // SAFETY: the header says that a deadline follows it.
-        layout.shape.has_deadline.then(|| unsafe { place.read_unaligned() })
+        // SAFETY: the header says that a deadline's place follows it.
+        let stored = layout.shape.has_deadline.then(|| unsafe { place.read_unaligned() });
+        stored.filter(|&at| at != NO_DEADLINE)
     }
 
     /// Setting one also makes the entry [timed](Entry::is_timed); clearing one does not undo that.
@@ -158,11 +159,10 @@ impl Entry {
         let layout = self.layout();
         match deadline {
             None if !layout.shape.has_deadline => {}
+            _ if !layout.shape.has_deadline => self.rebuild(None, deadline, None),
+            None if !layout.shape.has_spare_deadline() => self.rebuild(None, None, None),
             // SAFETY: the header says that there is room for a deadline.
-            Some(at) if layout.shape.has_deadline => unsafe {
-                self.start().add(layout.header_len).cast::<i64>().write_unaligned(at);
-            },
-            _ => self.rebuild(None, deadline, None),
+            _ => unsafe { layout.write_deadline(self.start(), deadline) },
         }
         if deadline.is_some() {
             self.set_timed(true);
@@ -170,7 +170,14 @@ impl Entry {
     }
 
     pub fn set_key(&mut self, key: &[u8]) {
-        self.rebuild(Some(key), self.deadline(), None);
+        let layout = self.layout();
+        if key.len() != layout.shape.key_len {
+            return self.rebuild(Some(key), self.deadline(), None);
+        }
+        // SAFETY: it takes the old key's place exactly. A vacant entry's key is empty.
+        unsafe {
+            self.start().add(layout.key_at()).copy_from_nonoverlapping(key.as_ptr(), key.len());
+        }
     }
 
     /// A deep copy under another key. A long string's bytes are shared until one side changes.
@@ -469,10 +476,10 @@ impl Entry {
         apart: bool,
         value_len: usize,
     ) -> *mut u8 {
-        let has_deadline = deadline.is_some();
-        let key_len = key.len();
-        let layout =
-            Shape { kind, apart, has_deadline, tags: tags.len(), key_len, value_len }.layout();
+        let (has_deadline, key_len) = (deadline.is_some(), key.len());
+        let mut shape = Shape { kind, apart, has_deadline, tags: tags.len(), key_len, value_len };
+        shape.has_deadline = has_deadline || shape.has_spare_deadline();
+        let layout = shape.layout();
         let start = heap::allocate(layout.size()).as_ptr();
         self.set_start(start);
         self.set_bits(LARGE, if apart && !kind.is_string() { LARGE } else { 0 });
@@ -482,8 +489,8 @@ impl Entry {
             for (at, tag) in tags.iter().enumerate() {
                 layout.tags_in(start).add(at).write(tag.clone());
             }
-            if let Some(at) = deadline {
-                start.add(layout.header_len).cast::<i64>().write_unaligned(at);
+            if shape.has_deadline {
+                layout.write_deadline(start, deadline);
             }
             start.add(layout.key_at()).copy_from_nonoverlapping(key.as_ptr(), key.len());
             start.add(layout.value_at())

@@ -8,10 +8,11 @@
 //!         11 d a tttt  2 (1)  count (2)  unused (4)  key length (8)  value length (8)  tags
 //! ```
 //!
-//! `d`: a deadline of 8 bytes follows the header. `a`: the value is apart, and what is stored in
+//! `d`: 8 bytes for a deadline follow the header. `a`: the value is apart, and what is stored in
 //! its place is a pointer. `t`: the kind. The key and the value come last.
 
 use super::Kind;
+use crate::heap;
 use crate::tags::Tag;
 
 #[derive(Clone, Copy)]
@@ -31,6 +32,9 @@ pub(super) struct Layout {
     pub header_len: usize,
 }
 
+/// In a deadline's place that is not in use.
+pub(super) const NO_DEADLINE: i64 = i64::MIN;
+
 const SHORT: usize = 2;
 const MEDIUM: usize = 4;
 const WIDE: usize = 17;
@@ -39,6 +43,14 @@ const TAGGED: usize = 8;
 const TAGGED_WIDE: usize = 24;
 
 impl Shape {
+    /// Whether a place for a deadline costs nothing, as in most entries past a kilobyte. Those keep
+    /// one, so that gaining or losing a deadline does not copy their value.
+    #[inline(always)]
+    pub fn has_spare_deadline(self) -> bool {
+        let size = Self { has_deadline: false, ..self }.layout().size();
+        size > heap::MAX_FINE && heap::rounded(size) >= size + size_of::<i64>()
+    }
+
     #[inline(always)]
     pub fn layout(self) -> Layout {
         let plain = self.kind == Kind::String && !self.apart;
@@ -121,6 +133,15 @@ impl Layout {
                 header_len,
             }
         }
+    }
+
+    /// # Safety
+    /// `start` is an allocation of this layout, which has a place for a deadline.
+    #[inline(always)]
+    pub unsafe fn write_deadline(self, start: *mut u8, deadline: Option<i64>) {
+        let stored = deadline.map_or(NO_DEADLINE, |at| at.max(NO_DEADLINE + 1));
+        // SAFETY: the caller's promise.
+        unsafe { start.add(self.header_len).cast::<i64>().write_unaligned(stored) };
     }
 
     /// Leaves the tags as they are.

@@ -9,7 +9,7 @@ use super::MAX_SMALL;
 use super::page::{self, PAGE, Page};
 
 /// Up to here classes are 8 bytes apart. Beyond, they are multiples of 64 that fill a page well.
-pub(super) const MAX_FINE: usize = 1024;
+pub(crate) const MAX_FINE: usize = 1024;
 const FINE_COUNT: usize = MAX_FINE / 8;
 pub(super) const COUNT: usize = TABLES.2;
 

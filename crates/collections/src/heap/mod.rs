@@ -19,6 +19,7 @@ use std::ptr::NonNull;
 
 pub use boxed::{Boxed, BoxedSlice};
 pub use cache::release_thread_cache;
+pub(crate) use class::MAX_FINE;
 pub use class::{begin_compaction, end_compaction};
 pub use page::{HUGE_PAGE, Release, held_bytes, idle_bytes, mend_huge_pages, release_idle_pages};
 pub(crate) use peek::peek;
@@ -29,7 +30,7 @@ pub const MAX_SMALL: usize = 8192;
 #[inline]
 pub fn rounded(size: usize) -> usize {
     match size {
-        0..=class::MAX_FINE => size.next_multiple_of(8),
+        0..=MAX_FINE => size.next_multiple_of(8),
         _ if size <= MAX_SMALL => class::size_of(class::index_for(size)),
         _ => usage::large_class(size),
     }

@@ -4,7 +4,7 @@ use larder_collections::{Blob, Collection, Entry, Kind, Splice, StoredMut, Str};
 
 /// Lengths on both sides of every change of header, size class and form.
 fn length(rng: &mut Rng) -> usize {
-    const EDGES: [usize; 10] = [0, 8, 64, 256, 1024, 8000, 8192, 65_535, 70_000, 262_144];
+    const EDGES: [usize; 11] = [0, 8, 64, 256, 1024, 1076, 8000, 8192, 65_535, 70_000, 262_144];
     (EDGES[rng.usize(..EDGES.len())] + rng.usize(..5)).saturating_sub(2)
 }
 
@@ -36,7 +36,7 @@ fn a_string_entry_keeps_its_other_parts_through_every_change() {
     entry.set_stamp(0xBEEF);
     entry.set_saved_bit(true);
     for _ in 0..400 {
-        match rng.u8(..6) {
+        match rng.u8(..7) {
             0 => {
                 key = bytes(&mut rng);
                 entry.set_key(&key);
@@ -54,6 +54,10 @@ fn a_string_entry_keeps_its_other_parts_through_every_change() {
                 entry.as_str_mut().unwrap().resize(value.len());
             }
             4 => entry.as_str_mut().unwrap().mark_edited(),
+            5 => {
+                rng.fill(&mut key);
+                entry.set_key(&key);
+            }
             _ if value.is_empty() => {}
             _ => {
                 let at = rng.usize(..value.len());
@@ -64,6 +68,24 @@ fn a_string_entry_keeps_its_other_parts_through_every_change() {
         assert!(entry.key() == key && *entry.as_str().unwrap() == *value);
         assert_eq!((entry.deadline(), entry.stamp(), entry.saved_bit()), (deadline, 0xBEEF, true));
     }
+}
+
+#[test]
+fn a_deadline_comes_and_goes_without_a_copy_where_its_room_is_free() {
+    let (mut in_place, sizes) = (0, 1025..1153);
+    for size in sizes.clone() {
+        let value = vec![7; size - 5];
+        let mut entry = Entry::string(b"k", &value, None);
+        let (bytes, address) = (entry.heap_bytes(), entry.key().as_ptr());
+        assert_eq!((bytes, entry.deadline()), (size.next_multiple_of(64), None));
+        entry.set_deadline(Some(i64::MIN));
+        assert!(entry.deadline().is_some_and(|deadline| deadline < 0));
+        in_place += usize::from(entry.key().as_ptr() == address);
+        entry.set_deadline(None);
+        assert_eq!((entry.heap_bytes(), entry.deadline()), (bytes, None));
+        assert!(*entry.as_str().unwrap() == *value);
+    }
+    assert_eq!(in_place, sizes.len() / 8 * 7);
 }
 
 #[test]
