@@ -116,7 +116,7 @@ impl HashMut<'_> {
 
     /// Says whether there is such a field.
     pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) -> bool {
-        if let (Form::Large(large), Some(deadline)) = (self.0.form(), deadline)
+        if let Form::Large(large) = self.0.form()
             && large.move_deadline(name, deadline)
         {
             return true;

@@ -1,8 +1,9 @@
 //! A field of a hash, and its record.
 
+use resp::copy_short;
+
 use crate::members::Layout;
 use crate::varint;
-use resp::copy_short;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field<'a> {
@@ -33,6 +34,8 @@ impl<'a> Field<'a> {
 pub(super) struct Fields;
 
 const DEADLINE_BYTES: usize = 6;
+/// In the place of a deadline that was removed, which spared the value a copy.
+const REMOVED: i64 = Field::MAX_DEADLINE + 1;
 
 #[inline]
 fn header(field: Field<'_>) -> u64 {
@@ -40,19 +43,22 @@ fn header(field: Field<'_>) -> u64 {
 }
 
 #[inline]
-fn write_deadline(deadline: i64, to: &mut [u8]) {
-    let bytes = deadline.clamp(0, Field::MAX_DEADLINE).to_le_bytes();
-    to[..DEADLINE_BYTES].copy_from_slice(&bytes[..DEADLINE_BYTES]);
+fn write_deadline(deadline: Option<i64>, to: &mut [u8]) {
+    let stored = deadline.map_or(REMOVED, |at| at.clamp(0, Field::MAX_DEADLINE));
+    to[..DEADLINE_BYTES].copy_from_slice(&stored.to_le_bytes()[..DEADLINE_BYTES]);
 }
 
 impl Fields {
-    /// Returns the record's old deadline. One that has none is left as it is.
+    /// Returns the record's old deadline, or else nothing if it has no place for one.
     #[inline]
-    pub fn replace_deadline(record: &mut [u8], deadline: i64) -> Option<i64> {
-        let Field { value, deadline: before, .. } = Self::read(record);
-        let (before, at) = (before?, record.len() - value.len() - DEADLINE_BYTES);
-        write_deadline(deadline, &mut record[at..]);
-        Some(before)
+    pub fn replace_deadline(record: &mut [u8], deadline: Option<i64>) -> Option<Option<i64>> {
+        let (Field { value, deadline: before, .. }, (header, _)) =
+            (Self::read(record), varint::read(record));
+        let value_at = record.len() - value.len();
+        (header & 1 == 1).then(|| {
+            write_deadline(deadline, &mut record[value_at - DEADLINE_BYTES..]);
+            before
+        })
     }
 }
 
@@ -75,8 +81,8 @@ impl Layout for Fields {
         let width = varint::write(record, header(field));
         let (name, mut rest) = record[width..].split_at_mut(field.name.len());
         copy_short(name, field.name);
-        if let Some(deadline) = field.deadline {
-            write_deadline(deadline, rest);
+        if field.deadline.is_some() {
+            write_deadline(field.deadline, rest);
             rest = &mut rest[DEADLINE_BYTES..];
         }
         copy_short(rest, field.value);
@@ -97,6 +103,7 @@ impl Layout for Fields {
         }
         let mut deadline = [0; 8];
         deadline[..DEADLINE_BYTES].copy_from_slice(&rest[..DEADLINE_BYTES]);
-        Field { name, value: &rest[DEADLINE_BYTES..], deadline: Some(i64::from_le_bytes(deadline)) }
+        let deadline = Some(i64::from_le_bytes(deadline)).filter(|&at| at != REMOVED);
+        Field { name, value: &rest[DEADLINE_BYTES..], deadline }
     }
 }

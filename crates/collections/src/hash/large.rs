@@ -47,15 +47,15 @@ impl LargeHash {
         existed
     }
 
-    /// Changes the deadline of a field that has one, without a copy of its value. Says whether it did.
+    /// Changes a field's deadline if that takes no copy of its value, and says whether it did.
     #[inline]
-    pub(super) fn move_deadline(&mut self, name: &[u8], deadline: i64) -> bool {
+    pub(super) fn move_deadline(&mut self, name: &[u8], deadline: Option<i64>) -> bool {
         let Some(deadlines) = &mut self.deadlines else { return false };
-        let after = deadline.clamp(0, Field::MAX_DEADLINE);
+        let after = deadline.map(|at| at.clamp(0, Field::MAX_DEADLINE));
         let before = self.table.edit(name, |record| Fields::replace_deadline(record, after));
         let Some(before) = before.flatten() else { return false };
         if before != after {
-            deadlines.refresh(&self.table, name, Some(before), Some(after));
+            deadlines.refresh(&self.table, name, before, after);
         }
         true
     }
