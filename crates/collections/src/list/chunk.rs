@@ -4,7 +4,7 @@
 //! moves the later items if the room allows, and otherwise builds a new chunk. While all items have
 //! one tag, as IDs and counters tend to, it is stored once.
 
-use std::slice;
+use std::{iter, slice};
 
 use super::End;
 use super::item::Item;
@@ -60,6 +60,18 @@ impl Contents {
     }
 }
 
+/// How many items of these sizes one chunk takes, and their bytes. It always takes the first.
+fn fitting(sizes: impl Iterator<Item = usize>) -> (usize, usize) {
+    let (mut count, mut bytes) = (0, 0);
+    for size in sizes.take(MAX_ITEMS) {
+        if count > 0 && bytes + size > MAX_BYTES {
+            break;
+        }
+        (count, bytes) = (count + 1, bytes + size);
+    }
+    (count, bytes)
+}
+
 impl Chunk {
     /// A chunk of one item, with room at `end` up to `capacity` bytes.
     pub fn new(item: Item, end: End, capacity: usize) -> Self {
@@ -74,25 +86,14 @@ impl Chunk {
     pub fn of_first(items: Run) -> Self {
         let whole = (items.len <= MAX_ITEMS).then(|| Self::joined(&[items])).flatten();
         whole.unwrap_or_else(|| {
-            let mut bytes = 0;
-            let fitting = items.take(MAX_ITEMS).take_while(|item| {
-                bytes += 1 + item.width();
-                bytes <= MAX_BYTES
-            });
-            Self::joined(&[items.split_at(fitting.count().max(1)).0]).expect("that many fit")
+            let (count, _) = fitting(items.map(|item| 1 + item.width()));
+            Self::joined(&[items.split_at(count).0]).expect("that many fit")
         })
     }
 
     /// The bytes of `first` and of as many of the following items as one chunk takes.
-    pub fn room_for<'a>(first: Item, following: impl Iterator<Item = Item<'a>>) -> usize {
-        let mut bytes = first.width();
-        for width in following.take(MAX_ITEMS - 1).map(Item::width) {
-            if bytes + width > MAX_BYTES {
-                break;
-            }
-            bytes += width;
-        }
-        bytes
+    pub fn room_for<'a>(first: Item<'a>, following: impl Iterator<Item = Item<'a>>) -> usize {
+        fitting(iter::once(first).chain(following).map(Item::width)).1
     }
 
     /// A chunk of `runs` with no room to spare, if they fit in one.

@@ -1,9 +1,8 @@
 //! One list item, stored as a tag byte and a payload whose width the tag gives.
 
-use resp::parse_i64;
+use resp::{copy_short, parse_i64};
 
 use crate::{same_member, varint};
-use resp::copy_short;
 
 /// Tags below this one are the length of a text.
 pub(super) const FIRST_INTEGER_TAG: u8 = 247;

@@ -212,6 +212,11 @@ impl ListMut<'_> {
     /// Removes up to `most` items that equal `item`, nearest to `end` first. Returns how many.
     pub fn remove_equal(&mut self, item: &[u8], end: End, most: usize, limit: Limit) -> usize {
         match self.0.form() {
+            Form::Packed(mut bytes) if most == 1 => {
+                let Some(index) = packed::read(&bytes).index_of(item.into(), end) else { return 0 };
+                packed::replace(&mut bytes, index..index + 1, iter::empty());
+                1
+            }
             Form::Packed(bytes) => {
                 let kept = packed::read(&bytes).without(item.into(), end, most);
                 let Some(removed) = kept.len().checked_sub(1) else { return 0 };

@@ -60,7 +60,7 @@ impl Run<'_> {
         pieces
     }
 
-    fn index_of(mut self, target: Item, end: End) -> Option<usize> {
+    pub fn index_of(mut self, target: Item, end: End) -> Option<usize> {
         match end {
             End::Front => self.position(|item| item == target),
             End::Back => self.rfind(|&item| item == target).map(|_| self.len),
