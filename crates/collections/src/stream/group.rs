@@ -148,7 +148,7 @@ impl Group {
     /// Removes a consumer with its pending messages, and returns how many those were.
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.remove(name)?;
-        consumer.pending.iter().for_each(|(&id, ())| _ = self.acknowledge(id));
+        consumer.pending_from(StreamId::MIN).for_each(|id| _ = self.acknowledge(id));
         Some(consumer.pending.len())
     }
 

@@ -7,8 +7,9 @@
 
 use std::cmp::Ordering;
 
-use crate::varint;
 use resp::copy_short;
+
+use crate::varint;
 
 /// A member with its score, which is never NaN. Items sort by score, then by member.
 #[derive(Clone, Copy, Debug, PartialEq)]
