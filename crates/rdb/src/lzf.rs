@@ -6,13 +6,15 @@
 
 use std::mem;
 
-use crate::error::{Problem, Result, require};
+use crate::error::{Result, require};
 
 const MAX_LITERALS: usize = 32;
 const MAX_DISTANCE: usize = 1 << 13;
 /// A copy is this much longer than its stated length.
 const COPY_BIAS: usize = 2;
 const LONG_COPY: usize = 7;
+const SHORT_CONTROL: u8 = 1 << 5;
+const LONG_CONTROL: u8 = (LONG_COPY as u8) << 5;
 const MAX_COPY: usize = COPY_BIAS + LONG_COPY + 255;
 /// Copies of three bytes are allowed, but gain too little to look for.
 const WORD: usize = 4;
@@ -20,6 +22,8 @@ const WORD: usize = 4;
 const MAX_STRIDE: usize = 31;
 /// Bytes move in pieces of this size, whose excess is overwritten by what follows.
 const PIECE: usize = 32;
+/// The most that one round of [`expand`] writes.
+const SLACK: usize = MAX_LITERALS + MAX_COPY + PIECE;
 /// Numbered items in a row differ in a few bytes, and then match as they did before.
 const MAX_GAP: usize = 4;
 
@@ -40,7 +44,7 @@ impl Compressor {
 
     /// `input` is under 4 GB. The search takes longer strides the longer it finds nothing, so that
     /// data which does not shrink costs little more than a copy.
-    pub fn compress(&mut self, input: &[u8]) -> &[u8] {
+    pub fn compress(&mut self, input: &[u8]) {
         let slots = input.len().next_power_of_two().clamp(64, MAX_DISTANCE);
         self.positions.clear();
         self.positions.resize(slots, 0);
@@ -78,7 +82,6 @@ impl Compressor {
         out.literals_up_to(input.len());
         let unused = out.room.len();
         self.len = self.output.len() - unused;
-        self.output()
     }
 }
 
@@ -151,43 +154,67 @@ fn common_prefix(left: &[u8], right: &[u8]) -> usize {
 
 /// Appends the `len` bytes that `input` should stand for. Memory follows what it really holds.
 pub fn decompress(input: &[u8], len: usize, out: &mut Vec<u8>) -> Result<()> {
-    const BROKEN: &str = "a compressed string is broken";
-    const SLACK: usize = MAX_COPY + PIECE;
-    let (start, mut at, mut rest) = (out.len(), out.len(), input);
-    let byte = |rest: &mut &[u8]| match rest.split_off_first() {
-        Some(&byte) => Ok(usize::from(byte)),
-        None => Err(Problem::Damaged(BROKEN)),
-    };
-    while !rest.is_empty() && at - start < len {
-        if out.len() < at + SLACK {
-            let step = (at - start).max(rest.len().saturating_mul(4)).max(MAX_DISTANCE);
-            out.resize(at + step.min(len - (at - start)) + SLACK, 0);
-        }
-        let control = byte(&mut rest)?;
-        if control < MAX_LITERALS {
-            let piece = rest.first_chunk::<MAX_LITERALS>();
-            let literals = rest.split_off(..=control).ok_or(Problem::Damaged(BROKEN))?;
-            match piece {
-                Some(piece) => out[at..at + MAX_LITERALS].copy_from_slice(piece),
-                None => out[at..at + literals.len()].copy_from_slice(literals),
-            }
-            at += literals.len();
-            continue;
-        }
-        let more = if control >> 5 == LONG_COPY { byte(&mut rest)? } else { 0 };
-        let distance = ((control & 31) << 8 | byte(&mut rest)?) + 1;
-        require(distance <= at - start, BROKEN)?;
-        let (from, end) = (at - distance, at + (control >> 5) + more + COPY_BIAS);
-        // A copy that overlaps itself repeats its source, which doubles with each round.
-        while at < end {
-            let count = (at - from).min(end - at);
-            match count {
-                ..=PIECE => out.copy_within(from..from + PIECE, at),
-                _ => out.copy_within(from..from + count, at),
-            }
-            at += count;
-        }
+    let (start, mut at, mut rest) = (out.len(), 0, Some(input));
+    while let Some(input @ [_, ..]) = rest.filter(|_| at < len) {
+        let step = at.max(input.len().saturating_mul(4)).max(MAX_DISTANCE);
+        out.resize(start + at + step.min(len - at) + SLACK, 0);
+        rest = expand(input, &mut out[start..], &mut at);
     }
-    out.truncate(at);
-    require(rest.is_empty() && at - start == len, BROKEN)
+    out.truncate(start + at);
+    require(rest == Some(&[]) && at == len, "a compressed string is broken")
+}
+
+/// Writes from `done` on while there is [`SLACK`], and returns the input that is left, unless that
+/// is broken. Each round takes a run of literals and the copy behind it, of which one may be absent.
+fn expand<'a>(mut input: &'a [u8], out: &mut [u8], done: &mut usize) -> Option<&'a [u8]> {
+    let mut at = *done;
+    while let Some(&control) = input.first().filter(|_| at + SLACK < out.len()) {
+        let (mut literals, mut count) = ([0; MAX_LITERALS], 0);
+        if control < SHORT_CONTROL {
+            count = usize::from(control) + 1;
+            match input[1..].first_chunk() {
+                Some(piece) => literals = *piece,
+                None => literals[..count].copy_from_slice(input.get(1..=count)?),
+            }
+            input = &input[1 + count..];
+        }
+        let (len, distance) = match *input {
+            [control @ (LONG_CONTROL..), more, low, ref rest @ ..] => {
+                input = rest;
+                (LONG_COPY + usize::from(more) + COPY_BIAS, distance_of(control, low))
+            }
+            [control @ SHORT_CONTROL..LONG_CONTROL, low, ref rest @ ..] => {
+                input = rest;
+                (usize::from(control >> 5) + COPY_BIAS, distance_of(control, low))
+            }
+            [(SHORT_CONTROL..), ..] => return None,
+            _ => (0, 0),
+        };
+        let (mut to, end) = (at + count, at + count + len);
+        let from = to.checked_sub(distance)?;
+        // Loaded before the literals are stored, a piece that was just written need not wait.
+        let piece: [u8; PIECE] = *out[from..].first_chunk()?;
+        out[at..][..MAX_LITERALS].copy_from_slice(&literals);
+        if len <= PIECE && from + len <= at {
+            out[to..][..PIECE].copy_from_slice(&piece);
+        } else {
+            // A copy that overlaps itself repeats its source, which doubles with each round.
+            while to < end {
+                let count = (to - from).min(end - to);
+                match count {
+                    ..=PIECE => out.copy_within(from..from + PIECE, to),
+                    _ => out.copy_within(from..from + count, to),
+                }
+                to += count;
+            }
+        }
+        at = end;
+    }
+    *done = at;
+    Some(input)
+}
+
+#[inline(always)]
+fn distance_of(control: u8, low: u8) -> usize {
+    usize::from(u16::from_be_bytes([control & 31, low])) + 1
 }

@@ -105,7 +105,9 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn slice(&mut self, len: usize) -> Result<&'a [u8]> {
-        self.rest.split_off(..len).ok_or(Problem::Truncated)
+        // `ok_or` would call the unused error's destructor each time.
+        let Some(slice) = self.rest.split_off(..len) else { return Err(Problem::Truncated) };
+        Ok(slice)
     }
 
     /// A string, which is spelled out in `buffer` unless the input has it as it is.

@@ -1,8 +1,8 @@
-//! Strings gathered end to end, on their way into a collection.
+//! Strings on their way into a collection.
 
 use collections::are_distinct;
 use collections::list::Item;
-use resp::append_short;
+use smallvec::SmallVec;
 
 use super::Cursor;
 use super::layout::Packing;
@@ -11,6 +11,8 @@ use crate::packed::{intset, listpack, ziplist, zipmap};
 
 pub const REPEATED: &str = "a member is there twice";
 pub const UNFINISHED: &str = "a collection ends in the middle of a member";
+
+pub type Few<T> = SmallVec<[T; 32]>;
 
 #[derive(Default)]
 pub struct Strings {
@@ -42,12 +44,6 @@ impl Strings {
         (0..self.len()).map(|index| self.get(index))
     }
 
-    /// The strings in groups of `N`, if none is left over.
-    pub fn groups<const N: usize>(&self) -> Result<impl Iterator<Item = [&[u8]; N]>> {
-        require(self.len().is_multiple_of(N), UNFINISHED)?;
-        Ok((0..self.len() / N).map(|group| std::array::from_fn(|at| self.get(group * N + at))))
-    }
-
     #[inline]
     pub fn read(&mut self, input: &mut Cursor) -> Result<()> {
         input.append_string(&mut self.bytes)?;
@@ -55,31 +51,52 @@ impl Strings {
         Ok(())
     }
 
-    #[inline(always)]
-    pub fn push(&mut self, item: Item) {
-        match item {
-            Item::Text(text) => append_short(&mut self.bytes, text),
-            Item::Integer(_) => item.with_bytes(|digits| self.bytes.extend_from_slice(digits)),
-        }
+    fn push(&mut self, string: &[u8]) {
+        resp::append_short(&mut self.bytes, string);
         self.ends.push(self.bytes.len());
     }
+}
 
-    /// Makes room for the items of a packed string.
-    pub fn expect(&mut self, packed: &[u8]) {
-        self.bytes.reserve(packed.len().max(crate::USUAL_BYTES));
-        self.ends.reserve(crate::USUAL_BYTES / size_of::<usize>());
-    }
+/// The integers of a packed string, spelled out.
+#[derive(Default)]
+pub struct Integers {
+    digits: Strings,
+    indexes: Vec<usize>,
+}
 
-    /// Adds the items of a packed string.
-    pub fn unpack(&mut self, packing: Packing, packed: &[u8]) -> Result<()> {
-        self.expect(packed);
-        unpack(
-            packing,
-            packed,
-            #[inline(always)]
-            |item| self.push(item),
-        )
-    }
+/// Adds the items of a packed string to `texts`, but for those that `takes` keeps.
+#[inline(always)]
+pub fn unpack_texts<'a>(
+    packing: Packing,
+    packed: &'a [u8],
+    Integers { digits, indexes }: &'a mut Integers,
+    texts: &mut Few<&'a [u8]>,
+    mut takes: impl FnMut(Item) -> bool,
+) -> Result<()> {
+    digits.clear();
+    indexes.clear();
+    unpack(
+        packing,
+        packed,
+        #[inline(always)]
+        |item| match item {
+            _ if takes(item) => {}
+            Item::Text(text) => texts.push(text),
+            Item::Integer(_) => {
+                item.with_bytes(|text| digits.push(text));
+                indexes.push(texts.len());
+                texts.push(b"");
+            }
+        },
+    )?;
+    indexes.iter().zip(digits.iter()).for_each(|(&index, text)| texts[index] = text);
+    Ok(())
+}
+
+/// The strings in groups of `N`, if none is left over.
+pub fn groups<'a, 'b, const N: usize>(strings: &'b [&'a [u8]]) -> Result<&'b [[&'a [u8]; N]]> {
+    let (groups, rest) = strings.as_chunks();
+    require(rest.is_empty(), UNFINISHED).map(|()| groups)
 }
 
 #[inline]

@@ -8,10 +8,11 @@ use collections::zset::{self, LargeZSet, Scored, ZSetMut};
 use collections::{Collection, Entry, PREFETCH_BATCH, StoredMut};
 use config::Config;
 use resp::{parse_f64, parse_i64};
-use smallvec::SmallVec;
 
 use super::layout::{Deadlines, Layout, Packing, score};
-use super::strings::{REPEATED, Strings, UNFINISHED, require_distinct, unpack};
+use super::strings::{
+    Few, Integers, REPEATED, Strings, UNFINISHED, groups, require_distinct, unpack, unpack_texts,
+};
 use super::{Cursor, Source, streams};
 use crate::Version;
 use crate::error::{Problem, Result, require};
@@ -25,20 +26,19 @@ const RUN_BYTES: usize = 1 << 20;
 
 const BAD_DEADLINE: Problem = Problem::Damaged("a field has an impossible deadline");
 
-type Few<T> = SmallVec<[T; 32]>;
-
 pub struct Decoder<'a> {
     config: &'a Config,
     version: Version,
     buffer: Vec<u8>,
     strings: Strings,
+    integers: Integers,
     items: list::Batch,
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(config: &'a Config, version: Version) -> Self {
-        let (buffer, strings, items) = Default::default();
-        Self { config, version, buffer, strings, items }
+        let (buffer, strings, integers, items) = Default::default();
+        Self { config, version, buffer, strings, integers, items }
     }
 
     /// Reads a value of type `tag`. An empty collection gives `None`.
@@ -86,8 +86,17 @@ impl<'a> Decoder<'a> {
         within_string(|| streams::read_state(stream, tag, &mut Cursor::new(state)))
     }
 
-    fn unpack(&mut self, packing: Packing, input: &mut Cursor) -> Result<()> {
-        self.strings.unpack(packing, input.string(&mut self.buffer)?)
+    /// Shows `build` the items of a packed string, as text.
+    #[inline(always)]
+    fn with_packed(
+        &mut self,
+        packing: Packing,
+        input: &mut Cursor,
+        build: impl FnOnce(&Config, &[&[u8]]) -> Result<()>,
+    ) -> Result<()> {
+        let (packed, mut texts) = (input.string(&mut self.buffer)?, Few::new());
+        unpack_texts(packing, packed, &mut self.integers, &mut texts, |_| false)?;
+        build(self.config, &texts)
     }
 
     /// Whether the strings so far should be moved into the collection, with `left` more to come.
@@ -131,71 +140,49 @@ impl<'a> Decoder<'a> {
 
     fn set(&mut self, mut set: SetMut, layout: Layout, input: &mut Cursor) -> Result<()> {
         if let Layout::PackedSet(packing) = layout {
-            self.unpack(packing, input)?;
-            return self.add_members(&mut set);
+            return self
+                .with_packed(packing, input, |config, all| add_members(&mut set, all, config));
         }
         for left in (0..input.number()?).rev() {
             self.strings.read(input)?;
             if self.ends_run(left) {
-                self.add_members(&mut set)?;
+                add_members(&mut set, &self.strings.iter().collect::<Few<_>>(), self.config)?;
                 self.strings.clear();
             }
         }
         Ok(())
     }
 
-    fn add_members(&self, set: &mut SetMut) -> Result<()> {
-        let limits = SetLimits {
-            integers: self.config.set_max_intset_entries,
-            entries: self.config.set_max_listpack_entries,
-            member_len: self.config.set_max_listpack_value,
-        };
-        let members: Few<_> = self.strings.iter().collect();
-        if !set.view().is_empty() {
-            return require(set.insert_all(&members, limits) == members.len(), REPEATED);
-        }
-        require_distinct(&members, |member| member)?;
-        set.assign(&members, limits);
-        Ok(())
-    }
-
     fn sorted_set(&mut self, mut set: ZSetMut, layout: Layout, input: &mut Cursor) -> Result<()> {
         let mut scores = Few::new();
-        if let Layout::PackedSortedSet(packing) = layout {
-            let (members, packed) = (&mut self.strings, input.string(&mut self.buffer)?);
-            members.expect(packed);
-            unpack(
-                packing,
-                packed,
-                #[inline(always)]
-                |item| match item {
-                    _ if members.len() == scores.len() => members.push(item),
-                    Item::Integer(score) => scores.push(score as f64),
-                    Item::Text(score) => scores.push(parse_f64(score).unwrap_or(f64::NAN)),
-                },
-            )?;
-            require(members.len() == scores.len(), UNFINISHED)?;
-        } else {
+        let Layout::PackedSortedSet(packing) = layout else {
             let is_text = matches!(layout, Layout::SortedSet { text_scores: true });
             for _ in 0..input.number()? {
                 self.strings.read(input)?;
                 scores.push(read_score(input, is_text)?);
             }
-        }
-        require(!scores.iter().any(|score| score.is_nan()), "a score is not a number")?;
-        let mut items = Few::new();
-        items.extend(
-            self.strings.iter().zip(&scores).map(|(member, &score)| Scored { score, member }),
-        );
-        require_distinct(&items, |item| item.member)?;
-        let limits = zset::Limits {
-            entries: self.config.zset_max_listpack_entries,
-            member_bytes: self.config.zset_max_listpack_value,
+            return assign_scored(&mut set, self.strings.iter(), &scores, self.config);
         };
-        if !items.is_empty() {
-            set.assign(&mut items, limits);
-        }
-        Ok(())
+        let (packed, mut members) = (input.string(&mut self.buffer)?, Few::new());
+        let mut is_score = true;
+        unpack_texts(
+            packing,
+            packed,
+            &mut self.integers,
+            &mut members,
+            #[inline(always)]
+            |item| {
+                is_score = !is_score;
+                match item {
+                    _ if !is_score => {}
+                    Item::Integer(score) => scores.push(score as f64),
+                    Item::Text(score) => scores.push(parse_f64(score).unwrap_or(f64::NAN)),
+                }
+                is_score
+            },
+        )?;
+        require(is_score, UNFINISHED)?;
+        assign_scored(&mut set, members.iter().copied(), &scores, self.config)
     }
 
     fn hash(&mut self, mut hash: HashMut, place: Deadlines, input: &mut Cursor) -> Result<()> {
@@ -215,10 +202,14 @@ impl<'a> Decoder<'a> {
             }
             deadlines.push(deadline);
             if self.ends_run(left) {
-                let fields = self.strings.groups()?.zip(deadlines.drain(..));
-                let fields =
-                    fields.map(|([name, value], deadline)| Field { name, value, deadline });
-                self.add_fields(&mut hash, &mut fields.collect::<Few<_>>())?;
+                let string = |index| self.strings.get(index);
+                let field = |(nth, deadline)| Field {
+                    name: string(2 * nth),
+                    value: string(2 * nth + 1),
+                    deadline,
+                };
+                let fields = deadlines.drain(..).enumerate().map(field);
+                add_fields(&mut hash, &mut fields.collect::<Few<_>>(), self.config)?;
                 self.strings.clear();
             }
         }
@@ -227,42 +218,80 @@ impl<'a> Decoder<'a> {
 
     fn packed_hash(&mut self, mut hash: HashMut, layout: Layout, input: &mut Cursor) -> Result<()> {
         if let Layout::PackedHash(packing) = layout {
-            self.unpack(packing, input)?;
-            let fields = self.strings.groups()?.map(|[name, value]| Field::new(name, value));
-            return self.add_fields(&mut hash, &mut fields.collect::<Few<_>>());
+            return self.with_packed(packing, input, |config, all| {
+                let mut fields = Few::new();
+                groups(all)?.iter().for_each(|[name, value]| fields.push(Field::new(name, value)));
+                add_fields(&mut hash, &mut fields, config)
+            });
         }
         if matches!(layout, Layout::TimedHashListpack { starts_with_earliest: true }) {
             input.time()?;
         }
-        self.unpack(Packing::Listpack, input)?;
-        let fields = self.strings.groups()?.map(|[name, value, deadline]| {
-            let deadline = Some(parse_i64(deadline).ok_or(BAD_DEADLINE)?).filter(|&at| at != 0);
-            Ok(Field { name, value, deadline })
-        });
-        self.add_fields(&mut hash, &mut fields.collect::<Result<Few<_>>>()?)
-    }
-
-    fn add_fields(&self, hash: &mut HashMut, fields: &mut [Field]) -> Result<()> {
-        let limits = HashLimits {
-            entries: self.config.hash_max_listpack_entries,
-            value_len: self.config.hash_max_listpack_value,
-        };
-        for deadline in fields.iter_mut().filter_map(|field| field.deadline.as_mut()) {
-            if *deadline < 0 {
-                return Err(BAD_DEADLINE);
-            }
-            *deadline = Field::MAX_DEADLINE.min(*deadline);
-        }
-        if hash.view().is_empty() {
-            require_distinct(fields, |field| field.name)?;
-            hash.assign(fields, limits);
-            return Ok(());
-        }
-        fields.chunks(PREFETCH_BATCH).try_for_each(|batch| {
-            hash.view().prefetch(batch.iter().map(|field| field.name));
-            require(batch.iter().all(|field| hash.insert(*field, limits)), REPEATED)
+        self.with_packed(Packing::Listpack, input, |config, all| {
+            let fields = groups(all)?.iter().map(|[name, value, deadline]| {
+                let deadline = Some(parse_i64(deadline).ok_or(BAD_DEADLINE)?).filter(|&at| at != 0);
+                Ok(Field { name, value, deadline })
+            });
+            add_fields(&mut hash, &mut fields.collect::<Result<Few<_>>>()?, config)
         })
     }
+}
+
+fn add_members(set: &mut SetMut, members: &[&[u8]], config: &Config) -> Result<()> {
+    let limits = SetLimits {
+        integers: config.set_max_intset_entries,
+        entries: config.set_max_listpack_entries,
+        member_len: config.set_max_listpack_value,
+    };
+    if !set.view().is_empty() {
+        return require(set.insert_all(members, limits) == members.len(), REPEATED);
+    }
+    require_distinct(members, |member| member)?;
+    set.assign(members, limits);
+    Ok(())
+}
+
+#[inline]
+fn assign_scored<'a>(
+    set: &mut ZSetMut,
+    members: impl Iterator<Item = &'a [u8]>,
+    scores: &[f64],
+    config: &Config,
+) -> Result<()> {
+    require(!scores.iter().any(|score| score.is_nan()), "a score is not a number")?;
+    let mut items = Few::with_capacity(scores.len());
+    members.zip(scores).for_each(|(member, &score)| items.push(Scored { score, member }));
+    require_distinct(&items, |item| item.member)?;
+    let limits = zset::Limits {
+        entries: config.zset_max_listpack_entries,
+        member_bytes: config.zset_max_listpack_value,
+    };
+    if !items.is_empty() {
+        set.assign(&mut items, limits);
+    }
+    Ok(())
+}
+
+fn add_fields(hash: &mut HashMut, fields: &mut [Field], config: &Config) -> Result<()> {
+    let limits = HashLimits {
+        entries: config.hash_max_listpack_entries,
+        value_len: config.hash_max_listpack_value,
+    };
+    for deadline in fields.iter_mut().filter_map(|field| field.deadline.as_mut()) {
+        if *deadline < 0 {
+            return Err(BAD_DEADLINE);
+        }
+        *deadline = Field::MAX_DEADLINE.min(*deadline);
+    }
+    if hash.view().is_empty() {
+        require_distinct(fields, |field| field.name)?;
+        hash.assign(fields, limits);
+        return Ok(());
+    }
+    fields.chunks(PREFETCH_BATCH).try_for_each(|batch| {
+        hash.view().prefetch(batch.iter().map(|field| field.name));
+        require(batch.iter().all(|field| hash.insert(*field, limits)), REPEATED)
+    })
 }
 
 fn build<T: Collection>(

@@ -146,7 +146,8 @@ impl<'a> Encoder<'a> {
         let pieces = string.chunks(if is_at_once { string.len() } else { 4 * PIECE });
         let mut len = 0;
         for piece in pieces.clone() {
-            len += self.scratch.compressor.compress(piece).len();
+            self.scratch.compressor.compress(piece);
+            len += self.scratch.compressor.output().len();
             if !is_at_once {
                 // Nothing is written yet, but the caller has other work that cannot wait.
                 (self.drain)(self.out)?;

@@ -1,5 +1,6 @@
 //! Files and payloads, written and read back. `tests/peers` at the root does so with Redis and Valkey.
 
+mod compressed;
 mod damage;
 mod files;
 mod samples;
