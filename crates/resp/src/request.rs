@@ -187,7 +187,7 @@ fn read_length(input: &[u8], limits: Limits) -> Header {
     }
 }
 
-/// One whose number has at most three digits.
+/// One whose number has at most four digits.
 #[inline(always)]
 fn short_header(input: &[u8], kind: u8) -> Option<(usize, usize)> {
     match *input.strip_prefix(&[kind])? {
@@ -197,6 +197,9 @@ fn short_header(input: &[u8], kind: u8) -> Option<(usize, usize)> {
         }
         [hundreds @ b'1'..=b'9', tens @ b'0'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
             Some((digit(hundreds) * 100 + digit(tens) * 10 + digit(ones), 6))
+        }
+        [first @ b'1'..=b'9', a @ b'0'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', b'\r', _, ..] => {
+            Some((digit(first) * 1000 + digit(a) * 100 + digit(b) * 10 + digit(c), 7))
         }
         _ => None,
     }

@@ -65,6 +65,18 @@ fn damaged_bytes_mean_the_same_however_they_arrive() {
 }
 
 #[test]
+fn a_length_may_have_any_number_of_digits() {
+    let limits = Limits { max_bulk_len: 1 << 20, authenticated: true };
+    for len in [0, 9, 10, 99, 100, 987, 1000, 1234, 9876, 10_000, 123_456] {
+        let (value, mut bytes, mut args) = (vec![b'\r'; len], Vec::new(), Vec::new());
+        write_request(&mut bytes, &[&value[..], b"last"]);
+        let parsed = RequestParser::default().parse(&bytes, limits, &mut args);
+        assert_eq!(parsed, Ok(Parsed::Array { len: bytes.len() }));
+        assert!(args == [&value[..], b"last"]);
+    }
+}
+
+#[test]
 fn each_fault_has_its_error() {
     let endless = |start: &str| start.to_owned() + &"1".repeat(70_000);
     let cases = [
