@@ -33,6 +33,20 @@ pub fn thread_cpu_time(pid: u32, name: &str) -> Result<Duration> {
     Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
 }
 
+/// Waits for the upkeep that loading data has set off, such as rehashing and compaction.
+pub fn await_upkeep(cpu_time: impl Fn() -> Result<Duration>) -> Result<()> {
+    /// Longer than the pause between any server's rounds of upkeep.
+    const WATCH: Duration = Duration::from_millis(120);
+    for _ in 0..25 {
+        let before = cpu_time()?;
+        std::thread::sleep(WATCH);
+        if cpu_time()? - before < WATCH / 30 {
+            break;
+        }
+    }
+    Ok(())
+}
+
 /// Whether any thread is on a core, or waits for one.
 pub fn is_running(pid: u32) -> Result<bool> {
     let threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();

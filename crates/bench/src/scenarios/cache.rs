@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use testkit::{ServerProcess, eventually};
 
 use super::data::EXPIRING_STRINGS;
@@ -10,7 +10,7 @@ use super::speed::CONNECTIONS;
 use super::{Effort, ask, millis_since};
 use crate::contender::{Contender, Kind, endpoint};
 use crate::load::{Load, Until, fill};
-use crate::report::{Figure, Target, Unit};
+use crate::report::{Figure, Target, Unit, median};
 use crate::usage::cpu_time;
 
 const FILL: &str = "
@@ -22,11 +22,6 @@ fn fill_leased(server: &ServerProcess, tag: &str, count: u64) -> Result<()> {
     let hash = ask(&mut server.client(), &["SCRIPT", "LOAD", FILL])?;
     let request = format!("EVALSHA {} 1 key:<#> <32b> {tag}", hash.as_str().unwrap_or_default());
     fill(&endpoint(server), &request, count)
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 pub fn hit_against_get(contender: &Contender, effort: &Effort) -> Result<Vec<Figure>> {
@@ -50,7 +45,8 @@ pub fn hit_against_get(contender: &Contender, effort: &Effort) -> Result<Vec<Fig
         ("the same at depth 16, where GET reads the tagged keys too", &leased, 16),
     ] {
         let share = |_| Ok(cost(&leased, "LEASE.GET", depth)? / cost(baseline, "GET", depth)?);
-        let share = median((0..effort.timed_rounds).map(share).collect::<Result<_>>()?);
+        let shares = (0..effort.timed_rounds).map(share).collect::<Result<_>>()?;
+        let share = median(shares).context("there were no rounds")?;
         figures.push(Figure::new(what, 100.0 * share, Unit::Percent, Target::AtMost(120.0)));
     }
     ensure!(leased.client().try_info("leases_granted")? == EXPIRING_STRINGS.1, "some reads missed");
@@ -80,7 +76,9 @@ pub fn invalidate(contender: &Contender, effort: &Effort) -> Result<Vec<Figure>>
         ensure!(eventually(|| client.try_info("tag_sweep_pending").is_ok_and(|it| it == 0)));
         times[2].push(millis_since(started));
     }
-    let [one, million, sweep] = times.map(median);
+    let [Some(one), Some(million), Some(sweep)] = times.map(median) else {
+        bail!("there were no rounds")
+    };
     Ok(vec![
         Figure::new("TAG.INVAL over one key", one, Unit::Millis, Target::AtMost(1.0)),
         Figure::new("TAG.INVAL over a million keys", million, Unit::Millis, Target::AtMost(1.0)),

@@ -53,19 +53,8 @@ impl Rig {
         Ok(())
     }
 
-    /// Waits for the upkeep that loading data has set off, such as rehashing and compaction.
     pub fn settle(rigs: &[Self]) -> Result<()> {
-        /// Longer than the pause between any server's rounds of upkeep.
-        const WATCH: Duration = Duration::from_millis(120);
-        let total = || rigs.iter().map(Self::cpu_time_at_rest).sum::<Result<Duration>>();
-        for _ in 0..25 {
-            let before = total()?;
-            std::thread::sleep(WATCH);
-            if total()? - before < WATCH / 30 {
-                break;
-            }
-        }
-        Ok(())
+        usage::await_upkeep(|| rigs.iter().map(Self::cpu_time_at_rest).sum())
     }
 
     pub fn key_count(&mut self) -> Result<Value> {
