@@ -160,7 +160,7 @@ fn hit_rate(contender: &Contender, _: &Effort, policy: &str) -> Result<Vec<Figur
     const SECONDS: u32 = 12;
     const PER_SECOND: u64 = 250_000;
     // larder's program is the largest, so it gets less room for data to take no more memory in all.
-    let limit = if contender.kind == Kind::Larder { "56mb" } else { "64mb" };
+    let limit = if contender.kind == Kind::Larder { "54mb" } else { "64mb" };
     let server = contender.start(&["--maxmemory", limit, "--maxmemory-policy", policy])?;
     let mut load = Load::connect(&endpoint(&server), &[READ_THROUGH], 1, 500)?;
     let (started, mut misses) = (Instant::now(), Vec::new());
