@@ -10,7 +10,7 @@ use config::Config;
 use resp::parse_i64;
 
 use super::layout::Packing;
-use super::strings::{Few, Integers, unpack_texts};
+use super::strings::Strings;
 use super::{Cursor, Source};
 use crate::error::{Problem, Result, require};
 use crate::format::{MAX_EXPANSION, message, tag};
@@ -26,11 +26,11 @@ pub fn default_window(config: &Config) -> Window {
 
 pub fn read(stream: &mut Stream, tag: u8, input: &mut Cursor) -> Result<()> {
     let messages = &mut stream.messages;
-    let (mut buffer, mut integers) = (Vec::new(), Integers::default());
+    let (mut buffer, mut node) = (Vec::new(), Strings::default());
     for _ in 0..input.number()? {
         let base = input.string(&mut buffer)?.try_into().or(Err(Problem::Damaged(BAD_NODE)))?;
-        let (packed, mut node) = (input.string(&mut buffer)?, Few::new());
-        unpack_texts(Packing::Listpack, packed, &mut integers, &mut node, |_| false)?;
+        node.clear();
+        node.unpack(Packing::Listpack, input.string(&mut buffer)?)?;
         read_node(messages, u128::from_be_bytes(base).into(), &node)?;
     }
 
@@ -46,14 +46,13 @@ pub fn read(stream: &mut Stream, tag: u8, input: &mut Cursor) -> Result<()> {
     read_state(stream, tag, input)
 }
 
-fn read_node(messages: &mut Messages, base: StreamId, node: &[&[u8]]) -> Result<()> {
-    let mut items = Items(node.iter().copied());
+fn read_node(messages: &mut Messages, base: StreamId, node: &Strings) -> Result<()> {
+    let mut items = Items(node.iter());
     let (live, deleted, name_count) = (items.count()?, items.count()?, items.count()?);
     let names = (0..name_count).map(|_| items.text()).collect::<Result<Vec<_>>>()?;
     require(items.count()? == 0, BAD_NODE)?;
 
-    let node_bytes: usize = node.iter().map(|item| item.len()).sum();
-    let (len_before, mut budget) = (messages.len(), node_bytes.saturating_mul(MAX_EXPANSION));
+    let (len_before, mut budget) = (messages.len(), node.byte_len().saturating_mul(MAX_EXPANSION));
     let mut fields: Vec<Field> = Vec::new();
     for _ in 0..live.saturating_add(deleted) {
         let flags = items.integer()?;

@@ -51,8 +51,23 @@ impl Strings {
         Ok(())
     }
 
-    fn push(&mut self, string: &[u8]) {
-        resp::append_short(&mut self.bytes, string);
+    /// Adds the items of a packed string. Where most are integers, this is quicker than
+    /// [`unpack_texts`].
+    pub fn unpack(&mut self, packing: Packing, packed: &[u8]) -> Result<()> {
+        unpack(
+            packing,
+            packed,
+            #[inline(always)]
+            |item| self.push(item),
+        )
+    }
+
+    #[inline(always)]
+    fn push(&mut self, item: Item) {
+        match item {
+            Item::Text(text) => resp::append_short(&mut self.bytes, text),
+            Item::Integer(_) => item.with_bytes(|digits| self.bytes.extend_from_slice(digits)),
+        }
         self.ends.push(self.bytes.len());
     }
 }
@@ -83,7 +98,7 @@ pub fn unpack_texts<'a>(
             _ if takes(item) => {}
             Item::Text(text) => texts.push(text),
             Item::Integer(_) => {
-                item.with_bytes(|text| digits.push(text));
+                digits.push(item);
                 indexes.push(texts.len());
                 texts.push(b"");
             }
