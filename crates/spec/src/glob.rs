@@ -21,6 +21,9 @@ pub fn matches(mut pattern: &[u8], mut text: &[u8], ignore_case: bool) -> bool {
             if pattern.is_empty() || stars > MAX_STARS {
                 return pattern.is_empty();
             }
+            if !ignore_case && !pattern.iter().any(|byte| b"*?[\\".contains(byte)) {
+                return text.ends_with(pattern);
+            }
             after_star = Some((pattern, text));
         }
         if let Some(rest) = match_byte(pattern, *byte, ignore_case) {
@@ -46,7 +49,7 @@ pub fn selects(pattern: &[u8], name: &[u8]) -> bool {
 fn skip_to_literal<'a>(pattern: &[u8], text: &'a [u8], ignore_case: bool) -> &'a [u8] {
     match pattern {
         [literal, ..] if !ignore_case && !matches!(literal, b'?' | b'[' | b'\\') => {
-            &text[text.iter().position(|byte| byte == literal).unwrap_or(text.len())..]
+            &text[memchr::memchr(*literal, text).unwrap_or(text.len())..]
         }
         _ => text,
     }
