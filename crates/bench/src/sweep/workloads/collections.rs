@@ -20,10 +20,10 @@ const fn shift(timed: &'static str) -> Workload {
     time(timed).undo("LMOVE <k+1> <k> LEFT RIGHT")
 }
 
-const COPY: Workload = store("COPY <k> <t>");
-const DEL: Workload = time("DEL <t>").after("COPY <k> <t>").once_per_key();
-const DUMP: Workload = time("DUMP <k>");
-const RESTORE: Workload = store("RESTORE <t> 0 <reply>").after("DUMP <k>");
+pub(super) const COPY: Workload = store("COPY <k> <t>");
+pub(super) const DEL: Workload = time("DEL <t>").after("COPY <k> <t>").once_per_key();
+pub(super) const DUMP: Workload = time("DUMP <k>");
+pub(super) const RESTORE: Workload = store("RESTORE <t> 0 <reply>").after("DUMP <k>");
 
 #[rustfmt::skip]
 pub const DATA: &[Data] = &[

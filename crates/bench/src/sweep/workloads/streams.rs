@@ -1,6 +1,7 @@
 //! Streams. Every message is pending in the group `busy`, `fresh` has read none, and `tail` only
 //! reads new ones.
 
+use super::collections::{COPY, DEL, DUMP, RESTORE};
 use super::{Data, time};
 
 const XADD: &str = "XADD <k> * sensor 1234 reading <v>";
@@ -38,6 +39,7 @@ pub const DATA: &[Data] = &[Data {
             .undo("XACK <k> fresh <id^> ; XGROUP SETID <k> fresh 0"),
         time("XREVRANGE <k> <id@9> - COUNT 10"),
         time("XSETID <k> 1750000000000-0"),
+        COPY.named("stream"), DEL.named("stream"), DUMP.named("stream"), RESTORE.named("stream"),
         time("XIDMPRECORD <k> producer <m> <id>"),
         time("XACKDEL <k> tail IDS 1 <reply>")
             .after("XADD <k> * sensor 1234 reading <v> ; XREADGROUP GROUP tail worker STREAMS <k> >"),
