@@ -194,7 +194,7 @@ pub(crate) trait AnyLarge: Any + Send + Sync {
     fn heap_bytes(&self) -> usize;
     fn compact(&mut self, cursor: usize) -> Option<usize>;
     fn as_module(&self) -> Option<&dyn AnyModule>;
-    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a>;
+    fn prefetch(&self, part: &mut Part<'_>, stage: u8);
     fn duplicate(&self) -> Arc<dyn AnyLarge>;
 }
 
@@ -215,8 +215,8 @@ impl<L: Large> AnyLarge for L {
         Large::compact(self, cursor)
     }
 
-    fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
-        Large::prefetch(self, part, stage)
+    fn prefetch(&self, part: &mut Part<'_>, stage: u8) {
+        *part = Large::prefetch(self, *part, stage);
     }
 
     fn as_module(&self) -> Option<&dyn AnyModule> {

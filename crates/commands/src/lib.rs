@@ -82,10 +82,13 @@ pub enum PartAt {
     TwoMembers(u8),
     /// This argument is the first byte's offset, and the next is the last one's.
     Bytes(u8),
+    /// This argument is an offset, and the next is what to write there.
+    Patch(u8),
     Size,
     Whole,
     First,
     Last,
+    Beyond(End),
     /// The ends of two lists that the next two arguments name, or else the last and the first.
     Ends,
     /// This argument is a position.
@@ -124,7 +127,7 @@ impl PartAt {
     pub fn second<'a>(self, args: &[&'a [u8]]) -> Option<Part<'a>> {
         match self {
             Self::TwoMembers(index) => Some(Part::Member(args.get(usize::from(index) + 1)?)),
-            Self::Ends => Some(named_end(args.get(4)).unwrap_or(Part::Rank(0))),
+            Self::Ends => Some(Part::Beyond(named_end(args.get(4)).unwrap_or(End::Front))),
             _ => None,
         }
     }
@@ -138,10 +141,15 @@ impl PartAt {
                 Part::Bytes(offset(index).unwrap_or(0), offset(index + 1).unwrap_or(u32::MAX))
             }
             (Self::TwoMembers(index), _) => Part::Member(arg(index)),
-            (Self::Ends, _) => named_end(args.get(3)).unwrap_or(Part::Rank(-1)),
+            (Self::Patch(index), _) => {
+                let first = resp::parse_u64(arg(index)).unwrap_or(0) as u32;
+                Part::Bytes(first, first.saturating_add(arg(index + 1).len() as u32))
+            }
+            (Self::Beyond(end), _) => Part::Beyond(end),
+            (Self::Ends, _) if named_end(args.get(3)) == Some(End::Front) => Part::Rank(0),
             (Self::Size, _) => Part::Size,
             (Self::First, _) => Part::Rank(0),
-            (Self::Last, _) => Part::Rank(-1),
+            (Self::Last | Self::Ends, _) => Part::Rank(-1),
             (Self::Rank(index), _) => resp::parse_i64(arg(index)).map_or(Part::Whole, Part::Rank),
             (Self::ReverseRank(index), _) => {
                 resp::parse_i64(arg(index)).map_or(Part::Whole, |rank| Part::Rank(!rank))
@@ -155,8 +163,8 @@ impl PartAt {
     }
 }
 
-fn named_end(arg: Option<&&[u8]>) -> Option<Part<'static>> {
-    Some(Part::Rank(if End::from_arg(arg?).ok()? == End::Front { 0 } else { -1 }))
+fn named_end(arg: Option<&&[u8]>) -> Option<End> {
+    End::from_arg(arg?).ok()
 }
 
 const fn bind(name: &str, handler: Handler) -> Binding {

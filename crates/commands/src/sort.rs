@@ -54,7 +54,7 @@ fn sort(db: &mut Db, args: Args, may_store: bool, reply: &mut Reply) -> Outcome 
 /// Redis sorts only the large form, and leaves the set in it, which OBJECT ENCODING shows.
 fn unpack_sorted_set(db: &mut Db, key: &[u8]) {
     let stored = db.glance(key).and_then(Entry::stored::<LargeZSet>);
-    if stored.is_some_and(|stored| !LargeZSet::view(stored).is_large()) {
+    if stored.is_some_and(|stored| LargeZSet::view(stored).is_listpack()) {
         _ = db.update::<LargeZSet, _, CommandError>(key, |mut zset, _| {
             zset.expect_members(usize::MAX, Limits::default());
             Ok(())

@@ -34,11 +34,16 @@ impl Checksum {
     pub(crate) fn bytes(&self) -> [u8; 8] {
         self.0.finalize().to_le_bytes()
     }
+}
 
-    /// A stored checksum of zero means that none was computed.
-    pub(crate) fn accepts(&self, stored: [u8; 8]) -> bool {
-        stored == [0; 8] || stored == self.bytes()
-    }
+/// The checksum of all of `bytes`, which is quicker than a running one.
+pub(crate) fn of_whole(bytes: &[u8]) -> [u8; 8] {
+    crc_fast::checksum(Crc64Redis, bytes).to_le_bytes()
+}
+
+/// A stored checksum of zero means that none was computed.
+pub(crate) fn agrees(stored: [u8; 8], computed: [u8; 8]) -> bool {
+    stored == [0; 8] || stored == computed
 }
 
 /// The end of a file that starts with `version`'s header. The header comes into the checksum only

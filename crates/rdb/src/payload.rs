@@ -6,7 +6,7 @@ use config::Config;
 use crate::error::{Problem, Result};
 use crate::format::{STREAM_STATE_FIELD, TAGS_FIELD, opcode};
 use crate::read::{Cursor, Decoder, Source, set_tags};
-use crate::{Checksum, USUAL_BYTES, Version, Writer};
+use crate::{USUAL_BYTES, Version, Writer, checksum};
 
 pub fn dump(entry: &Entry, config: &Config) -> Vec<u8> {
     let (mut writer, mut out) = (Writer::new(config), Vec::with_capacity(USUAL_BYTES));
@@ -24,7 +24,7 @@ pub fn dump_functions(sources: impl Iterator<Item: AsRef<[u8]>>, config: &Config
 pub fn seal(mut body: Vec<u8>, version: Version) -> Vec<u8> {
     body.reserve_exact(10);
     body.extend_from_slice(&version.number().to_le_bytes());
-    body.extend_from_slice(&Checksum::of(&body).bytes());
+    body.extend_from_slice(&checksum::of_whole(&body));
     body
 }
 
@@ -48,7 +48,7 @@ impl<'a> Payload<'a> {
         let (summed, stored) = bytes.split_last_chunk().ok_or(Problem::Truncated)?;
         let (body, version) = summed.split_last_chunk().ok_or(Problem::Truncated)?;
         let version = Version::new(u16::from_le_bytes(*version))?;
-        let is_intact = Checksum::of(summed).accepts(*stored);
+        let is_intact = checksum::agrees(*stored, checksum::of_whole(summed));
         if is_intact { Ok(Self { body, version }) } else { Err(Problem::Checksum) }
     }
 

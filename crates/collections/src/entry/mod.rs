@@ -149,7 +149,7 @@ impl Entry {
         let layout = self.layout();
         let place = self.start().wrapping_add(layout.header_len).cast::<i64>();
         // SAFETY: the header says that a deadline's place follows it.
-        let stored = layout.shape.has_deadline.then(|| unsafe { place.read_unaligned() });
+        let stored = layout.shape.has_deadline_place.then(|| unsafe { place.read_unaligned() });
         stored.filter(|&at| at != NO_DEADLINE)
     }
 
@@ -158,8 +158,8 @@ impl Entry {
     pub fn set_deadline(&mut self, deadline: Option<i64>) {
         let layout = self.layout();
         match deadline {
-            None if !layout.shape.has_deadline => {}
-            _ if !layout.shape.has_deadline => self.rebuild(None, deadline, None),
+            None if !layout.shape.has_deadline_place => {}
+            _ if !layout.shape.has_deadline_place => self.rebuild(None, deadline, None),
             None if !layout.shape.has_spare_deadline() => self.rebuild(None, None, None),
             // SAFETY: the header says that there is room for a deadline.
             _ => unsafe { layout.write_deadline(self.start(), deadline) },
@@ -476,9 +476,10 @@ impl Entry {
         apart: bool,
         value_len: usize,
     ) -> *mut u8 {
-        let (has_deadline, key_len) = (deadline.is_some(), key.len());
-        let mut shape = Shape { kind, apart, has_deadline, tags: tags.len(), key_len, value_len };
-        shape.has_deadline = has_deadline || shape.has_spare_deadline();
+        let (has_deadline_place, key_len) = (deadline.is_some(), key.len());
+        let mut shape =
+            Shape { kind, apart, has_deadline_place, tags: tags.len(), key_len, value_len };
+        shape.has_deadline_place = has_deadline_place || shape.has_spare_deadline();
         let layout = shape.layout();
         let start = heap::allocate(layout.size()).as_ptr();
         self.set_start(start);
@@ -489,7 +490,7 @@ impl Entry {
             for (at, tag) in tags.iter().enumerate() {
                 layout.tags_in(start).add(at).write(tag.clone());
             }
-            if shape.has_deadline {
+            if shape.has_deadline_place {
                 layout.write_deadline(start, deadline);
             }
             start.add(layout.key_at()).copy_from_nonoverlapping(key.as_ptr(), key.len());

@@ -1,14 +1,14 @@
 //! Loads an entry, and what a command wants of its value, ahead of time.
 
+use std::ops::Range;
+
 use super::shape::Layout;
 use super::{ADDRESS, Entry, Kind};
 use crate::heap::peek;
+use crate::list::End;
 use crate::lookup::prefetch_near;
-use crate::prefetch;
 use crate::zset::Way;
-
-/// The most of a value that is loaded. The CPU follows a longer read by itself.
-const FURTHEST: usize = 1024;
+use crate::{Span, prefetch};
 
 /// What a command most likely wants of a value.
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub enum Part<'a> {
     Bytes(u32, u32),
     /// The item at a position, which counts from the end if it is negative.
     Rank(i64),
+    /// The room at one end of a list.
+    Beyond(End),
     /// The place of a score in a sorted set.
     Score(f64),
     /// A member, and roughly the score that it is to get.
@@ -34,6 +36,8 @@ pub enum Part<'a> {
     Hashed(u64),
     /// What earlier stages have found in a sorted set.
     InTree(Way),
+    /// Where the last stage has found the part.
+    Found(Span),
 }
 
 impl Part<'_> {
@@ -85,8 +89,10 @@ impl EntryTrail {
         let Some(word) = peek(self.0) else { return Rest::Loading };
         let Some(layout) = Layout::from_first_word(word) else { return Rest::BehindEntry };
         let shape = layout.shape;
-        if !shape.apart && matches!(part, Part::Bytes(..)) {
-            return Rest::BehindEntry;
+        if let (Part::Bytes(first, last), false) = (part, shape.apart) {
+            let Range { start, end } = offsets(first, last, shape.value_len);
+            let first = self.0.wrapping_add(layout.value_at() + start);
+            return Rest::Inline(Span::at(first, end - start).begin());
         }
         let end = if matches!(part, Part::Size) { layout.value_at() + 8 } else { layout.size() };
         let behind = if matches!(part, Part::Size | Part::Entry) {
@@ -94,11 +100,11 @@ impl EntryTrail {
         } else {
             Rest::BehindHeader
         };
-        for at in (120..end.min(FURTHEST) + 56).step_by(64) {
-            prefetch(self.0.wrapping_add(at));
-        }
+        // The first line has come with the key.
+        let rest = Span::at(self.0.wrapping_add(64), end.saturating_sub(64)).begin();
         match shape.apart {
-            false => Rest::Loading,
+            false if end <= 64 => Rest::Loading,
+            false => Rest::Inline(rest),
             true if shape.kind.is_plain_string() => {
                 self.prefetch_shared_header(layout.value_at());
                 behind
@@ -144,6 +150,8 @@ fn prefetch_large_header(large: *const u8, kind: Kind) {
 pub enum Rest {
     /// All of it is on its way.
     Loading,
+    /// It lies in the entry.
+    Inline(Span),
     /// It lies apart, and the way into it is known once its header has arrived.
     BehindHeader,
     /// [`Entry::prefetch_value`] can go on at once.
@@ -154,6 +162,7 @@ pub enum Rest {
 pub enum Next {
     Nothing,
     Stage,
+    Span(Span),
     /// One place in a long string. It mostly misses the TLB, so it is best loaded with others.
     Spot(EntryTrail),
 }
@@ -174,10 +183,10 @@ impl Entry {
     pub fn prefetch_value(&self, part: &mut Part<'_>, stage: u8) -> Next {
         if let Some(large) = self.large() {
             match stage.checked_sub(1) {
-                Some(stage) => *part = large.prefetch(*part, stage),
+                Some(stage) => large.prefetch(part, stage),
                 None => prefetch_large_header(std::ptr::from_ref(large).cast(), self.kind()),
             }
-            return Next::Stage;
+            return if let Part::Found(span) = *part { Next::Span(span) } else { Next::Stage };
         }
         self.as_str().map_or(Next::Nothing, |string| prefetch_string(string.bytes(), *part))
     }
@@ -189,7 +198,7 @@ fn prefetch_string(bytes: &[u8], part: Part<'_>) -> Next {
     match part {
         // Finding each page is much of what a long copy waits for.
         Part::Whole => (0..bytes.len()).step_by(4096).take(16).for_each(load),
-        Part::Rank(-1) => load(bytes.len()),
+        Part::Rank(-1) => return Next::Span(Span::at(bytes.as_ptr_range().end, 64).begin()),
         Part::Member(member) => {
             let register = crate::hyperloglog::register_offset(bytes.len(), member);
             let bit = || resp::parse_u64(member).map(|bit| bit as usize / 8);
@@ -201,11 +210,16 @@ fn prefetch_string(bytes: &[u8], part: Part<'_>) -> Next {
             return Next::Spot(EntryTrail(bytes.as_ptr().wrapping_add(at)));
         }
         Part::Bytes(first, last) => {
-            let (first, last) = (first as usize, bytes.len().min(last as usize));
-            (first..last.min(first + FURTHEST)).step_by(64).for_each(load);
-            load(last);
+            return Next::Span(Span::of(&bytes[offsets(first, last, bytes.len())]).begin());
         }
         _ => {}
     }
     Next::Nothing
+}
+
+/// Those from `first` to `last` that a string of `len` bytes has.
+#[inline(always)]
+fn offsets(first: u32, last: u32, len: usize) -> Range<usize> {
+    let end = len.min(last as usize + 1);
+    end.min(first as usize)..end
 }

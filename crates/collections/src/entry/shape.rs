@@ -19,7 +19,7 @@ use crate::tags::Tag;
 pub(super) struct Shape {
     pub kind: Kind,
     pub apart: bool,
-    pub has_deadline: bool,
+    pub has_deadline_place: bool,
     pub tags: usize,
     pub key_len: usize,
     pub value_len: usize,
@@ -47,7 +47,7 @@ impl Shape {
     /// one, so that gaining or losing a deadline does not copy their value.
     #[inline(always)]
     pub fn has_spare_deadline(self) -> bool {
-        let size = Self { has_deadline: false, ..self }.layout().size();
+        let size = Self { has_deadline_place: false, ..self }.layout().size();
         size > heap::MAX_FINE && heap::rounded(size) >= size + size_of::<i64>()
     }
 
@@ -78,7 +78,7 @@ impl Layout {
 
     #[inline(always)]
     pub fn key_at(self) -> usize {
-        self.header_len + if self.shape.has_deadline { 8 } else { 0 }
+        self.header_len + if self.shape.has_deadline_place { 8 } else { 0 }
     }
 
     #[inline(always)]
@@ -110,7 +110,7 @@ impl Layout {
                 let shape = Shape {
                     kind: Kind::String,
                     apart: false,
-                    has_deadline: first & 0x40 != 0,
+                    has_deadline_place: first & 0x40 != 0,
                     tags: 0,
                     key_len: usize::from(first & 0x3F),
                     value_len: second,
@@ -127,9 +127,9 @@ impl Layout {
             };
             let header_len = tags_at + tags * size_of::<Tag>();
             let kind = Kind::from_bits(first & 0xF);
-            let (has_deadline, apart) = (first & 0x20 != 0, first & 0x10 != 0);
+            let (has_deadline_place, apart) = (first & 0x20 != 0, first & 0x10 != 0);
             Self {
-                shape: Shape { kind, apart, has_deadline, tags, key_len, value_len },
+                shape: Shape { kind, apart, has_deadline_place, tags, key_len, value_len },
                 header_len,
             }
         }
@@ -150,13 +150,13 @@ impl Layout {
     /// `start` has room for the header.
     #[inline(always)]
     pub unsafe fn write(self, start: *mut u8) {
-        let Shape { kind, apart, has_deadline, tags, key_len, value_len } = self.shape;
-        let bits = u8::from(has_deadline) << 5 | u8::from(apart) << 4 | kind as u8;
+        let Shape { kind, apart, has_deadline_place, tags, key_len, value_len } = self.shape;
+        let bits = u8::from(has_deadline_place) << 5 | u8::from(apart) << 4 | kind as u8;
         // SAFETY: each arm writes no further than the tags.
         unsafe {
             match self.tags_at() {
                 SHORT => {
-                    let first = u8::from(has_deadline) << 6 | key_len as u8;
+                    let first = u8::from(has_deadline_place) << 6 | key_len as u8;
                     start.cast::<[u8; 2]>().write([first, value_len as u8]);
                 }
                 MEDIUM => {

@@ -7,7 +7,7 @@ use std::sync::{Arc, atomic};
 
 use resp::{LongBytes, SharedBytes};
 
-use super::{Entry, Kind, SharedPointer};
+use super::{Entry, Kind, Shape, SharedPointer};
 use crate::{Splice, long_bytes};
 
 /// With a common key, an inline value of this size still fits the heap's largest class.
@@ -194,16 +194,22 @@ impl StrMut<'_> {
 
     /// Makes OBJECT ENCODING answer `raw`, as it does in Redis after an edit in place.
     pub fn mark_edited(&mut self) {
-        if self.0.kind() != Kind::EditedString && !self.0.is_apart() {
-            let before = self.0.take_allocation();
-            let value = before.inline_value();
-            // SAFETY: the value is filled at once, and is not apart.
-            unsafe {
-                let (key, deadline, tags) = (before.key(), before.deadline(), before.tags());
-                let to =
-                    self.0.allocate(key, deadline, tags, Kind::EditedString, false, value.len());
-                to.copy_from_nonoverlapping(value.as_ptr(), value.len());
-            }
+        let old = self.0.layout();
+        if old.shape.kind == Kind::EditedString || old.shape.apart {
+            return;
+        }
+        let new = Shape { kind: Kind::EditedString, ..old.shape }.layout();
+        if self.0.can_become(old, new) {
+            // SAFETY: the headers are of one length, and differ only in the kind of string.
+            return unsafe { new.write(self.0.start()) };
+        }
+        let before = self.0.take_allocation();
+        let value = before.inline_value();
+        // SAFETY: the value is filled at once, and is not apart.
+        unsafe {
+            let (key, deadline, tags) = (before.key(), before.deadline(), before.tags());
+            let to = self.0.allocate(key, deadline, tags, Kind::EditedString, false, value.len());
+            to.copy_from_nonoverlapping(value.as_ptr(), value.len());
         }
     }
 }

@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use super::field::{Field, Fields};
 use super::{FieldList, Hash, LargeHash};
-use crate::members::{Change, list};
+use crate::members::list::{self, Mark};
+use crate::members::{Change, Layout};
+use crate::packing::Packing;
 use crate::{Blob, Collection, Form, Splice, Stored, StoredMut};
 
 /// A hash in either form. It does not know the time, so expired fields count like any other.
 pub struct HashMut<'a>(pub(super) StoredMut<'a, LargeHash>);
 
-/// How far a hash stays packed.
+/// How far Redis keeps a hash packed.
 #[derive(Clone, Copy, Debug)]
 pub struct HashLimits {
     /// `hash-max-listpack-entries`
@@ -29,8 +31,24 @@ impl HashLimits {
     const NONE: Self = Self { entries: usize::MAX, value_len: usize::MAX };
 
     #[inline]
-    fn allow(self, entries: usize, field: Field<'_>) -> bool {
-        entries <= self.entries && field.name.len().max(field.value.len()) <= self.value_len
+    fn is_short(self, field: &Field<'_>) -> bool {
+        field.name.len().max(field.value.len()) <= self.value_len
+    }
+
+    /// For packed bytes that get `field`, in the place of an old one or else as a new one.
+    #[inline]
+    fn packing(
+        self,
+        bytes: &[u8],
+        old: Option<&Range<usize>>,
+        field: Field<'_>,
+    ) -> Option<Packing> {
+        Packing::choose(
+            FieldList::new(bytes).len() + usize::from(old.is_none()),
+            self.entries,
+            || self.is_short(&field) && !list::has_mark(bytes, Mark::Stretched),
+            || bytes.len() - old.map_or(0, Range::len) + Fields::record_len(field),
+        )
     }
 }
 
@@ -50,28 +68,35 @@ impl HashMut<'_> {
 
     /// Replaces the contents. The names must be distinct.
     pub fn assign(&mut self, fields: &mut [Field<'_>], limits: HashLimits) {
-        if !fields.iter().all(|field| limits.allow(fields.len(), *field)) {
+        let are_short = || fields.iter().all(|field| limits.is_short(field));
+        let bytes = || fields.iter().copied().map(Fields::record_len).sum();
+        let Some(packing) = Packing::choose(fields.len(), limits.entries, are_short, bytes) else {
             return self.0.set_large(LargeHash::from_distinct(fields.iter().copied()));
-        }
+        };
         let has_deadlines = fields.iter().any(|field| field.deadline.is_some());
         if has_deadlines {
             fields.sort_by_key(|field| field.deadline.unwrap_or(i64::MAX));
         }
-        list::assign::<Fields>(&mut self.0.emptied(), fields.iter().copied(), has_deadlines);
+        list::assign::<Fields>(&mut self.0.emptied(), fields.iter().copied(), packing);
+        if has_deadlines {
+            self.expect_deadlines();
+        }
     }
 
     /// Sets a field's value and deadline, and says whether the field is new.
     #[inline]
     pub fn insert(&mut self, field: Field<'_>, limits: HashLimits) -> bool {
         if let Form::Packed(mut bytes) = self.0.form() {
-            let fields = FieldList::new(&bytes);
-            let (len, old) = (fields.len(), fields.locate(field.name));
+            let old = FieldList::new(&bytes).locate(field.name);
             let is_new = old.is_none();
-            if limits.allow(len + usize::from(is_new), field) {
+            if let Some(packing) = limits.packing(&bytes, old.as_ref().map(|old| &old.1), field) {
                 match old.map(|(old, place)| (old.deadline.or(field.deadline), place)) {
                     Some((None, place)) => list::replace::<Fields>(&mut bytes, place, field),
                     Some((Some(_), place)) => move_into_order(&mut bytes, place, field),
                     None => insert_in_order(&mut bytes, field),
+                }
+                if packing == Packing::Stretched {
+                    list::mark(&mut bytes, Mark::Stretched);
                 }
                 return is_new;
             }
@@ -99,7 +124,11 @@ impl HashMut<'_> {
             Form::Packed(mut bytes) => {
                 let (old, place) = FieldList::new(&bytes).locate(name).unzip();
                 let Some(field) = renew(old) else { return };
-                match place.filter(|_| limits.allow(0, field)) {
+                let stays = |place: &Range<usize>| match list::has_mark(&bytes, Mark::Stretched) {
+                    false => limits.is_short(&field),
+                    true => limits.packing(&bytes, Some(place), field).is_some(),
+                };
+                match place.filter(stays) {
                     Some(place) => list::replace::<Fields>(&mut bytes, place, field),
                     None => _ = self.insert(field, limits),
                 }
@@ -110,7 +139,7 @@ impl HashMut<'_> {
     /// Redis calls a packed hash `listpackex` from the first attempt to give it a deadline.
     pub fn expect_deadlines(&mut self) {
         if let Form::Packed(mut bytes) = self.0.form() {
-            list::mark(&mut bytes);
+            list::mark(&mut bytes, Mark::Timed);
         }
     }
 
@@ -159,17 +188,16 @@ impl HashMut<'_> {
     }
 }
 
-/// Among equal deadlines the newest goes first, as in Redis. The mark records that the hash has
-/// had a deadline, for OBJECT ENCODING.
+/// Among equal deadlines the newest goes first, as in Redis.
 fn insert_in_order(bytes: &mut impl Splice, field: Field<'_>) {
     let Some(deadline) = field.deadline else { return list::insert::<Fields>(bytes, None, field) };
     let at = FieldList::new(bytes).offset_of(|other| !other.is_expired(deadline));
     list::insert::<Fields>(bytes, at, field);
-    list::mark(bytes);
+    list::mark(bytes, Mark::Timed);
 }
 
 fn move_into_order(bytes: &mut impl Splice, place: Range<usize>, field: Field<'_>) {
     list::remove(bytes, place);
     insert_in_order(bytes, field);
-    list::mark(bytes);
+    list::mark(bytes, Mark::Timed);
 }

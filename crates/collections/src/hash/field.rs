@@ -42,6 +42,13 @@ fn header(field: Field<'_>) -> u64 {
     (field.name.len() as u64) << 1 | u64::from(field.deadline.is_some())
 }
 
+#[inline(always)]
+fn read_deadline(from: &[u8]) -> Option<i64> {
+    let mut stored = [0; 8];
+    stored[..DEADLINE_BYTES].copy_from_slice(&from[..DEADLINE_BYTES]);
+    Some(i64::from_le_bytes(stored)).filter(|&at| at != REMOVED)
+}
+
 #[inline]
 fn write_deadline(deadline: Option<i64>, to: &mut [u8]) {
     let stored = deadline.map_or(REMOVED, |at| at.clamp(0, Field::MAX_DEADLINE));
@@ -52,11 +59,11 @@ impl Fields {
     /// Returns the record's old deadline, or else nothing if it has no place for one.
     #[inline]
     pub fn replace_deadline(record: &mut [u8], deadline: Option<i64>) -> Option<Option<i64>> {
-        let (Field { value, deadline: before, .. }, (header, _)) =
-            (Self::read(record), varint::read(record));
-        let value_at = record.len() - value.len();
+        let (header, width) = varint::read(record);
+        let place = &mut record[width + (header >> 1) as usize..];
         (header & 1 == 1).then(|| {
-            write_deadline(deadline, &mut record[value_at - DEADLINE_BYTES..]);
+            let before = read_deadline(place);
+            write_deadline(deadline, place);
             before
         })
     }
@@ -101,9 +108,6 @@ impl Layout for Fields {
         if header & 1 == 0 {
             return Field::new(name, rest);
         }
-        let mut deadline = [0; 8];
-        deadline[..DEADLINE_BYTES].copy_from_slice(&rest[..DEADLINE_BYTES]);
-        let deadline = Some(i64::from_le_bytes(deadline)).filter(|&at| at != REMOVED);
-        Field { name, value: &rest[DEADLINE_BYTES..], deadline }
+        Field { name, value: &rest[DEADLINE_BYTES..], deadline: read_deadline(rest) }
     }
 }

@@ -85,6 +85,7 @@ impl Large for LargeHash {
         self.table.compact(cursor)
     }
 
+    #[inline(always)]
     fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
         if let (Some(deadlines), Part::Hashed(hash), 1) = (&self.deadlines, part, stage) {
             deadlines.prefetch(self.table.number_of_hash(hash));

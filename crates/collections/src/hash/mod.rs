@@ -17,7 +17,8 @@ pub use self::edit::{HashLimits, HashMut};
 pub use self::field::Field;
 use self::field::Fields;
 pub use self::large::LargeHash;
-use crate::members::{MemberList, list};
+use crate::members::MemberList;
+use crate::members::list::{self, Mark};
 use crate::{Collection, Population, Stored, StoredMut};
 
 /// A hash in either form. It shows expired fields too, until [`Hash::at`] tells it the time.
@@ -65,6 +66,12 @@ impl<'a> Hash<'a> {
 
     pub fn is_empty(self) -> bool {
         self.len() == 0
+    }
+
+    /// Whether Redis would have it packed.
+    #[inline]
+    pub fn is_listpack(self) -> bool {
+        matches!(self.stored, Stored::Packed(bytes) if !list::has_mark(bytes, Mark::Stretched))
     }
 
     #[inline]
@@ -185,9 +192,9 @@ impl Collection for LargeHash {
 
     fn encoding(stored: Stored<'_, Self>) -> &'static str {
         match stored {
-            Stored::Packed(bytes) if list::is_marked(bytes) => "listpackex",
-            Stored::Packed(_) => "listpack",
-            Stored::Large(_) => "hashtable",
+            _ if !Self::view(stored).is_listpack() => "hashtable",
+            Stored::Packed(bytes) if list::has_mark(bytes, Mark::Timed) => "listpackex",
+            _ => "listpack",
         }
     }
 

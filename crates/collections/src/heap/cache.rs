@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 
 use super::class::{self, Class};
 use super::usage;
+use crate::Span;
 
 /// A list threaded through the free objects themselves.
 struct Stock {
@@ -31,6 +32,8 @@ thread_local! {
 /// A stock holds at most this many bytes, or this many objects.
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_LEN: usize = 64;
+/// Filling a longer object waits for memory, unless it was loaded ahead.
+const MANY_LINES: usize = 512;
 
 impl Stock {
     #[inline]
@@ -81,7 +84,20 @@ fn hire_janitor() {
 #[inline]
 pub(super) fn take(index: usize) -> NonNull<u8> {
     usage::add(class::size_of(index) as isize);
-    STOCKS.with(|stocks| stocks[index].pop().unwrap_or_else(|| stocks[index].refill(index)))
+    let object =
+        STOCKS.with(|stocks| stocks[index].pop().unwrap_or_else(|| stocks[index].refill(index)));
+    if class::size_of(index) > MANY_LINES {
+        load_next(index);
+    }
+    object
+}
+
+/// Only the first line of a free object has been touched lately, for its link.
+#[inline(never)]
+fn load_next(index: usize) {
+    if let Some(next) = STOCKS.with(|stocks| stocks[index].first.get()) {
+        Span::at(next.as_ptr(), class::size_of(index)).draw_near();
+    }
 }
 
 /// # Safety

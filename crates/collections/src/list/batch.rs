@@ -1,6 +1,6 @@
 //! Items gathered in the form that a list keeps them in, so that it can take them all at once.
 
-use resp::append_short;
+use resp::{append_short, copy_short};
 
 use super::item::{FIRST_INTEGER_TAG, Item};
 use super::run::Run;
@@ -29,6 +29,17 @@ impl Batch {
             }
             _ => self.push_other(item),
         }
+    }
+
+    /// Adds texts of `len` bytes each, none of which spells an integer.
+    #[inline(always)]
+    pub fn push_alike<'a>(&mut self, len: u8, texts: impl ExactSizeIterator<Item = &'a [u8]>) {
+        assert!((1..FIRST_INTEGER_TAG).contains(&len));
+        let start = self.payloads.len();
+        self.tags.resize(self.tags.len() + texts.len(), len);
+        self.payloads.resize(start + texts.len() * usize::from(len), 0);
+        let places = self.payloads[start..].chunks_exact_mut(len.into());
+        places.zip(texts).for_each(|(to, text)| copy_short(to, text));
     }
 
     fn push_other(&mut self, item: Item) {

@@ -7,7 +7,7 @@
 use std::{iter, slice};
 
 use super::End;
-use super::item::Item;
+use super::item::{Item, first_width, last_width};
 use super::run::Run;
 use crate::Blob;
 
@@ -200,11 +200,25 @@ impl Chunk {
         true
     }
 
+    /// The room that a push at `end` would fill, if its item is like the others.
+    #[inline]
+    pub fn next_place(&self, end: End) -> &[u8] {
+        let (start, len) = (usize::from(self.payloads_at), self.run().payloads.len());
+        let width = len / self.len();
+        let place = match end {
+            End::Front => start.wrapping_sub(width)..start,
+            End::Back => start + len..start + len + width,
+        };
+        self.bytes.get(place).unwrap_or_default()
+    }
+
     /// Drops some of the items, never all, and returns the size of their payloads.
     #[inline]
     pub fn remove(&mut self, end: End, count: usize) -> usize {
         let run = self.run();
         let width = match end {
+            End::Front if count == 1 => first_width(run.tags[0], run.payloads),
+            End::Back if count == 1 => last_width(run.tags[run.tags.len() - 1], run.payloads),
             End::Front => run.offset_of(count),
             End::Back => run.payloads.len() - run.offset_of(run.len - count),
         };

@@ -11,14 +11,12 @@ use super::chunk::{Chunk, MAX_BYTES, MAX_ITEMS};
 use super::item::Item;
 use super::run::Run;
 use super::{End, Items};
-use crate::{Kind, Large, Part, prefetch, prefetch_bytes};
+use crate::{Kind, Large, Part, Span, prefetch};
 
 /// How many chunks one step of compaction, or one estimate of the size, looks at.
 const CHUNKS_AT_ONCE: usize = 16;
 /// A list of this many, which is large only for its long items, is loaded ahead whole.
 const FEW_ITEMS: usize = 16;
-/// How much of an item is loaded ahead.
-const PREFETCHED_BYTES: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct LargeList {
@@ -40,8 +38,12 @@ impl LargeList {
 
     #[inline]
     pub(super) fn outermost_run(&self, end: End) -> Run<'_> {
-        let chunk = if end == End::Front { self.chunks.front() } else { self.chunks.back() };
-        chunk.map(Chunk::run).unwrap_or_default()
+        self.outer_chunk(end).map(Chunk::run).unwrap_or_default()
+    }
+
+    #[inline]
+    fn outer_chunk(&self, end: End) -> Option<&Chunk> {
+        if end == End::Front { self.chunks.front() } else { self.chunks.back() }
     }
 
     /// The chunk that holds item `index`, and its items from that one on.
@@ -332,9 +334,18 @@ impl Large for LargeList {
         Some(cursor + CHUNKS_AT_ONCE).filter(|&next| next < self.chunks.len())
     }
 
+    #[inline(always)]
     fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
         let rank = match part {
             Part::Rank(rank) => rank,
+            Part::Beyond(end) => {
+                let Some(chunk) = self.outer_chunk(end) else { return Part::Nothing };
+                if stage > 0 {
+                    return Part::Found(Span::of(chunk.next_place(end)).begin());
+                }
+                prefetch(chunk);
+                return part;
+            }
             _ if self.len <= FEW_ITEMS && stage > 0 => {
                 self.runs().for_each(prefetch_boundaries);
                 return Part::Nothing;
@@ -354,9 +365,8 @@ impl Large for LargeList {
         prefetch(run.tags[run.tags.len() - 1..].as_ptr());
         let width = (run.payloads.len() / run.len).max(1);
         let guess = &run.payloads[run.payloads.len() * within / run.len..];
-        prefetch_bytes(guess, width.min(PREFETCHED_BYTES));
         // A long item has its length at its end too.
         prefetch(guess.as_ptr().wrapping_add(width - 1));
-        Part::Nothing
+        Part::Found(Span::of(&guess[..width.min(guess.len())]).begin())
     }
 }

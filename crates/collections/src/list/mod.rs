@@ -16,7 +16,7 @@ use chunk::Chunk;
 use either::Either;
 pub use item::Item;
 pub use large::LargeList;
-use run::Run;
+pub use run::Run;
 
 use crate::{Collection, Form, Large, Stored, StoredMut};
 
@@ -107,7 +107,7 @@ impl<'a> List<'a> {
     }
 
     /// The items in the pieces that they are stored in. One of several items has at most 64 KB.
-    pub fn pieces(self) -> impl ExactSizeIterator<Item: ExactSizeIterator<Item = Item<'a>>> {
+    pub fn pieces(self) -> impl ExactSizeIterator<Item = Run<'a>> {
         match self.0 {
             Stored::Packed(bytes) => Either::Left(iter::once(packed::read(bytes))),
             Stored::Large(large) => Either::Right(large.runs()),

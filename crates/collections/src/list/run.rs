@@ -3,20 +3,30 @@
 //! Tags are kept apart from payloads. One byte per item then serves to walk in both directions,
 //! and an index is a sum over a few cache lines instead of a hop per item.
 
+use std::slice::ChunksExact;
+
 use super::End;
 use super::item::{FIRST_INTEGER_TAG, Item, LONG_TAG, first_width, last_width, short_width};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Run<'a> {
+pub struct Run<'a> {
     /// One for each item, or a single one that they all share.
-    pub tags: &'a [u8],
-    pub len: usize,
-    pub payloads: &'a [u8],
+    pub(super) tags: &'a [u8],
+    pub(super) len: usize,
+    pub(super) payloads: &'a [u8],
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    /// The items, if they are known to be texts of one length, as IDs tend to be. Those need no
+    /// tags, and no walk from each to the next.
     #[inline]
-    pub fn split_at(self, index: usize) -> (Self, Self) {
+    pub fn alike_texts(self) -> Option<(u8, ChunksExact<'a, u8>)> {
+        let [len @ 1..FIRST_INTEGER_TAG] = *self.tags else { return None };
+        Some((len, self.payloads.chunks_exact(len.into())))
+    }
+
+    #[inline]
+    pub(super) fn split_at(self, index: usize) -> (Self, Self) {
         let (front, back) = self.payloads.split_at(self.offset_of(index));
         let tags =
             if self.shares_tag() { (self.tags, self.tags) } else { self.tags.split_at(index) };
@@ -28,7 +38,7 @@ impl Run<'_> {
 
     /// Where the payload of item `index` starts, measured from the nearer end.
     #[inline]
-    pub fn offset_of(self, index: usize) -> usize {
+    pub(super) fn offset_of(self, index: usize) -> usize {
         if index == 0 {
             0
         } else if index == self.len {
@@ -40,7 +50,7 @@ impl Run<'_> {
 
     /// The pieces around the first `most` items from `end` that equal `target`: one more than there
     /// were matches, or none if nothing matches.
-    pub fn without(mut self, target: Item, end: End, most: usize) -> Vec<Self> {
+    pub(super) fn without(mut self, target: Item, end: End, most: usize) -> Vec<Self> {
         let mut pieces = Vec::new();
         while pieces.len() < most
             && let Some(index) = self.index_of(target, end)
@@ -60,7 +70,7 @@ impl Run<'_> {
         pieces
     }
 
-    pub fn index_of(mut self, target: Item, end: End) -> Option<usize> {
+    pub(super) fn index_of(mut self, target: Item, end: End) -> Option<usize> {
         match end {
             End::Front => self.position(|item| item == target),
             End::Back => self.rfind(|&item| item == target).map(|_| self.len),
@@ -68,7 +78,7 @@ impl Run<'_> {
     }
 
     /// The tag that every item has, if there is one.
-    pub fn common_tag(self) -> Option<u8> {
+    pub(super) fn common_tag(self) -> Option<u8> {
         let &first = self.tags.first()?;
         // With no early exit, the loop is vectorized.
         (self.tags.iter().fold(0, |differences, tag| differences | tag ^ first) == 0)
@@ -76,7 +86,7 @@ impl Run<'_> {
     }
 
     /// Writes the tags of all `runs`, one for each item.
-    pub fn copy_tags(runs: &[Self], mut to: &mut [u8]) {
+    pub(super) fn copy_tags(runs: &[Self], mut to: &mut [u8]) {
         for run in runs {
             let tags;
             (tags, to) = to.split_at_mut(run.len);
@@ -84,7 +94,7 @@ impl Run<'_> {
         }
     }
 
-    pub fn copy_payloads(runs: &[Self], mut to: &mut [u8]) {
+    pub(super) fn copy_payloads(runs: &[Self], mut to: &mut [u8]) {
         for run in runs {
             let payloads;
             (payloads, to) = to.split_at_mut(run.payloads.len());
@@ -151,9 +161,8 @@ impl<'a> Iterator for Run<'a> {
 
     #[inline]
     fn fold<B, F: FnMut(B, Item<'a>) -> B>(mut self, mut sum: B, mut add: F) -> B {
-        // Texts of one length need no tags, and no walk from each to the next.
-        if let [len @ 1..FIRST_INTEGER_TAG] = *self.tags {
-            return self.payloads.chunks_exact(len.into()).map(Item::Text).fold(sum, add);
+        if let Some((_, texts)) = self.alike_texts() {
+            return texts.map(Item::Text).fold(sum, add);
         }
         for item in self.by_ref() {
             sum = add(sum, item);

@@ -13,7 +13,7 @@ use std::{iter, ptr};
 
 use smallvec::SmallVec;
 
-use crate::{Blob, Splice, prefetch, prefetch_bytes};
+use crate::{Blob, Span, Splice, prefetch, prefetch_bytes};
 
 /// Invariant: the bytes are laid out as above, and where a size has the `SPILLED` bit, the bytes in
 /// the record's place are a `Blob` that holds the record and that this bucket alone owns.
@@ -108,12 +108,21 @@ impl Bucket {
         self.0.len() <= SHORT_BUCKET
     }
 
-    /// Once the bucket has arrived, fetches its spilled records whose tags are wanted.
+    /// Once the bucket has arrived: its spilled records whose tags are wanted.
+    #[inline]
+    pub fn spilled_records(&self, is_wanted: impl Fn(u8) -> bool) -> impl Iterator<Item = &[u8]> {
+        let places = self.places().filter(move |place| place.is_spilled() && is_wanted(place.tag));
+        places.map(|place| self.record(place))
+    }
+
     #[inline]
     pub fn prefetch_spilled(&self, is_wanted: impl Fn(u8) -> bool) {
-        for place in self.places().filter(|place| place.is_spilled() && is_wanted(place.tag)) {
-            prefetch_bytes(self.record(place), SPILLED_HEAD);
-        }
+        self.spilled_records(is_wanted).for_each(|record| prefetch_bytes(record, SPILLED_HEAD));
+    }
+
+    #[inline]
+    pub fn begin_span(&self) -> Span {
+        Span::of(&self.0).begin()
     }
 
     /// Fetches the first record with this tag. Without one, an insertion is likely, which moves

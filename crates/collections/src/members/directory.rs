@@ -10,8 +10,11 @@ const CHUNK: usize = 4096;
 #[derive(Clone)]
 pub(crate) struct Directory<T> {
     /// Most have one chunk, and reach it with a cache miss less this way.
-    chunks: SmallVec<[Vec<T>; 1]>,
+    chunks: SmallVec<[Chunk<T>; 1]>,
 }
+
+/// A table of a few long values has a bucket or two, which then come with its header.
+type Chunk<T> = SmallVec<[T; 2]>;
 
 impl<T> Default for Directory<T> {
     fn default() -> Self {
@@ -27,8 +30,7 @@ impl<T> Directory<T> {
     pub fn push(&mut self, item: T) {
         match self.chunks.last_mut() {
             Some(last) if last.len() < CHUNK => last.push(item),
-            Some(_) => self.chunks.push(vec![item]),
-            None => self.chunks = smallvec![vec![item]],
+            _ => self.chunks.push(smallvec![item]),
         }
     }
 
@@ -38,7 +40,7 @@ impl<T> Directory<T> {
         if last.is_empty() {
             self.chunks.pop();
         } else if last.len() <= last.capacity() / 4 {
-            last.shrink_to(last.len() * 2);
+            last.grow(last.len() * 2);
         }
         item
     }
@@ -47,14 +49,21 @@ impl<T> Directory<T> {
         self.chunks.iter().flatten()
     }
 
+    /// Whether the items lie in the directory itself.
+    #[inline]
+    pub fn is_inline(&self) -> bool {
+        !self.chunks.first().is_some_and(Chunk::spilled)
+    }
+
     pub fn heap_bytes(&self) -> usize {
+        if self.is_inline() {
+            return 0;
+        }
         let spare = self.chunks.last().map_or(0, |last| last.capacity() - last.len());
         let links = if self.chunks.spilled() { self.chunks.capacity() } else { 0 };
-        (self.len() + spare) * size_of::<T>() + links * size_of::<Vec<T>>()
+        (self.len() + spare) * size_of::<T>() + links * size_of::<Chunk<T>>()
     }
-}
 
-impl<T> Directory<T> {
     pub fn of(mut items: impl ExactSizeIterator<Item = T>) -> Self {
         let chunks = 0..items.len().div_ceil(CHUNK);
         Self { chunks: chunks.map(|_| items.by_ref().take(CHUNK).collect()).collect() }

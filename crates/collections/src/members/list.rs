@@ -1,15 +1,16 @@
 //! The packed form of hashes and sets: records in a row, searched from the front.
 //!
 //! ```text
-//! count and mark | length | record | length | record | …
+//! count and marks | length | record | length | record | …
 //! ```
 //!
-//! The numbers are varints, and an empty list has no bytes at all. The mark is a bit for the owner.
+//! The numbers are varints, and an empty list has no bytes at all.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::Layout;
+use crate::packing::Packing;
 use crate::{Splice, same_member, varint};
 
 /// An iterator over the items, which also finds them and their places.
@@ -83,9 +84,10 @@ impl<L: Layout> ExactSizeIterator for MemberList<'_, L> {}
 pub(crate) fn assign<'a, L: Layout>(
     bytes: &mut impl Splice,
     items: impl ExactSizeIterator<Item = L::Item<'a>> + Clone,
-    is_marked: bool,
+    packing: Packing,
 ) {
-    let number = Header { count: items.len(), is_marked, width: 0 }.number();
+    let marks = if packing == Packing::Stretched { Mark::Stretched as u8 } else { 0 };
+    let number = Header { count: items.len(), marks, width: 0 }.number();
     let size = |len: usize| varint::len(len as u64) + len;
     let records: usize = items.clone().map(L::record_len).map(size).sum();
     if records == 0 {
@@ -126,18 +128,29 @@ pub(crate) fn remove(bytes: &mut impl Splice, place: Range<usize>) {
     Header { count: header.count - 1, ..header }.write(bytes);
 }
 
-pub(crate) fn is_marked(bytes: &[u8]) -> bool {
-    Header::read(bytes).is_marked
+/// What a list remembers until it is empty.
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    /// See [`Packing::Stretched`].
+    Stretched = 1,
+    /// A field of the hash has had a deadline.
+    Timed = 2,
 }
 
-pub(crate) fn mark(bytes: &mut impl Splice) {
-    Header { is_marked: true, ..Header::read(bytes) }.write(bytes);
+#[inline]
+pub(crate) fn has_mark(bytes: &[u8], mark: Mark) -> bool {
+    Header::read(bytes).marks & mark as u8 != 0
+}
+
+pub(crate) fn mark(bytes: &mut impl Splice, mark: Mark) {
+    let header = Header::read(bytes);
+    Header { marks: header.marks | mark as u8, ..header }.write(bytes);
 }
 
 #[derive(Clone, Copy)]
 struct Header {
     count: usize,
-    is_marked: bool,
+    marks: u8,
     /// How many bytes it had when it was read.
     width: usize,
 }
@@ -146,12 +159,12 @@ impl Header {
     #[inline]
     fn read(bytes: &[u8]) -> Self {
         let (number, width) = if bytes.is_empty() { (0, 0) } else { varint::read(bytes) };
-        Self { count: (number >> 1) as usize, is_marked: number & 1 != 0, width }
+        Self { count: (number >> 2) as usize, marks: number as u8 & 3, width }
     }
 
     #[inline]
     fn number(self) -> u64 {
-        (self.count as u64) << 1 | u64::from(self.is_marked)
+        (self.count as u64) << 2 | u64::from(self.marks)
     }
 
     #[inline]

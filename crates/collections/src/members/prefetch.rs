@@ -3,7 +3,7 @@
 use super::bucket::Bucket;
 use super::{Layout, MemberTable, PREFETCH_BATCH};
 use crate::lookup::same_bytes;
-use crate::{Part, hash_bytes, prefetch};
+use crate::{Part, Span, hash_bytes, prefetch};
 
 /// A table of fewer buckets is in the cache after a few lookups.
 const CACHED_BUCKETS: usize = 256;
@@ -15,6 +15,7 @@ impl<L: Layout> MemberTable<L> {
     /// bucket's slots, its record, and what that has spilled.
     #[inline]
     pub fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
+        let stage = stage + u8::from(self.buckets.is_inline());
         let hash = match part {
             Part::Member(member) => hash_bytes(member),
             Part::Hashed(hash) => hash,
@@ -29,6 +30,9 @@ impl<L: Layout> MemberTable<L> {
                 prefetch(bucket);
                 false
             }
+            1 if bucket.is_short() && self.usage.spilled_bytes == 0 => {
+                return Part::Found(bucket.begin_span());
+            }
             1 if bucket.is_short() => {
                 bucket.prefetch_all();
                 true
@@ -42,8 +46,9 @@ impl<L: Layout> MemberTable<L> {
                 true
             }
             _ => {
-                bucket.prefetch_spilled(|other| other == tag);
-                return Part::Nothing;
+                let record = bucket.spilled_records(|other| other == tag).next();
+                return record
+                    .map_or(Part::Nothing, |record| Part::Found(Span::of(record).begin()));
             }
         };
         if is_here && self.usage.spilled_bytes == 0 { Part::Nothing } else { Part::Hashed(hash) }

@@ -6,15 +6,17 @@ use smallvec::SmallVec;
 use super::integers::{self, Integers};
 use super::member::Members;
 use super::{LargeSet, List, Set, Shape};
-use crate::members::{Change, MemberTable, list};
-use crate::{Blob, Collection, Form, PREFETCH_BATCH, Stored, StoredMut, are_distinct};
+use crate::members::list::{self, Mark};
+use crate::members::{Change, MemberTable};
+use crate::packing::Packing;
+use crate::{Blob, Collection, Form, PREFETCH_BATCH, Splice, Stored, StoredMut, are_distinct};
 
 type Few = SmallVec<[i64; 32]>;
 
 /// A set in any form.
 pub struct SetMut<'a>(pub(super) StoredMut<'a, LargeSet>);
 
-/// How far a set stays packed.
+/// How far Redis keeps a set packed.
 #[derive(Clone, Copy, Debug)]
 pub struct SetLimits {
     /// `set-max-intset-entries`
@@ -38,8 +40,26 @@ impl SetLimits {
     }
 
     #[inline]
-    fn allow_list(self, entries: usize, member: &[u8]) -> bool {
-        entries <= self.entries && member.len() <= self.member_len
+    fn packing(self, members: &[&[u8]]) -> Option<Packing> {
+        let are_short = || members.iter().all(|member| member.len() <= self.member_len);
+        let bytes = || members.iter().map(|member| member.len()).sum();
+        Packing::choose(members.len(), self.entries, are_short, bytes)
+    }
+
+    /// Adds a new member to a list, and says whether that had room.
+    #[inline]
+    fn append(self, bytes: &mut impl Splice, member: &[u8]) -> bool {
+        let is_plain =
+            || member.len() <= self.member_len && !list::has_mark(bytes, Mark::Stretched);
+        let (len, size) = (List::new(bytes).len() + 1, bytes.len() + member.len());
+        let Some(packing) = Packing::choose(len, self.entries, is_plain, || size) else {
+            return false;
+        };
+        list::insert::<Members>(bytes, None, member);
+        if packing == Packing::Stretched {
+            list::mark(bytes, Mark::Stretched);
+        }
+        true
     }
 }
 
@@ -87,8 +107,8 @@ impl SetMut<'_> {
         if let Some(mut all) = (members.len() <= limits.integers).then(parse_all).flatten() {
             all.sort_unstable();
             integers::assign(&mut self.0.emptied(), &all);
-        } else if members.iter().all(|member| limits.allow_list(members.len(), member)) {
-            list::assign::<Members>(&mut self.0.emptied(), members.iter().copied(), false);
+        } else if let Some(packing) = limits.packing(members) {
+            list::assign::<Members>(&mut self.0.emptied(), members.iter().copied(), packing);
         } else {
             self.assign_large(members);
         }
@@ -156,12 +176,10 @@ impl SetMut<'_> {
     fn insert_packed(&mut self, member: &[u8], limits: SetLimits) -> Option<bool> {
         let Form::Packed(mut bytes) = self.0.form() else { return None };
         let Some(set) = Integers::new(&bytes) else {
-            let members = List::new(&bytes);
-            let fits = limits.allow_list(members.len() + 1, member);
-            if members.locate(member).is_some() {
+            if List::new(&bytes).locate(member).is_some() {
                 return Some(false);
             }
-            return fits.then(|| list::insert::<Members>(&mut bytes, None, member)).map(|()| true);
+            return limits.append(&mut bytes, member).then_some(true);
         };
         let Some(integer) = parse_i64(member) else { return self.start_list(member, limits) };
         match set.search(integer) {
@@ -177,15 +195,12 @@ impl SetMut<'_> {
 
     /// Turns a set of integers into a list that ends with `member`, if the limits allow.
     fn start_list(&mut self, member: &[u8], limits: SetLimits) -> Option<bool> {
-        let set = self.view();
-        let len = set.len() + 1;
         let mut bytes = Blob::default();
-        for member in set.iter().chain([member.into()]) {
-            if !limits.allow_list(len, &member) {
-                return None;
-            }
-            list::insert::<Members>(&mut bytes, None, &member);
+        let mut members = self.view().iter().chain([member.into()]);
+        if !members.all(|member| limits.append(&mut bytes, &member)) {
+            return None;
         }
+        drop(members);
         self.0.set_packed(&bytes);
         Some(true)
     }

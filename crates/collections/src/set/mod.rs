@@ -12,6 +12,7 @@ pub use self::edit::{SetLimits, SetMut};
 use self::integers::Integers;
 pub use self::member::Member;
 use self::member::Members;
+use crate::members::list::{self, Mark};
 use crate::members::{MemberList, MemberTable};
 use crate::{Collection, Kind, Large, Part, Population, Stored, StoredMut};
 
@@ -46,6 +47,12 @@ impl<'a> Set<'a> {
 
     pub fn is_empty(self) -> bool {
         self.len() == 0
+    }
+
+    /// Whether Redis would have it in a listpack.
+    #[inline]
+    pub fn is_listpack(self) -> bool {
+        matches!(self.0, Shape::List(bytes) if !list::has_mark(bytes, Mark::Stretched))
     }
 
     #[inline]
@@ -153,6 +160,7 @@ impl Large for LargeSet {
         self.0.compact(cursor)
     }
 
+    #[inline(always)]
     fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
         self.0.prefetch(part, stage)
     }
@@ -178,10 +186,10 @@ impl Collection for LargeSet {
     }
 
     fn encoding(stored: Stored<'_, Self>) -> &'static str {
-        match Self::view(stored).0 {
-            Shape::Integers(_) => "intset",
-            Shape::List(_) => "listpack",
-            Shape::Table(_) => "hashtable",
+        match Self::view(stored) {
+            Set(Shape::Integers(_)) => "intset",
+            set if set.is_listpack() => "listpack",
+            _ => "hashtable",
         }
     }
 }

@@ -76,6 +76,10 @@ impl Consumer {
         self.pending.len()
     }
 
+    pub fn expect_pending(&mut self, len: usize) {
+        self.pending.reserve(len);
+    }
+
     pub fn pending_from(&self, start: StreamId) -> impl Iterator<Item = StreamId> {
         self.pending.starting_at(start).map(|(&id, ())| id)
     }
@@ -154,6 +158,10 @@ impl Group {
 
     pub fn pending_len(&self) -> usize {
         self.pending.len()
+    }
+
+    pub fn expect_pending(&mut self, len: usize) {
+        self.pending.reserve(len);
     }
 
     /// How many pending messages have no consumer.

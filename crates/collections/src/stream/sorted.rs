@@ -87,6 +87,13 @@ impl<K, V> Sorted<K, V> {
         }
     }
 
+    /// Makes room for `len` pairs in all, if those would lie in a vector.
+    pub(super) fn reserve(&mut self, len: usize) {
+        if let (Form::Few(pairs), ..=MOST_IN_VECTOR) = (&mut self.0, len) {
+            pairs.reserve_exact(len.saturating_sub(pairs.len()));
+        }
+    }
+
     /// A tree's nodes are half full when keys come in order.
     pub(super) fn heap_bytes(&self) -> usize {
         size_of::<(K, V)>()

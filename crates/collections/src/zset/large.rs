@@ -269,8 +269,9 @@ impl Large for LargeZSet {
         if end < self.tree.id_limit() { Some(end) } else { self.index.as_ref().map(|_| IN_INDEX) }
     }
 
+    #[inline(always)]
     fn prefetch<'a>(&self, part: Part<'a>, stage: u8) -> Part<'a> {
-        super::prefetch::advance(self, part, stage).map_or(Part::Nothing, Part::InTree)
+        super::prefetch::advance(self, part, stage).unwrap_or(Part::Nothing)
     }
 }
 

@@ -174,8 +174,8 @@ impl Leaf {
     }
 
     #[inline]
-    pub fn prefetch_candidates(&self, hash: MemberHash) {
-        self.candidates(hash).take(2).for_each(|at| self.prefetch_records(at..at + 1));
+    pub fn first_candidate(&self, hash: MemberHash) -> &[u8] {
+        self.candidates(hash).next().map_or(&[], |at| self.records(at..at + 1))
     }
 
     #[inline]

@@ -23,6 +23,7 @@ pub use range::{End, Interval, Lex};
 use record::Records;
 pub use record::Scored;
 
+use crate::packing::Packing;
 use crate::{Collection, Form, Large, PREFETCH_BATCH, Part, Population, Stored, StoredMut};
 
 /// A sorted set in either form.
@@ -31,7 +32,7 @@ pub struct ZSet<'a>(Stored<'a, LargeZSet>);
 
 pub struct ZSetMut<'a>(StoredMut<'a, LargeZSet>);
 
-/// How large a set may be and stay packed: `zset-max-listpack-entries` and `-value`.
+/// How far Redis keeps a set packed: `zset-max-listpack-entries` and `-value`.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub entries: usize,
@@ -65,10 +66,7 @@ impl Collection for LargeZSet {
     }
 
     fn encoding(stored: Stored<'_, Self>) -> &'static str {
-        match stored {
-            Stored::Packed(_) => "listpack",
-            Stored::Large(_) => "skiplist",
-        }
+        if ZSet(stored).is_listpack() { "listpack" } else { "skiplist" }
     }
 }
 
@@ -93,8 +91,10 @@ impl<'a> ZSet<'a> {
         self.len() == 0
     }
 
-    pub fn is_large(self) -> bool {
-        matches!(self.0, Stored::Large(_))
+    /// Whether Redis would have it packed.
+    #[inline]
+    pub fn is_listpack(self) -> bool {
+        matches!(self.0, Stored::Packed(bytes) if Packed::new(bytes).packing == Packing::Plain)
     }
 
     /// Loads what looking up to [`PREFETCH_BATCH`] members will read, so that their cache misses overlap.
@@ -265,17 +265,22 @@ impl ZSetMut<'_> {
         match found {
             Some(old) if old.score == score => {}
             Some(old) => packed::rescore(&mut bytes, old, item),
-            None if set.len < limits.entries && member.len() <= limits.member_bytes => {
-                packed::insert(&mut bytes, item);
+            None => {
+                let is_plain =
+                    || member.len() <= limits.member_bytes && set.packing == Packing::Plain;
+                let size = || bytes.len() + member.len();
+                match Packing::choose(set.len + 1, limits.entries, is_plain, size) {
+                    Some(packing) => packed::insert(&mut bytes, item, packing),
+                    None => self.unpack(Some(item)),
+                }
             }
-            None => self.unpack(Some(item)),
         }
     }
 
     /// Takes the large form now if a command brings more members than the packed form may hold.
     #[inline]
     pub fn expect_members(&mut self, count: usize, limits: Limits) {
-        if count > limits.entries && !self.view().is_large() {
+        if count > limits.entries && self.view().is_listpack() {
             self.unpack(None);
         }
     }
@@ -284,11 +289,11 @@ impl ZSetMut<'_> {
     pub fn assign(&mut self, items: &mut [Scored], limits: Limits) {
         // They mostly come in a few sorted runs, which this sort only merges.
         items.sort();
-        let is_short = |item: &Scored| item.member.len() <= limits.member_bytes;
-        if items.len() <= limits.entries && items.iter().all(is_short) {
-            packed::fill(&mut self.0.emptied(), items);
-        } else {
-            self.0.set_large(LargeZSet::from_sorted(items));
+        let are_short = || items.iter().all(|item| item.member.len() <= limits.member_bytes);
+        let bytes = || items.iter().map(|item| item.member.len()).sum();
+        match Packing::choose(items.len(), limits.entries, are_short, bytes) {
+            Some(packing) => packed::fill(&mut self.0.emptied(), items, packing),
+            None => self.0.set_large(LargeZSet::from_sorted(items)),
         }
     }
 

@@ -1,15 +1,18 @@
-//! A small sorted set: the number of members as a varint, then their records in order.
+//! A small sorted set: a varint of the number of members and whether it is stretched, then the
+//! members' records in order.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::record::{Encoded, Record, Records, Scored};
+use crate::packing::Packing;
 use crate::{Splice, same_member, varint};
 
 #[derive(Clone, Copy)]
 pub(super) struct Packed<'a> {
     pub len: usize,
+    pub packing: Packing,
     /// Where the records start in the packed bytes.
     first: usize,
     records: &'a [u8],
@@ -24,8 +27,9 @@ pub(super) struct Found {
 impl<'a> Packed<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
-        let (len, first) = if bytes.is_empty() { (0, 0) } else { varint::read(bytes) };
-        Self { len: len as usize, first, records: &bytes[first..] }
+        let (header, first) = if bytes.is_empty() { (0, 0) } else { varint::read(bytes) };
+        let packing = if header & 1 == 0 { Packing::Plain } else { Packing::Stretched };
+        Self { len: (header >> 1) as usize, packing, first, records: &bytes[first..] }
     }
 
     #[inline]
@@ -92,16 +96,18 @@ impl<'a> Packed<'a> {
 }
 
 /// Adds a member that is not there yet.
-pub(super) fn insert(bytes: &mut impl Splice, item: Scored) {
+pub(super) fn insert(bytes: &mut impl Splice, item: Scored, packing: Packing) {
     let packed = Packed::new(bytes);
-    let (len, at, record) = (packed.len, packed.offset_after(item, packed.first), encode(item));
+    let Packed { len, first, .. } = packed;
+    let (at, record) = (packed.offset_after(item, first), encode(item, packing));
     record.write(bytes.splice(at..at, record.size()));
-    set_len(bytes, len, len + 1);
+    replace_header(bytes, first, len + 1, packing);
 }
 
 /// Gives a member another score. Unless the score's width changes, nothing is reallocated.
 pub(super) fn rescore(bytes: &mut impl Splice, old: Found, item: Scored) {
-    let (packed, record) = (Packed::new(bytes), encode(item));
+    let packed = Packed::new(bytes);
+    let record = encode(item, packed.packing);
     let (start, size) = (old.span.start, record.size());
     let rises = item.score > old.score;
     let mut at = packed.offset_after(item, if rises { old.span.end } else { packed.first });
@@ -131,15 +137,16 @@ pub(super) fn remove_ranks(bytes: &mut impl Splice, ranks: Range<usize>) {
 }
 
 /// Fills an empty set with distinct members that are already in order.
-pub(super) fn fill(bytes: &mut impl Splice, items: &[Scored]) {
+pub(super) fn fill(bytes: &mut impl Splice, items: &[Scored], packing: Packing) {
     if items.is_empty() {
         return;
     }
     let mut records = SmallVec::<[_; 32]>::with_capacity(items.len());
-    items.iter().for_each(|&item| records.push(encode(item)));
+    items.iter().for_each(|&item| records.push(encode(item, packing)));
     let size: usize = records.iter().map(Encoded::size).sum();
-    let bytes = bytes.splice(0..0, varint::len(items.len() as u64) + size);
-    let mut at = varint::write(bytes, items.len() as u64);
+    let header = header(items.len(), packing);
+    let bytes = bytes.splice(0..0, varint::len(header) + size);
+    let mut at = varint::write(bytes, header);
     for record in &records {
         record.write(&mut bytes[at..][..record.size()]);
         at += record.size();
@@ -148,23 +155,30 @@ pub(super) fn fill(bytes: &mut impl Splice, items: &[Scored]) {
 
 /// Redis's listpack forgets the sign of a zero, and clients can see that.
 #[inline]
-fn encode(item: Scored) -> Encoded {
-    Encoded::new(Scored { score: item.score + 0.0, ..item })
+fn encode(item: Scored, packing: Packing) -> Encoded {
+    let score = if packing == Packing::Plain { item.score + 0.0 } else { item.score };
+    Encoded::new(Scored { score, ..item })
 }
 
 fn remove_span(bytes: &mut impl Splice, span: Range<usize>, count: usize) {
-    let len = Packed::new(bytes).len;
+    let Packed { len, packing, first, .. } = Packed::new(bytes);
     bytes.splice(span, 0);
-    set_len(bytes, len, len - count);
+    replace_header(bytes, first, len - count, packing);
 }
 
 #[inline]
-fn set_len(bytes: &mut impl Splice, old: usize, new: usize) {
-    let width = |len: usize| if len == 0 { 0 } else { varint::len(len as u64) };
-    if width(old) != width(new) {
-        bytes.splice(0..width(old), width(new));
+fn header(len: usize, packing: Packing) -> u64 {
+    (len as u64) << 1 | u64::from(packing == Packing::Stretched)
+}
+
+#[inline]
+fn replace_header(bytes: &mut impl Splice, old_width: usize, len: usize, packing: Packing) {
+    let header = header(len, packing);
+    let width = if len == 0 { 0 } else { varint::len(header) };
+    if width != old_width {
+        bytes.splice(0..old_width, width);
     }
-    if new > 0 {
-        varint::write(bytes, new as u64);
+    if len > 0 {
+        varint::write(bytes, header);
     }
 }

@@ -8,8 +8,8 @@ use super::LargeZSet;
 use super::index::MemberHash;
 use super::leaf::{NO_NODE, NodeId};
 use super::tree::FIRST_LEAF;
-use crate::Part;
 use crate::list::resolve;
+use crate::{Part, Span};
 
 /// How far the chains have come. Any leaf may have changed or gone since.
 #[derive(Clone, Copy)]
@@ -24,9 +24,9 @@ pub struct Way {
 /// How many records are loaded on each side of a rank. A range goes on from there by itself.
 const AROUND: usize = 2;
 
-/// Returns what the next stage needs, if one follows.
+/// Returns what the next stage needs, or what the last one has found.
 #[inline]
-pub(super) fn advance(set: &LargeZSet, part: Part<'_>, stage: u8) -> Option<Way> {
+pub(super) fn advance<'a>(set: &LargeZSet, part: Part<'_>, stage: u8) -> Option<Part<'a>> {
     let mut way = match part {
         Part::InTree(way) => way,
         _ if stage == 0 => begin(set, part)?,
@@ -34,26 +34,35 @@ pub(super) fn advance(set: &LargeZSet, part: Part<'_>, stage: u8) -> Option<Way>
     };
     // The link to a lone leaf has come with the set's header.
     let place_stage = stage + u8::from(set.index.is_none());
-    if way.leaf != NO_NODE {
-        approach_place(set, way, place_stage);
-    }
     let Some((index, hash)) = set.index.as_ref().zip(way.hash) else {
-        return (place_stage < 2).then_some(way);
+        let records = approach_place(set, way, place_stage);
+        return records.map(found).or((place_stage < 2).then_some(Part::InTree(way)));
     };
     match stage {
         0 => index.prefetch_directory(hash),
         1 => index.prefetch(hash),
         2 => {
-            way.member_leaf = index.leaves(hash).next()?;
-            set.tree.prefetch_link_to(way.member_leaf);
+            let Some(leaf) = index.leaves(hash).next() else {
+                return approach_place(set, way, stage).map(found);
+            };
+            way.member_leaf = leaf;
+            set.tree.prefetch_link_to(leaf);
         }
         3 => set.tree.leaf_if_any(way.member_leaf)?.prefetch_directory(),
         _ => {
-            set.tree.leaf_if_any(way.member_leaf)?.prefetch_candidates(hash);
-            return None;
+            let member = found(set.tree.leaf_if_any(way.member_leaf)?.first_candidate(hash));
+            return Some(approach_place(set, way, stage).map_or(member, found));
         }
     }
-    Some(way)
+    if stage < 2 {
+        approach_place(set, way, stage);
+    }
+    Some(Part::InTree(way))
+}
+
+#[inline]
+fn found<'a>(records: &[u8]) -> Part<'a> {
+    Part::Found(Span::of(records).begin())
 }
 
 #[inline]
@@ -79,16 +88,24 @@ fn begin(set: &LargeZSet, part: Part<'_>) -> Option<Way> {
     })
 }
 
+/// Gives the records around the place, once its leaf has arrived.
 #[inline]
-fn approach_place(set: &LargeZSet, way: Way, stage: u8) {
+fn approach_place(set: &LargeZSet, way: Way, stage: u8) -> Option<&[u8]> {
+    if way.leaf == NO_NODE {
+        return None;
+    }
     if stage == 0 {
-        return set.tree.prefetch_link_to(way.leaf);
+        set.tree.prefetch_link_to(way.leaf);
+        return None;
     }
-    let Some(leaf) = set.tree.leaf_if_any(way.leaf).filter(|_| stage <= 2) else { return };
-    match (way.at.map(usize::from), way.hash) {
-        _ if stage == 1 => leaf.prefetch_directory(),
-        (Some(at), _) => leaf.prefetch_records(at.saturating_sub(AROUND)..at + AROUND),
-        (None, Some(hash)) if set.index.is_none() => leaf.prefetch_candidates(hash),
-        _ => leaf.prefetch_records(0..leaf.len()),
-    }
+    let leaf = set.tree.leaf_if_any(way.leaf)?;
+    Some(match (way.at.map(usize::from), way.hash) {
+        _ if stage == 1 => {
+            leaf.prefetch_directory();
+            return None;
+        }
+        (Some(at), _) => leaf.records(at.saturating_sub(AROUND)..at + AROUND),
+        (None, Some(hash)) if set.index.is_none() => leaf.first_candidate(hash),
+        _ => leaf.records(0..leaf.len()),
+    })
 }

@@ -104,6 +104,13 @@ fn a_hash_that_outgrows_its_limits_matches_the_model() {
 }
 
 #[test]
+fn a_hash_of_a_few_long_values_matches_the_model() {
+    for seed in 0..40 {
+        exercise(seed, 4 + seed as usize / 2, 100 + 20 * seed as usize, HashLimits::default());
+    }
+}
+
+#[test]
 fn a_large_hash_with_short_and_long_values_matches_the_model() {
     exercise(1, 1500, 10, HashLimits::default());
     exercise(2, 1000, 300, HashLimits::default());

@@ -60,10 +60,11 @@ fn a_filled_set_has_the_form_and_order_of_one_that_grew() {
             built::<LargeSet>(|mut set| members.iter().for_each(|it| _ = set.insert(it, limits)));
         let describe = |entry: &Entry| {
             let mut listed = Vec::from_iter(view::<LargeSet>(entry).iter().map(|it| it.to_vec()));
-            if entry.is_large() {
+            let encoding = LargeSet::encoding(entry.stored().unwrap());
+            if encoding == "hashtable" {
                 listed.sort();
             }
-            (LargeSet::encoding(entry.stored().unwrap()), listed)
+            (encoding, listed)
         };
         assert_eq!(describe(&filled), describe(&grown), "{members:?}");
     }
@@ -83,7 +84,43 @@ fn collections_that_were_built_whole_can_be_taken_apart() {
             assert!(edit::<LargeZSet>(&mut sorted).remove(member));
             assert!(edit::<LargeSet>(&mut set).remove(member));
         }
-        assert_eq!([&hash, &sorted, &set].map(Entry::large_len), [Some(0); 3]);
+        assert!(LargeHash::is_void(hash.stored().unwrap()));
+        assert!(LargeZSet::is_void(sorted.stored().unwrap()));
+        assert!(LargeSet::is_void(set.stored().unwrap()));
+    }
+}
+
+#[test]
+fn a_few_long_members_stay_in_their_entry_under_the_large_forms_name() {
+    for (count, width, is_large) in
+        [(1, 65, false), (16, 100, false), (17, 65, true), (3, 900, true)]
+    {
+        let members = Vec::from_iter((0..count).map(|nth| format!("{nth:x>width$}").into_bytes()));
+        let members = slices(&members);
+        let grown_hash = built::<LargeHash>(|mut hash| {
+            let fields = members.iter().map(|name| Field::new(name, b"value"));
+            fields.for_each(|field| _ = hash.insert(field, HashLimits::default()));
+        });
+        let grown_sorted = built::<LargeZSet>(|mut set| {
+            members.iter().for_each(|member| set.update(member, Limits::default(), |_| Some(1.0)));
+        });
+        let grown_set = built::<LargeSet>(|mut set| {
+            members.iter().for_each(|member| _ = set.insert(member, SetLimits::default()));
+        });
+        let set = built::<LargeSet>(|mut set| set.assign(&members, SetLimits::default()));
+        let check = |entry: &Entry, encoding, expected| {
+            assert_eq!((entry.is_large(), encoding), (is_large, expected), "{count} of {width}");
+            assert!(is_large || entry.heap_bytes() < count * (width + 16) + 64);
+        };
+        for hash in [hash_of(&members), grown_hash] {
+            check(&hash, LargeHash::encoding(hash.stored().unwrap()), "hashtable");
+        }
+        for sorted in [sorted_set_of(&members), grown_sorted] {
+            check(&sorted, LargeZSet::encoding(sorted.stored().unwrap()), "skiplist");
+        }
+        for set in [set, grown_set] {
+            check(&set, LargeSet::encoding(set.stored().unwrap()), "hashtable");
+        }
     }
 }
 
@@ -91,7 +128,7 @@ fn collections_that_were_built_whole_can_be_taken_apart() {
 fn prefetching_ends_whatever_values_its_stages_meet() {
     let members = members(2000);
     let mut values = vec![built::<Stream>(|_| {})];
-    for members in [&members[..1], &members[..10], &members].map(slices) {
+    for members in [&members[..1], &members[..17], &members[..60], &members].map(slices) {
         values.extend([hash_of(&members), sorted_set_of(&members)]);
         values.push(built::<LargeSet>(|mut set| set.assign(&members, SetLimits::default())));
         values.push(built::<LargeList>(|mut list| list.push(End::Back, &members, Limit::new(1))));
@@ -105,6 +142,8 @@ fn prefetching_ends_whatever_values_its_stages_meet() {
             Part::Member(member),
             Part::Rank(number),
             Part::Rank(i64::MIN),
+            Part::Beyond(End::Front),
+            Part::Beyond(End::Back),
             Part::Score(number as f64),
             Part::Scored(member, number as f32),
         ];
@@ -115,6 +154,6 @@ fn prefetching_ends_whatever_values_its_stages_meet() {
             }
             value.prefetch_value(&mut part, stage);
         }
-        assert!(!value.is_large() || matches!(part, Part::Nothing));
+        assert!(!value.is_large() || matches!(part, Part::Nothing | Part::Found(_)));
     }
 }

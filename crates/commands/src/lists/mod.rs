@@ -26,17 +26,20 @@ pub const HANDLERS: &[Binding] = &[
     bind("lmpop", pop::lmpop).wants(PartAt::Whole),
     bind("lpop", |db, args, reply| pop::pop(db, args, reply, End::Front)).wants(PartAt::First),
     bind("lpos", search::lpos).wants(PartAt::Whole),
-    bind("lpush", |db, args, reply| push(db, args, reply, End::Front)).wants(PartAt::First),
+    bind("lpush", |db, args, reply| push(db, args, reply, End::Front))
+        .wants(PartAt::Beyond(End::Front)),
     bind("lpushx", |db, args, reply| push_existing(db, args, reply, End::Front))
-        .wants(PartAt::First),
+        .wants(PartAt::Beyond(End::Front)),
     bind("lrange", lrange).wants(PartAt::Rank(2)),
     bind("lrem", search::lrem).wants(PartAt::Whole),
     bind("lset", lset).wants(PartAt::Rank(2)),
     bind("ltrim", ltrim).wants(PartAt::Last),
     bind("rpop", |db, args, reply| pop::pop(db, args, reply, End::Back)).wants(PartAt::Last),
     bind("rpoplpush", pop::rpoplpush).wants(PartAt::Ends),
-    bind("rpush", |db, args, reply| push(db, args, reply, End::Back)).wants(PartAt::Last),
-    bind("rpushx", |db, args, reply| push_existing(db, args, reply, End::Back)).wants(PartAt::Last),
+    bind("rpush", |db, args, reply| push(db, args, reply, End::Back))
+        .wants(PartAt::Beyond(End::Back)),
+    bind("rpushx", |db, args, reply| push_existing(db, args, reply, End::Back))
+        .wants(PartAt::Beyond(End::Back)),
 ];
 
 const ENDS: [(&str, End); 2] = [("LEFT", End::Front), ("RIGHT", End::Back)];

@@ -83,7 +83,7 @@ pub fn zscan(db: &mut Db, mut args: Args, reply: &mut Reply) -> Outcome {
             if options.with_values {
                 // Only here, and only for the large form, Redis still prints scores the old way.
                 let spell =
-                    if set.is_large() { DoubleText::with_17_digits } else { DoubleText::new };
+                    if set.is_listpack() { DoubleText::new } else { DoubleText::with_17_digits };
                 page.push(spell(item.score).as_bytes());
             }
         })

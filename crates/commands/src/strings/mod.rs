@@ -8,7 +8,7 @@ mod options;
 mod ranges;
 mod set;
 
-use collections::{Part, Str};
+use collections::Str;
 use keyspace::{Db, Expiry};
 use options::{Grammar, Options};
 use resp::{Replied, Reply};
@@ -18,7 +18,7 @@ use crate::keys::{delete_as_del, expire_at};
 use crate::{Args, Binding, CommandError, Outcome, PartAt, bind};
 
 pub const HANDLERS: &[Binding] = &[
-    bind("append", ranges::append).wants(PartAt::IfLong(&Part::Rank(-1))),
+    bind("append", ranges::append).wants(PartAt::Last),
     bind("decr", counters::decr),
     bind("decrby", counters::decrby),
     bind("delex", condition::delex),
@@ -42,7 +42,7 @@ pub const HANDLERS: &[Binding] = &[
     bind("set", set::set).wants(PartAt::LONG_ENTRY),
     bind("setex", set::setex).wants(PartAt::LONG_ENTRY),
     bind("setnx", set::setnx).wants(PartAt::Nowhere),
-    bind("setrange", ranges::setrange),
+    bind("setrange", ranges::setrange).wants(PartAt::Patch(2)),
     bind("strlen", ranges::strlen).wants(PartAt::LONG_SIZE),
     bind("substr", ranges::getrange).bytes_at(2),
 ];

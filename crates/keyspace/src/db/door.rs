@@ -251,7 +251,7 @@ impl Db {
         self.adopt_tags(&mut entry);
         self.ledger.note_module(&entry);
         self.ledger.compress(&mut entry);
-        let key = smallvec::SmallVec::<[u8; 64]>::from_slice(entry.key());
+        let key = smallvec::SmallVec::<[u8; 256]>::from_slice(entry.key());
         let member_deadline = members::next_deadline(&entry);
         let incoming = std::cell::Cell::new(Some(entry));
         self.change(

@@ -119,6 +119,9 @@ impl<'a> Lookahead<'a> {
         if let Some(next) = self.wanted.get(index.wrapping_add(NEAR)) {
             next.bucket.draw_near();
             next.entry.draw_near();
+            if let Part::Found(span) = next.part {
+                span.draw_near();
+            }
         }
     }
 
@@ -181,12 +184,13 @@ fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) -> bool {
     let (mut entries, mut last) = ([None; STRIDE], None);
     for (entry, wanted) in entries.iter_mut().zip(&mut *stride) {
         let rest = match wanted.part {
-            Part::Nothing => continue,
+            Part::Nothing | Part::Found(_) => continue,
             part if stage == 0 => wanted.entry.prefetch_rest(part),
             _ => Rest::BehindEntry,
         };
         match rest {
             Rest::Loading => wanted.part = Part::Nothing,
+            Rest::Inline(span) => wanted.part = Part::Found(span),
             Rest::BehindHeader => {}
             Rest::BehindEntry => {
                 // Commands on one large collection tend to come in runs.
@@ -203,12 +207,13 @@ fn begin_value_stage(db: &Db, stage: u8, stride: &mut [Wanted<'_>]) -> bool {
         match entry.map(|entry| entry.prefetch_value(&mut wanted.part, stage)) {
             None | Some(Next::Stage) => {}
             Some(Next::Nothing) => wanted.part = Part::Nothing,
+            Some(Next::Span(span)) => wanted.part = Part::Found(span),
             Some(Next::Spot(spot)) => {
                 (wanted.part, wanted.entry) = (Part::Nothing, spot);
                 spots.push(spot);
             }
         }
-        goes_on |= !matches!(wanted.part, Part::Nothing);
+        goes_on |= !matches!(wanted.part, Part::Nothing | Part::Found(_));
     }
     spots.iter().for_each(|spot| spot.prefetch_line());
     goes_on

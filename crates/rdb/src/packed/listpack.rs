@@ -1,9 +1,9 @@
 //! A listpack: its size and count, then items, then an end mark. An item starts with a byte that
 //! gives its form, and ends with its own size, for readers that go backward.
 
-use collections::list::Item;
+use collections::list::{Item, Run};
 use collections::varint;
-use resp::append_between;
+use resp::{append_between, copy_short, parse_i64};
 
 use super::{END, UNCOUNTED, signed, within_string};
 use crate::error::{Problem, Result, require};
@@ -36,6 +36,29 @@ pub fn read<'a>(bytes: &'a [u8], mut visit: impl FnMut(Item<'a>)) -> Result<()> 
             "a listpack has the wrong count",
         )
     })
+}
+
+/// The items of a sound listpack, if they are all short texts of one length, and none spells an
+/// integer. Such a listpack is read without a walk from each item to the next.
+pub fn alike_texts(bytes: &[u8]) -> Option<(u8, impl ExactSizeIterator<Item = &[u8]>)> {
+    let (header, [body @ .., END]) = bytes.split_first_chunk::<HEADER_LEN>()? else { return None };
+    let len = body.first()?.checked_sub(SHORT_TEXT).filter(|len| (1..64).contains(len))?;
+    let records = body.chunks_exact(usize::from(len) + 2);
+    let is_alike = |record: &[u8]| {
+        matches!(record, [form, text @ .., trailer]
+            if (*form, *trailer) == (SHORT_TEXT | len, len + 1) && parse_i64(text).is_none())
+    };
+    let is_sound = *header == header_of(bytes.len().try_into().ok()?, records.len())
+        && records.remainder().is_empty()
+        && records.clone().all(is_alike);
+    is_sound.then(|| (len, records.map(move |record| &record[1..=len.into()])))
+}
+
+fn header_of(size: u32, count: usize) -> [u8; HEADER_LEN] {
+    let mut header = [0; HEADER_LEN];
+    header[..4].copy_from_slice(&size.to_le_bytes());
+    header[4..].copy_from_slice(&u16::try_from(count).unwrap_or(UNCOUNTED).to_le_bytes());
+    header
 }
 
 /// The commonest item, with its trailer.
@@ -129,6 +152,23 @@ impl Builder {
         self.count += 1;
     }
 
+    pub fn push_all(&mut self, items: Run) {
+        let Some((len @ ..64, texts)) = items.alike_texts() else {
+            return items.for_each(
+                #[inline(always)]
+                |item| self.push(item),
+            );
+        };
+        let (start, size) = (self.bytes.len(), usize::from(len) + 2);
+        self.count += texts.len();
+        self.bytes.resize(start + texts.len() * size, 0);
+        for (record, text) in self.bytes[start..].chunks_exact_mut(size).zip(texts) {
+            let [form, place @ .., trailer] = record else { unreachable!("it has room for both") };
+            (*form, *trailer) = (SHORT_TEXT | len, len + 1);
+            copy_short(place, text);
+        }
+    }
+
     fn push_other(&mut self, item: Item) {
         let out = &mut self.bytes;
         let before = out.len();
@@ -162,9 +202,7 @@ impl Builder {
     pub fn finish(&mut self) -> &[u8] {
         self.bytes.push(END);
         let size = u32::try_from(self.bytes.len()).expect("callers bound a listpack's size");
-        let count = u16::try_from(self.count).unwrap_or(UNCOUNTED);
-        self.bytes[..4].copy_from_slice(&size.to_le_bytes());
-        self.bytes[4..HEADER_LEN].copy_from_slice(&count.to_le_bytes());
+        self.bytes[..HEADER_LEN].copy_from_slice(&header_of(size, self.count));
         &self.bytes
     }
 }

@@ -21,7 +21,7 @@ pub(crate) use self::streams::default_window;
 pub(crate) use self::values::Decoder;
 use crate::error::{Error, Problem, Result};
 use crate::format::{opcode, tag};
-use crate::{Checksum, HEADER_LEN, Version};
+use crate::{Checksum, HEADER_LEN, Version, checksum};
 
 /// A batch ends with the first key that brings it to this size.
 const BATCH_BYTES: usize = 256 << 10;
@@ -153,7 +153,7 @@ impl<R: BufRead> Reader<R> {
     fn read_checksum(&mut self) -> Result<()> {
         if self.version.has_checksum() {
             let stored = Copying { input: &mut self.input, copy: &mut Vec::new() }.array()?;
-            if self.checksum.as_ref().is_some_and(|checksum| !checksum.accepts(stored)) {
+            if self.checksum.as_ref().is_some_and(|it| !checksum::agrees(stored, it.bytes())) {
                 return Err(Problem::Checksum);
             }
             self.offset += stored.len() as u64;

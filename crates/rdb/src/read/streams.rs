@@ -1,21 +1,25 @@
 //! Builds streams. Each node becomes a block, so that approximate trimming cuts where it did.
 
-use std::collections::BTreeMap;
+use std::slice;
 
+use collections::list::Item;
+use collections::set::Member as Text;
 use collections::stream::{
     BlockLimits, Field, Group, MAX_MESSAGE_BYTES, Messages, Producers, Stream, StreamId, Window,
     message_bytes,
 };
 use config::Config;
 use resp::parse_i64;
+use smallvec::SmallVec;
 
-use super::layout::Packing;
-use super::strings::Strings;
+use super::strings::Few;
 use super::{Cursor, Source};
 use crate::error::{Problem, Result, require};
 use crate::format::{MAX_EXPANSION, message, tag};
+use crate::packed::listpack;
 
 const BAD_NODE: &str = "a stream's node is malformed";
+const USUAL_NODE_BYTES: usize = 4096;
 
 const NEW_BLOCK: BlockLimits = BlockLimits { messages: 1, bytes: 0 };
 const SAME_BLOCK: BlockLimits = BlockLimits { messages: 0, bytes: 0 };
@@ -26,12 +30,10 @@ pub fn default_window(config: &Config) -> Window {
 
 pub fn read(stream: &mut Stream, tag: u8, input: &mut Cursor) -> Result<()> {
     let messages = &mut stream.messages;
-    let (mut buffer, mut node) = (Vec::new(), Strings::default());
+    let mut buffer = Vec::new();
     for _ in 0..input.number()? {
         let base = input.string(&mut buffer)?.try_into().or(Err(Problem::Damaged(BAD_NODE)))?;
-        node.clear();
-        node.unpack(Packing::Listpack, input.string(&mut buffer)?)?;
-        read_node(messages, u128::from_be_bytes(base).into(), &node)?;
+        read_node(messages, u128::from_be_bytes(base).into(), input.string(&mut buffer)?)?;
     }
 
     let (len, last_id) = (input.number()?, read_id(input)?);
@@ -46,14 +48,16 @@ pub fn read(stream: &mut Stream, tag: u8, input: &mut Cursor) -> Result<()> {
     read_state(stream, tag, input)
 }
 
-fn read_node(messages: &mut Messages, base: StreamId, node: &Strings) -> Result<()> {
-    let mut items = Items(node.iter());
+fn read_node(messages: &mut Messages, base: StreamId, node: &[u8]) -> Result<()> {
+    let mut all = Vec::with_capacity(node.len().min(USUAL_NODE_BYTES) / 2);
+    listpack::read(node, |item| all.push(item))?;
+    let mut items = Items(all.iter());
     let (live, deleted, name_count) = (items.count()?, items.count()?, items.count()?);
-    let names = (0..name_count).map(|_| items.text()).collect::<Result<Vec<_>>>()?;
+    let names = (0..name_count).map(|_| items.text()).collect::<Result<SmallVec<[_; 8]>>>()?;
     require(items.count()? == 0, BAD_NODE)?;
 
-    let (len_before, mut budget) = (messages.len(), node.byte_len().saturating_mul(MAX_EXPANSION));
-    let mut fields: Vec<Field> = Vec::new();
+    let (len_before, mut budget) = (messages.len(), node.len().saturating_mul(MAX_EXPANSION));
+    let mut fields = SmallVec::<[[Text; 2]; 8]>::new();
     for _ in 0..live.saturating_add(deleted) {
         let flags = items.integer()?;
         let ms = base.ms.wrapping_add_signed(items.integer()?);
@@ -61,7 +65,7 @@ fn read_node(messages: &mut Messages, base: StreamId, node: &Strings) -> Result<
         fields.clear();
         let item_count = if flags & message::SHARES_NAMES != 0 {
             for name in &names {
-                fields.push([name, items.text()?]);
+                fields.push([*name, items.text()?]);
             }
             3 + fields.len()
         } else {
@@ -74,6 +78,8 @@ fn read_node(messages: &mut Messages, base: StreamId, node: &Strings) -> Result<
         if flags & message::DELETED != 0 {
             continue;
         }
+        let fields: SmallVec<[Field; 8]> =
+            fields.iter().map(|[name, value]| [&**name, value]).collect();
         let size = message_bytes(&fields);
         require(id > messages.last_id, "a stream's IDs are out of order")?;
         require(!fields.is_empty(), "a message has no fields")?;
@@ -85,15 +91,23 @@ fn read_node(messages: &mut Messages, base: StreamId, node: &Strings) -> Result<
     require(items.text().is_err() && messages.len() - len_before == live, BAD_NODE)
 }
 
-struct Items<I>(I);
+struct Items<'a>(slice::Iter<'a, Item<'a>>);
 
-impl<'a, I: Iterator<Item = &'a [u8]>> Items<I> {
-    fn text(&mut self) -> Result<&'a [u8]> {
-        self.0.next().ok_or(Problem::Damaged(BAD_NODE))
+impl<'a> Items<'a> {
+    fn text(&mut self) -> Result<Text<'a>> {
+        match self.0.next() {
+            Some(&Item::Text(text)) => Ok(text.into()),
+            Some(&Item::Integer(integer)) => Ok(integer.into()),
+            None => Err(Problem::Damaged(BAD_NODE)),
+        }
     }
 
     fn integer(&mut self) -> Result<i64> {
-        parse_i64(self.text()?).ok_or(Problem::Damaged(BAD_NODE))
+        match self.0.next() {
+            Some(&Item::Integer(integer)) => Ok(integer),
+            Some(Item::Text(text)) => parse_i64(text).ok_or(Problem::Damaged(BAD_NODE)),
+            None => Err(Problem::Damaged(BAD_NODE)),
+        }
     }
 
     fn count(&mut self) -> Result<usize> {
@@ -118,47 +132,68 @@ pub fn read_state(stream: &mut Stream, tag: u8, input: &mut Cursor) -> Result<()
 }
 
 struct Delivery {
+    id: StreamId,
     at: i64,
     count: i64,
-    /// An index into the consumers' names.
-    owner: Option<usize>,
+    owner: Option<Owner>,
 }
+
+#[derive(Clone, Copy)]
+enum Owner {
+    /// An index into the consumers' names.
+    Consumer(usize),
+    Released,
+}
+
+const STRAY: Problem = Problem::Damaged("a pending message does not have exactly one owner");
 
 /// The pending messages come first. Each must then be named once, by a consumer or as released.
 fn read_pending(group: &mut Group, tag: u8, input: &mut Cursor) -> Result<()> {
-    const STRAY: Problem = Problem::Damaged("a pending message does not have exactly one owner");
-    let mut deliveries = BTreeMap::new();
+    let mut deliveries = Few::new();
     for _ in 0..input.number()? {
         let (id, at) = (read_raw_id(input)?, input.time()?.max(0));
         let count = input.number()?.try_into().unwrap_or(i64::MAX);
-        let is_new = deliveries.insert(id, Delivery { at, count, owner: None }).is_none();
-        require(is_new, "a message is pending twice")?;
+        deliveries.push(Delivery { id, at, count, owner: None });
     }
+    deliveries.sort_unstable_by_key(|delivery| delivery.id);
+    let are_distinct = deliveries.is_sorted_by(|one, next| one.id < next.id);
+    require(are_distinct, "a message is pending twice")?;
 
     let mut names = Vec::new();
     for _ in 0..input.number()? {
         let (name, seen_at) = (input.owned_string()?, input.time()?.max(0));
         let active_at = if tag >= tag::STREAM_ACTIVE { input.time()? } else { seen_at };
         require(group.see_consumer(&name, seen_at), "a consumer is there twice")?;
+        let count = input.number()?;
+        for _ in 0..count {
+            hand_over(&mut deliveries, read_raw_id(input)?, Owner::Consumer(names.len()))?;
+        }
         let consumer = group.consumer_mut(&name).expect("it was just seen");
         consumer.active_at = (active_at >= 0).then_some(active_at);
-        for _ in 0..input.number()? {
-            let delivery = deliveries.get_mut(&read_raw_id(input)?);
-            delivery.filter(|delivery| delivery.owner.is_none()).ok_or(STRAY)?.owner =
-                Some(names.len());
-        }
+        consumer.expect_pending(count as usize);
         names.push(name);
     }
 
+    group.expect_pending(deliveries.len());
     for _ in 0..if tag >= tag::STREAM_RELEASED { input.number()? } else { 0 } {
-        let id = read_raw_id(input)?;
-        let delivery = deliveries.remove(&id).filter(|delivery| delivery.owner.is_none());
-        group.release(id, delivery.ok_or(STRAY)?.count);
+        let delivery = hand_over(&mut deliveries, read_raw_id(input)?, Owner::Released)?;
+        group.release(delivery.id, delivery.count);
     }
-    for (id, Delivery { at, count, owner }) in deliveries {
-        group.assign(id, &names[owner.ok_or(STRAY)?], at, count);
+    for &Delivery { id, at, count, owner } in &deliveries {
+        match owner {
+            Some(Owner::Consumer(index)) => group.assign(id, &names[index], at, count),
+            Some(Owner::Released) => {}
+            None => return Err(STRAY),
+        }
     }
     Ok(())
+}
+
+fn hand_over(deliveries: &mut [Delivery], id: StreamId, owner: Owner) -> Result<&Delivery> {
+    match deliveries.binary_search_by_key(&id, |delivery| delivery.id) {
+        Ok(at) if deliveries[at].owner.replace(owner).is_none() => Ok(&deliveries[at]),
+        _ => Err(STRAY),
+    }
 }
 
 fn read_producers(producers: &mut Producers, input: &mut Cursor) -> Result<()> {

@@ -51,17 +51,6 @@ impl Strings {
         Ok(())
     }
 
-    /// Adds the items of a packed string. Where most are integers, this is quicker than
-    /// [`unpack_texts`].
-    pub fn unpack(&mut self, packing: Packing, packed: &[u8]) -> Result<()> {
-        unpack(
-            packing,
-            packed,
-            #[inline(always)]
-            |item| self.push(item),
-        )
-    }
-
     #[inline(always)]
     fn push(&mut self, item: Item) {
         match item {

@@ -17,7 +17,7 @@ use super::{Cursor, Source, streams};
 use crate::Version;
 use crate::error::{Problem, Result, require};
 use crate::format::node;
-use crate::packed::within_string;
+use crate::packed::{listpack, within_string};
 
 /// A large collection is built in runs of at most this many strings, or about this many bytes. A
 /// table takes its first run whole, which is far quicker than growing.
@@ -122,17 +122,7 @@ impl<'a> Decoder<'a> {
                 list.push(End::Back, &[string], limit);
                 continue;
             };
-            self.items.restart(string.len());
-            // Nothing promises that a text does not spell an integer.
-            unpack(
-                packing,
-                string,
-                #[inline(always)]
-                |item| match item {
-                    Item::Text(text) => self.items.push(text.into()),
-                    Item::Integer(_) => self.items.push(item),
-                },
-            )?;
+            gather_items(packing, string, &mut self.items)?;
             list.append(&self.items, limit);
         }
         Ok(())
@@ -235,6 +225,26 @@ impl<'a> Decoder<'a> {
             add_fields(&mut hash, &mut fields.collect::<Result<Few<_>>>()?, config)
         })
     }
+}
+
+fn gather_items(packing: Packing, packed: &[u8], items: &mut list::Batch) -> Result<()> {
+    items.restart(packed.len());
+    if matches!(packing, Packing::Listpack)
+        && let Some((len, texts)) = listpack::alike_texts(packed)
+    {
+        items.push_alike(len, texts);
+        return Ok(());
+    }
+    // Nothing promises that a text does not spell an integer.
+    unpack(
+        packing,
+        packed,
+        #[inline(always)]
+        |item| match item {
+            Item::Text(text) => items.push(text.into()),
+            Item::Integer(_) => items.push(item),
+        },
+    )
 }
 
 fn add_members(set: &mut SetMut, members: &[&[u8]], config: &Config) -> Result<()> {

@@ -2,11 +2,11 @@
 
 use std::io;
 
+use collections::Entry;
 use collections::hash::{Field, Hash};
 use collections::list::{Item, List};
-use collections::set::{LargeSet, Set};
+use collections::set::Set;
 use collections::zset::ZSet;
-use collections::{Collection, Entry};
 use resp::{DoubleText, parse_i64};
 
 use super::{Encoder, streams};
@@ -22,17 +22,16 @@ const NODE_BYTES: usize = 8192;
 
 #[inline]
 pub fn tag_of(entry: &Entry, value: &Value, dialect: Version) -> u8 {
-    let is_packed = || !entry.is_large() && entry.heap_bytes() <= MAX_PACKED_BYTES;
-    let is_intset = || entry.stored().map(LargeSet::encoding) == Some("intset");
+    let fits = || entry.heap_bytes() <= MAX_PACKED_BYTES;
     match value {
         Value::String(_) => tag::STRING,
         Value::List(_) => tag::LIST_OF_NODES,
-        Value::Set(_) if !is_packed() => tag::SET,
-        Value::Set(_) if is_intset() => tag::SET_INTSET,
-        Value::Set(_) => tag::SET_LISTPACK,
-        Value::SortedSet(_) if is_packed() => tag::ZSET_LISTPACK,
+        Value::Set(set) if set.integers().is_some() && fits() => tag::SET_INTSET,
+        Value::Set(set) if set.is_listpack() && fits() => tag::SET_LISTPACK,
+        Value::Set(_) => tag::SET,
+        Value::SortedSet(set) if set.is_listpack() && fits() => tag::ZSET_LISTPACK,
         Value::SortedSet(_) => tag::ZSET,
-        Value::Hash(hash) => match (hash.next_deadline(), is_packed()) {
+        Value::Hash(hash) => match (hash.next_deadline(), hash.is_listpack() && fits()) {
             (None, true) => tag::HASH_LISTPACK,
             (None, false) => tag::HASH,
             (Some(_), _) if dialect == Version::VALKEY => tag::VALKEY_TIMED_HASH,
@@ -60,21 +59,15 @@ pub fn write(out: &mut Encoder, value: Value, tag: u8) -> io::Result<()> {
 /// Each piece of the list becomes a node. They are about the size of Redis's own.
 fn write_list(out: &mut Encoder, list: List) -> io::Result<()> {
     out.count(list.pieces().len());
-    for mut items in list.pieces() {
-        let only = (items.len() == 1).then(|| items.next()).flatten();
-        if let Some(Item::Text(text)) = only
+    for items in list.pieces() {
+        if let (1, Some(Item::Text(text))) = (items.len(), { items }.next())
             && text.len() > NODE_BYTES
         {
             out.number(node::ONE_ITEM);
             out.string(text)?;
         } else {
             out.number(node::LISTPACK);
-            out.listpack(|pack| {
-                only.into_iter().chain(items).for_each(
-                    #[inline(always)]
-                    |item| pack.push(item),
-                );
-            })?;
+            out.listpack(|pack| pack.push_all(items))?;
         }
     }
     Ok(())

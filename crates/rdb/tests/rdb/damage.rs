@@ -2,6 +2,8 @@
 
 use std::io::BufReader;
 
+use collections::Collection;
+use collections::list::{End, Item, LargeList, Limit};
 use fastrand::Rng;
 use larder_rdb::payload::{self, Payload};
 use larder_rdb::{Problem, Version, write_commands};
@@ -151,6 +153,27 @@ fn a_claimed_length_is_not_allocated() {
         assert!(Payload::open(&bytes).unwrap().entry(b"k", None, &DEFAULTS).is_err());
         refusal(Version::COMMON, &[&value[..1], b"\x01k", &value[1..]].concat());
     }
+}
+
+#[test]
+fn a_node_of_texts_of_one_length_is_checked_like_any_other() {
+    let restore = |node: &[u8]| {
+        let body = [b"\x12\x01\x02", &[node.len() as u8][..], node].concat();
+        let bytes = payload::seal(body, Version::COMMON);
+        Payload::open(&bytes).unwrap().entry(b"k", None, &DEFAULTS)
+    };
+    let list_of = |items: [&[u8]; 2]| {
+        samples::build::<LargeList>("k", |mut list| list.push(End::Back, &items, Limit::new(-2)))
+    };
+    let sound = *b"\x0f\0\0\0\x02\0\x82ab\x03\x82cd\x03\xff";
+    assert_same(&[restore(&sound).unwrap()], &[list_of([b"ab", b"cd"])]);
+    for (at, _) in sound.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_lowercase()) {
+        let mut damaged = sound;
+        damaged[at] ^= 1;
+        assert!(restore(&damaged).is_err(), "at {at}");
+    }
+    let digits = restore(b"\x0f\0\0\0\x02\0\x82ab\x03\x8212\x03\xff").unwrap();
+    assert_eq!(LargeList::view(digits.stored().unwrap()).get(1), Item::Integer(12));
 }
 
 #[test]

@@ -2,8 +2,11 @@
 
 use std::io::{self, BufReader, Read};
 
+use collections::hash::{Field, LargeHash};
 use collections::list::{End, LargeList, Limit};
+use collections::set::LargeSet;
 use collections::stream::{BlockLimits, Stream, StreamId};
+use collections::zset::LargeZSet;
 use collections::{Entry, Usage};
 use fastrand::Rng;
 use larder_rdb::payload::{self, Payload};
@@ -41,6 +44,22 @@ fn the_version_is_11_unless_the_data_needs_more() {
     assert!(save(&newer[1..], &DEFAULTS).starts_with(b"REDIS0014"));
     assert!(save(&newer[..1], &valkey).starts_with(b"VALKEY080"));
     assert!(save(&newer[1..], &valkey).starts_with(b"REDIS0011"));
+}
+
+#[test]
+fn a_few_long_members_are_saved_as_redis_would_hold_them() {
+    let long = [b'x'; 100];
+    let values = [
+        samples::build::<LargeSet>("k", |mut set| _ = set.insert(&long, Default::default())),
+        samples::build::<LargeHash>("k", |mut hash| {
+            hash.insert(Field::new(b"name", &long), Default::default());
+        }),
+        samples::build::<LargeZSet>("k", |mut set| {
+            set.update(&long, Default::default(), |_| Some(-0.0));
+        }),
+    ];
+    assert_eq!(values.each_ref().map(|value| payload::dump(value, &DEFAULTS)[0]), [2, 4, 5]);
+    assert_same(&load(&save(&values, &DEFAULTS)[..]).unwrap(), &values);
 }
 
 #[test]
