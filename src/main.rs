@@ -17,13 +17,14 @@ static ALLOCATOR: Counted<Jemalloc> = Counted(Jemalloc);
 
 /// Freed pages go back to the system within a second, and a few arenas are enough, since stored
 /// entries live on larder's own heap. A thread keeps only a few long buffers of each size, which is
-/// enough for a value that replaces another. The options are set here because `cargo install --git`
-/// would ignore them in .cargo/config.toml.
+/// enough for a value that replaces another. From 256 KB on, zeros come from the kernel, and take no
+/// memory until they are written. The options are set here because `cargo install --git` would
+/// ignore them in .cargo/config.toml.
 #[used]
 // SAFETY: jemalloc declares this symbol weakly, for programs to define, as a pointer to a C string.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static mut JEMALLOC_OPTIONS: *const c_char =
-    c"dirty_decay_ms:1000,muzzy_decay_ms:0,narenas:4,tcache_nslots_large:4".as_ptr();
+    c"dirty_decay_ms:1000,muzzy_decay_ms:0,narenas:4,tcache_nslots_large:4,calloc_madvise_threshold:262144".as_ptr();
 
 /// A multi-threaded drop-in for Redis and Valkey. Without a command, it runs the server.
 #[derive(Parser)]

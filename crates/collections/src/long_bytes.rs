@@ -2,6 +2,7 @@
 
 use resp::LongBytes;
 
+use crate::heap::usage::granted;
 use crate::{append_uncached, heap};
 
 /// A long buffer starts a page. So does the kernel's copy of a reply that spans several segments,
@@ -10,18 +11,15 @@ use crate::{append_uncached, heap};
 /// their speed. Half a page is clear of that, and of the same effect on the way in.
 const LEAD: usize = 2048;
 const SEVERAL_SEGMENTS: usize = 60 * 1024;
-/// The lead is left out where it would take the buffer to a size class that is more than this larger.
-const DEAREST_LEAD: usize = 16 * 1024;
 
 fn lead_for(len: usize) -> usize {
-    let cost = heap::rounded(len + LEAD) - heap::rounded(len);
-    if len >= SEVERAL_SEGMENTS && cost <= DEAREST_LEAD { LEAD } else { 0 }
+    if len >= SEVERAL_SEGMENTS { LEAD } else { 0 }
 }
 
 /// An empty buffer for a value of `len` bytes, with room for `room` of them so far.
 pub fn with_room(len: usize, room: usize) -> LongBytes {
     let lead = lead_for(len);
-    let mut buffer = Vec::with_capacity(heap::rounded(lead + room));
+    let mut buffer = Vec::with_capacity(granted(lead + room));
     buffer.resize(lead, 0);
     LongBytes::after(lead, buffer)
 }
@@ -34,25 +32,25 @@ pub(crate) fn copy_of(value: &[u8]) -> LongBytes {
 
 pub(crate) fn zeroed(len: usize) -> LongBytes {
     let lead = lead_for(len);
-    let mut buffer = vec![0; heap::rounded(lead + len)];
+    let mut buffer = vec![0; granted(lead + len)];
     buffer.truncate(lead + len);
     LongBytes::after(lead, buffer)
 }
 
-/// Makes room for `len` bytes in all. It takes a whole size class, so growing by small steps takes
-/// linear time.
-#[inline]
+/// Makes room for `len` bytes in all.
 pub fn reserve(bytes: &mut LongBytes, len: usize) {
+    let size = granted(bytes.lead() + len);
+    let buffer = bytes.buffer_mut();
+    buffer.reserve_exact(size.saturating_sub(buffer.len()));
+}
+
+/// Cuts the bytes, or pads them with zeros. They grow by a whole size class, so growing by small
+/// steps takes linear time.
+pub(crate) fn resize(bytes: &mut LongBytes, len: usize) {
     let size = bytes.lead() + len;
     let buffer = bytes.buffer_mut();
     if size > buffer.capacity() {
         buffer.reserve_exact(heap::rounded(size) - buffer.len());
     }
-}
-
-/// Cuts the bytes, or pads them with zeros.
-pub(crate) fn resize(bytes: &mut LongBytes, len: usize) {
-    reserve(bytes, len);
-    let size = bytes.lead() + len;
-    bytes.buffer_mut().resize(size, 0);
+    buffer.resize(size, 0);
 }

@@ -252,7 +252,7 @@ impl Entry {
     pub fn heap_bytes(&self) -> usize {
         let apart = match (self.large(), self.stored_string()) {
             (Some(large), _) => large.heap_bytes(),
-            (_, Some(Str::Shared(bytes))) => heap::rounded(bytes.capacity()),
+            (_, Some(Str::Shared(bytes))) => heap::usage::granted(bytes.capacity()),
             _ => 0,
         };
         heap::rounded(self.layout().size()) + apart

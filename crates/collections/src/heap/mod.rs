@@ -32,7 +32,7 @@ pub fn rounded(size: usize) -> usize {
     match size {
         0..=MAX_FINE => size.next_multiple_of(8),
         _ if size <= MAX_SMALL => class::size_of(class::index_for(size)),
-        _ => usage::large_class(size),
+        _ => usage::coarse_class(size),
     }
 }
 

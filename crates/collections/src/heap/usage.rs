@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 
 /// A thread publishes its count once it is this far off, so that threads share no hot line.
 const STEP: isize = 32 * 1024;
+const PAGE: usize = 4096;
 
 static PUBLISHED: CachePadded<AtomicIsize> = CachePadded::new(AtomicIsize::new(0));
 static PEAK: CachePadded<AtomicIsize> = CachePadded::new(AtomicIsize::new(0));
@@ -76,16 +77,18 @@ pub(super) fn add(bytes: isize) {
     }
 }
 
-/// jemalloc's size for a request: four classes to each doubling.
+/// What jemalloc gives for a request: a size class, or past 32 KB whole pages.
 #[inline]
-pub fn large_class(size: usize) -> usize {
+pub fn granted(size: usize) -> usize {
+    if size > 32 * 1024 { size.next_multiple_of(PAGE) } else { coarse_class(size) }
+}
+
+/// Four classes to each doubling.
+#[inline]
+pub(super) fn coarse_class(size: usize) -> usize {
     let step = (size.next_power_of_two() / 8).max(16);
     size.next_multiple_of(step)
 }
-
-/// From here on, zeros come from the kernel, and take no memory until they are written. jemalloc
-/// would ask it from 16 KB on, where the system call and the page faults cost far more than they save.
-const LAZY_ZEROS: usize = 256 * 1024;
 
 /// A global allocator whose allocations count as used memory.
 pub struct Counted<A>(pub A);
@@ -94,37 +97,28 @@ pub struct Counted<A>(pub A);
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Counted<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        add(large_class(layout.size()) as isize);
+        add(granted(layout.size()) as isize);
         // SAFETY: the caller's promises are the inner allocator's.
         unsafe { self.0.alloc(layout) }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        add(large_class(layout.size()) as isize);
-        // SAFETY: as above, and an allocation that is not null has the layout's size.
-        unsafe {
-            if layout.size() >= LAZY_ZEROS {
-                return self.0.alloc_zeroed(layout);
-            }
-            let object = self.0.alloc(layout);
-            if !object.is_null() {
-                object.write_bytes(0, layout.size());
-            }
-            object
-        }
+        add(granted(layout.size()) as isize);
+        // SAFETY: as above.
+        unsafe { self.0.alloc_zeroed(layout) }
     }
 
     #[inline]
     unsafe fn dealloc(&self, object: *mut u8, layout: Layout) {
-        add(-(large_class(layout.size()) as isize));
+        add(-(granted(layout.size()) as isize));
         // SAFETY: as above.
         unsafe { self.0.dealloc(object, layout) }
     }
 
     #[inline]
     unsafe fn realloc(&self, object: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        add(large_class(size) as isize - large_class(layout.size()) as isize);
+        add(granted(size) as isize - granted(layout.size()) as isize);
         // SAFETY: as above.
         unsafe { self.0.realloc(object, layout, size) }
     }

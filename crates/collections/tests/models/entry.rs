@@ -98,14 +98,14 @@ fn a_reply_keeps_the_long_string_that_it_was_given() {
 }
 
 #[test]
-fn a_very_long_string_does_not_start_its_buffer_unless_that_costs_much_memory() {
+fn a_very_long_string_takes_whole_pages_and_does_not_start_its_buffer() {
     let lead_and_size = |len| {
         let entry = Entry::string(b"key", &vec![1; len], None);
         let Some(Str::Shared(shared)) = entry.as_str() else { panic!("it is long") };
         (shared.to_arc().lead(), entry.heap_bytes() / 1024)
     };
     let found = [32 << 10, 64 << 10, 1_000_000, 1 << 20].map(lead_and_size);
-    assert_eq!(found, [(0, 32), (2048, 80), (2048, 1024), (0, 1024)]);
+    assert_eq!(found, [(0, 32), (2048, 68), (2048, 980), (2048, 1028)]);
 }
 
 #[test]
