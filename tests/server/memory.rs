@@ -123,6 +123,21 @@ fn scattered_survivors_do_not_pin_the_memory_of_deleted_keys() {
 }
 
 #[test]
+fn evicted_long_values_of_mixed_sizes_leave_no_resident_holes() {
+    const LIMIT: u64 = 64 << 20;
+    let options = ["--maxmemory", &LIMIT.to_string(), "--maxmemory-policy", "allkeys-random"];
+    let server = ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap();
+    let mut client = server.client();
+    let (empty, mut rng) = (client.info("used_memory_rss"), fastrand::Rng::with_seed(1));
+    let text = vec![b'v'; 1 << 20];
+    for number in 0..1000 {
+        let (key, value) = (format!("key:{number}"), &text[rng.usize(..700_000)..]);
+        assert_eq!(client.call(&[b"SET", key.as_bytes(), value]).as_str(), Some("OK"));
+        assert!(client.info("used_memory_rss") < empty + LIMIT + LIMIT / 7, "after {number}");
+    }
+}
+
+#[test]
 fn empty_pages_scattered_among_full_ones_go_back_to_the_system() {
     let options = ["--io-threads", "1", "--hz", "100"];
     let server = ServerProcess::larder(env!("CARGO_BIN_EXE_larder"), &options).unwrap();

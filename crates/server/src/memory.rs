@@ -22,6 +22,8 @@ pub struct MemoryKeeper {
     stubborn_bytes: AtomicUsize,
     /// The least that the heap has held since jemalloc last gave its free pages back.
     low_water: AtomicUsize,
+    /// What has been evicted since then.
+    evicted_bytes: AtomicUsize,
 }
 
 impl MemoryKeeper {
@@ -106,10 +108,15 @@ impl Shared {
             self.compact(db, || {});
         }
         self.memory.release_idle_pages(Release::All, 0);
-        // A growing heap means that long values are making way for short ones.
+        // A growing heap means that long values are making way for short ones. Long values of
+        // mixed sizes leave holes too, faster than jemalloc gives them back by itself.
         let held = heap::held_bytes();
-        if held > self.memory.low_water.fetch_min(held, Relaxed) + MIN_WASTE {
+        let evicted = self.memory.evicted_bytes.fetch_add(since_check, Relaxed) + since_check;
+        if held > self.memory.low_water.fetch_min(held, Relaxed) + MIN_WASTE
+            || evicted > 4 * MIN_WASTE + db.config().maxmemory as usize / 32
+        {
             self.memory.low_water.store(held, Relaxed);
+            self.memory.evicted_bytes.store(0, Relaxed);
             crate::allocator::purge();
         }
     }
