@@ -15,6 +15,8 @@ pub const SMALL_HASHES: Data = (
      field:5 <16b> field:6 <16b> field:7 <16b> field:8 <16b> field:9 <16b>",
     200_000,
 );
+pub const SESSIONS: Data =
+    ("HSET key:<#> user <16b> role <16b> seen <16b> from <16b> auth <200b>", 200_000);
 pub const SMALL_LISTS: Data =
     ("RPUSH key:<#> <14b> <14b> <14b> <14b> <14b> <14b> <14b> <14b> <14b> <14b>", 200_000);
 pub const SMALL_SETS: Data = (

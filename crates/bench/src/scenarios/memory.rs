@@ -25,10 +25,11 @@ pub struct Overhead {
 }
 
 #[rustfmt::skip]
-pub const OVERHEADS: [(&str, Overhead); 7] = [
+pub const OVERHEADS: [(&str, Overhead); 8] = [
     ("memory-strings", Overhead { what: "a string, 46 B", data: STRINGS, payload: 46 }),
     ("memory-ttl", Overhead { what: "a string with a TTL, 46 B", data: EXPIRING_STRINGS, payload: 46 }),
     ("memory-small-hashes", Overhead { what: "a hash of 10 fields, 244 B", data: SMALL_HASHES, payload: 244 }),
+    ("memory-sessions", Overhead { what: "a hash of 5 fields, one of them long, 298 B", data: SESSIONS, payload: 298 }),
     ("memory-hash", Overhead { what: "a field of a large hash, 46 B", data: LARGE_HASH, payload: 46 }),
     ("memory-set", Overhead { what: "a member of a large set, 14 B", data: LARGE_SET, payload: 14 }),
     ("memory-zset", Overhead { what: "a member and score of a large sorted set, 22 B", data: LARGE_ZSET, payload: 22 }),
