@@ -51,12 +51,8 @@ impl Strings {
         Ok(())
     }
 
-    #[inline(always)]
-    fn push(&mut self, item: Item) {
-        match item {
-            Item::Text(text) => resp::append_short(&mut self.bytes, text),
-            Item::Integer(_) => item.with_bytes(|digits| self.bytes.extend_from_slice(digits)),
-        }
+    fn push(&mut self, string: &[u8]) {
+        resp::append_short(&mut self.bytes, string);
         self.ends.push(self.bytes.len());
     }
 }
@@ -87,7 +83,7 @@ pub fn unpack_texts<'a>(
             _ if takes(item) => {}
             Item::Text(text) => texts.push(text),
             Item::Integer(_) => {
-                digits.push(item);
+                item.with_bytes(|text| digits.push(text));
                 indexes.push(texts.len());
                 texts.push(b"");
             }
