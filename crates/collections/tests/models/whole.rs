@@ -72,7 +72,7 @@ fn a_filled_set_has_the_form_and_order_of_one_that_grew() {
 
 #[test]
 fn collections_that_were_built_whole_can_be_taken_apart() {
-    for count in [1, 10, 64, 65, 3000] {
+    for count in [1, 10, 17, 64, 65, 3000] {
         let members = members(count);
         let members = slices(&members);
         let (mut hash, mut sorted) = (hash_of(&members), sorted_set_of(&members));
@@ -87,6 +87,8 @@ fn collections_that_were_built_whole_can_be_taken_apart() {
         assert!(LargeHash::is_void(hash.stored().unwrap()));
         assert!(LargeZSet::is_void(sorted.stored().unwrap()));
         assert!(LargeSet::is_void(set.stored().unwrap()));
+        let large_len = (count > 16).then_some(0);
+        assert_eq!([&hash, &sorted, &set].map(Entry::large_len), [large_len; 3]);
     }
 }
 
